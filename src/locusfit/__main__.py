@@ -1,0 +1,3 @@
+from locusfit.cli.main import main
+
+main()

@@ -1,0 +1,67 @@
+"""The `locusfit` command: finds the subcommand, and turns failures into one message."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from locusfit.errors import InputError
+from locusfit.version import __version__
+
+# Each is the function of that name in the module of that name.
+COMMANDS = {
+    "Map eQTLs": ("demo", "prepare", "cis", "trans", "plot", "ld", "extract"),
+    "Explain and predict expression": ("train", "impute", "motifs", "lineage"),
+    "Regression": ("fit", "predict", "smooth", "correlate"),
+}
+INPUT_ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
+
+
+def build_app(arguments: Sequence[str]) -> App:
+    from cyclopts import Group
+
+    app = App(
+        name="locusfit",
+        help="Regression for genomics: eQTL mapping and the models beneath it.",
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_none",
+    )
+    chosen = [name for names in COMMANDS.values() for name in names if name in arguments[:1]]
+    for title, names in COMMANDS.items():
+        group = Group.create_ordered(title)
+        for order, name in enumerate(names):
+            if name in chosen or not chosen:  # a run imports its own command alone
+                module = importlib.import_module(f"locusfit.cli.{name}")
+                app.command(getattr(module, name), name=name, group=group, sort_key=order)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        build_app(arguments)(list(arguments), exit_on_error=False, print_error=False)
+    except (InputError, CycloptsError) as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror or error}")
+    except MemoryError:
+        return _fail("out of memory. Use fewer --threads, or a machine with more memory.")
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"locusfit: error: {message}", file=sys.stderr)
+    return INPUT_ERROR
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,42 @@
+"""One spelling for each chromosome, so that files which name them differently still meet."""
+
+import re
+
+_HUMAN_ALIASES = {"23": "X", "24": "Y", "25": "X", "26": "MT"}  # PLINK's codes; 25 is X's PAR
+_ALIASES = {"M": "MT", "MITO": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
+_ROMAN = "I II III IV V VI VII VIII IX X XI XII XIII XIV XV XVI".split()  # noqa: SIM905
+
+
+def chromosome_key(name: str) -> str:
+    """`chr22`, `Chr22` and `22` share a key, as do `chrM` and `MT`, and `chr01` and `1`."""
+    key = re.sub(r"^(CHROMOSOME|CHROM|CHR)[_ ]?(?=.)", "", name.strip().upper())
+    return str(int(key)) if key.isdecimal() else _ALIASES.get(key, key)
+
+
+def chromosome_order(name: str) -> tuple[int, int, str]:
+    """Sorts numbered chromosomes by number, ahead of the named ones."""
+    key = chromosome_key(name)
+    return (0, int(key), "") if key.isdecimal() else (1, 0, key)
+
+
+def match_chromosomes(names: list[str], known: list[str]) -> dict[str, list[str]]:
+    """For each of `names`, the entries of `known` that are the same chromosome.
+
+    Numbers stand for X, Y and MT only where neither side rules that out: chromosome 23 of a
+    cow is an autosome. Roman numerals meet Arabic ones where just one side uses them.
+    """
+    ours, theirs = ({name: chromosome_key(name) for name in side} for side in (names, known))
+    roman = [bool(set(side.values()) & set(_ROMAN) - {"X"}) for side in (ours, theirs)]
+    for side, other, is_roman in ((ours, theirs, roman[0]), (theirs, ours, roman[1])):
+        keys, other_keys = set(side.values()), set(other.values())
+        if is_roman and not all(roman):
+            aliases = {numeral: str(number) for number, numeral in enumerate(_ROMAN, 1)}
+        elif any(key.isdecimal() and int(key) > 26 for key in keys) or keys & {"X", "Y"}:
+            aliases = {}
+        else:
+            aliases = {} if other_keys & set(_HUMAN_ALIASES) else _HUMAN_ALIASES
+        side.update({name: aliases.get(key, key) for name, key in side.items()})
+    by_key: dict[str, list[str]] = {}
+    for name, key in theirs.items():
+        by_key.setdefault(key, []).append(name)
+    return {name: by_key.get(key, []) for name, key in ours.items()}

@@ -1,0 +1,1 @@
+"""Genotype and copy-number readers, all behind `GenotypeSource`."""

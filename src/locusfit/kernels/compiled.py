@@ -1,0 +1,22 @@
+"""The one way a loop is compiled: cached on disk, and free of the interpreter lock."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+
+def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        except RuntimeError:  # neither the install folder nor the user's cache is writable
+            return njit(nogil=True, error_model="numpy", **options)(function)
+
+    return decorate
+
+
+kernel = _compiler()
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
+vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
+inlined = _compiler(inline="always")

@@ -1,0 +1,1 @@
+"""QTL mapping: the aligned study, its scans, and what follows from their results."""

@@ -1,0 +1,1 @@
+"""Linear, generalised, smooth and penalised models."""

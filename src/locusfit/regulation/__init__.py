@@ -1,0 +1,1 @@
+"""Explaining expression by motifs and by cell lineage."""
