@@ -1,0 +1,74 @@
+"""What every figure shares: its look, and how it is saved. Nothing here touches pyplot."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from locusfit.errors import InputError
+from locusfit.io.atomic import replacing
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
+BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, YELLOW, BLACK = "#CC79A7", "#56B4E9", "#F0E442", "#000000"
+GREY = "#7F7F7F"
+PALETTE = (BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, BLACK, YELLOW)
+FORMATS = ("png", "svg", "pdf")
+
+_STYLE: Any = {
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 11,
+    "axes.titlelocation": "left",
+    "font.size": 10,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # text stays editable, as journals ask
+    "svg.hashsalt": "locusfit",  # the same figure gives the same bytes
+    "text.usetex": False,
+}
+_UNDATED: dict[str, Any] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+class _NotebookFigure(Figure):
+    def _repr_png_(self) -> bytes:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=110)
+        return image.getvalue()
+
+
+@contextmanager
+def new_figure(width: float = 6.4, height: float = 4.4) -> Iterator[Figure]:
+    """A figure of this size in inches. Text added inside the block is never read as mathtext.
+
+    The ticks of a logarithmic axis are mathtext, so give such an axis a plain formatter.
+    """
+    with matplotlib.rc_context(_STYLE | {"text.parse_math": False}):
+        figure = _NotebookFigure(figsize=(width, height), layout="constrained")
+        yield figure
+        for axes in figure.axes:  # tick labels are made late: make them while the setting holds
+            axes.get_xticklabels()
+            axes.get_yticklabels()
+
+
+def figure_format(path: str | os.PathLike[str]) -> str:
+    """The format that the suffix asks for. Call it early to refuse a bad name before any work."""
+    suffix = Path(path).suffix.lower().lstrip(".")
+    if suffix not in FORMATS:
+        raise InputError(f"{path}: a figure's name must end in .png, .svg or .pdf.")
+    return suffix
+
+
+def save_figure(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
+    """Write the figure whole or not at all, unless `path` is None, and return it."""
+    if path is not None:
+        kind = figure_format(path)
+        with matplotlib.rc_context(_STYLE), replacing(path) as scratch:
+            figure.savefig(scratch, format=kind, dpi=200, metadata=_UNDATED[kind])
+    return figure

@@ -1,0 +1,68 @@
+"""Loading the fits computed with R, and comparing results with them."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.conftest import SHARED
+
+FOLDER = SHARED / "reference" / "regression"
+
+
+def case_names(*prefixes):
+    """Parameters for a test, such as `case_names("lm_")`: one visible skip without the data."""
+    names = sorted(path.stem for prefix in prefixes for path in FOLDER.glob(f"{prefix}*.json"))
+    return names or [pytest.param("absent", marks=pytest.mark.skip(reason="no reference fits"))]
+
+
+@dataclass(frozen=True)
+class Case:
+    formula: str
+    options: dict
+    expected: dict
+    tolerance: dict
+    factors: dict
+    path: object  # of the table
+
+    @property
+    def data(self):
+        """The table, with its factors as enums whose levels are in R's order."""
+        return pl.read_csv(
+            self.path,
+            separator="\t",
+            null_values="NA",
+            infer_schema_length=None,
+            schema_overrides={name: pl.Enum(levels) for name, levels in self.factors.items()},
+        )
+
+    def check(self, got, want, label=""):
+        self._compare(got, want, self.tolerance["atol"], label)
+
+    def check_p(self, got, want, label=""):
+        self._compare(got, want, 0, label)
+
+    def check_all(self, **results):
+        """Compare each result with the expected value of the same name."""
+        for name, got in results.items():
+            self.check(got, self.expected[name], name)
+
+    def _compare(self, got, want, atol, label):
+        got, want = np.array(got, float), np.array(want, float)  # None becomes NaN
+        assert got.shape == want.shape, label
+        np.testing.assert_allclose(got, want, self.tolerance["rtol"], atol, err_msg=label)
+
+
+def load_case(shared, name):
+    folder = shared / "reference" / "regression"
+    record = json.loads((folder / f"{name}.json").read_text())
+    return Case(
+        record.get("formula"),
+        record["options"],
+        record["expected"],
+        record["tolerance"],
+        record["factors"] or {},
+        folder / record["data"],
+    )
