@@ -1,0 +1,131 @@
+"""The list of variants on disk, cut into pieces by position so that a stretch is quick to find.
+
+Only the table of pieces stays in memory, whether or not the input was sorted.
+"""
+
+import io
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Array, Ints
+from locusfit.io.genotypes import sites as rules
+from locusfit.io.genotypes.source import BIN_BP
+
+BUCKET_BP = 256 * BIN_BP
+PENDING_ROWS = 1 << 18
+_HASH_EDGES = np.arange(256, dtype=np.uint64) << np.uint64(56)
+
+
+class Piece(NamedTuple):
+    start: int
+    end: int
+    offset: int
+    size: int
+
+
+def read_pieces(file: BinaryIO, pieces: Iterable[Piece]) -> pl.DataFrame:
+    frames = []
+    for piece in pieces:
+        file.seek(piece.offset)
+        frames.append(pl.read_ipc(file.read(piece.size)))
+    return pl.concat(frames)
+
+
+class IndexWriter:
+    """Writes pieces to `file`. `hashes` is working space for finding repeated IDs."""
+
+    def __init__(self, file: BinaryIO, hashes: BinaryIO) -> None:
+        self._file, self._hashes = file, hashes
+        self._pending: list[pl.DataFrame] = []
+        self._pending_rows = 0
+        self._buckets: dict[tuple[str, int], list[Piece]] = defaultdict(list)
+        self._bins: dict[tuple[str, int], Ints] = {}
+        self._hash_offsets: list[Ints] = []
+        self.spellings: Counter[str] = Counter()
+        self.duplicates = 0
+
+    def add(self, sites: pl.DataFrame) -> None:
+        self._pending.append(sites)
+        self._pending_rows += sites.height
+        if self._pending_rows >= PENDING_ROWS:
+            self._flush()
+
+    def finish(self, values_of: Callable[[Ints], Array]) -> dict[str, list[Piece]]:
+        """Make IDs unique and join scattered pieces. Returns each chromosome key's pieces."""
+        self._flush()
+        repeated = self._repeated_hashes()
+        chromosomes: dict[str, list[Piece]] = defaultdict(list)
+        for bucket in sorted(self._buckets):
+            pieces = self._buckets[bucket]
+            if len(repeated) or len(pieces) > 2:
+                sites = read_pieces(self._file, pieces)
+                clashes = _among(sites["variant_id"].hash().to_numpy(), repeated)
+                if clashes.any() or len(pieces) > 2:
+                    kept = rules.told_apart(sites, pl.Series(clashes), values_of)
+                    self.duplicates += sites.height - kept.height
+                    del self._bins[bucket]
+                    pieces = [self._write(bucket, kept.sort(rules.SITE_ORDER))]
+            chromosomes[bucket[0]] += pieces
+        return dict(chromosomes)
+
+    def variant_counts(self) -> dict[str, Ints]:
+        bins = BUCKET_BP // BIN_BP
+        counts: dict[str, Ints] = {}
+        for key, number in sorted(self._bins, reverse=True):
+            found = self._bins[key, number]
+            if key not in counts:
+                counts[key] = np.zeros(number * bins + len(found), np.int64)
+            counts[key][number * bins :][: len(found)] = found
+        return counts
+
+    def _flush(self) -> None:
+        pending, rows = self._pending, self._pending_rows
+        self._pending, self._pending_rows = [], 0
+        if not rows:
+            return
+        sites = pl.concat(pending, rechunk=True)
+        self.spellings.update(dict(sites["chrom"].value_counts().rows()))
+        hashes = np.sort(sites["variant_id"].hash().to_numpy())
+        edges = np.append(np.searchsorted(hashes, _HASH_EDGES), len(hashes))
+        self._hash_offsets.append(self._hashes.tell() + edges * hashes.itemsize)
+        self._hashes.write(hashes.data)
+        keyed = rules.with_chromosome_keys(sites).with_columns(bucket=pl.col("pos") // BUCKET_BP)
+        parts = keyed.partition_by("key", "bucket", as_dict=True, include_key=False)
+        for (key, number), part in parts.items():
+            self._buckets[key, number].append(self._write((key, number), part))
+
+    def _write(self, bucket: tuple[str, int], sites: pl.DataFrame) -> Piece:
+        positions = sites["pos"].to_numpy()
+        before = self._bins.get(bucket, np.zeros(0, np.int64))
+        self._bins[bucket] = np.bincount(positions % BUCKET_BP // BIN_BP, minlength=len(before))
+        self._bins[bucket][: len(before)] += before
+        buffer = io.BytesIO()
+        # The oldest layout copies only this piece's text, not the batch's shared buffers.
+        sites.write_ipc(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
+        offset = self._file.seek(0, io.SEEK_END)
+        size = self._file.write(buffer.getbuffer())
+        return Piece(int(positions.min()), int(sites["end"].to_numpy().max()), offset, size)
+
+    def _repeated_hashes(self) -> Array:
+        """The hashes of IDs seen more than once, ascending, found one range at a time."""
+        found = [np.zeros(0, np.uint64)]
+        ranges = len(_HASH_EDGES)
+        step = max(1, ranges // max(1, len(self._hash_offsets)))
+        for first in range(0, ranges, step):
+            parts = []
+            for offsets in self._hash_offsets:
+                self._hashes.seek(offsets[first])
+                parts.append(self._hashes.read(offsets[min(first + step, ranges)] - offsets[first]))
+            hashes = np.sort(np.frombuffer(b"".join(parts), np.uint64))
+            found.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
+        return np.concatenate(found)
+
+
+def _among(values: Array, ascending: Array) -> Array:
+    if not len(ascending):
+        return np.zeros(len(values), bool)
+    return ascending[np.searchsorted(ascending, values).clip(max=len(ascending) - 1)] == values

@@ -1,0 +1,88 @@
+"""Genotypes that are already in memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Array, Ints
+from locusfit.errors import InputError, listing
+from locusfit.io.chromosomes import chromosome_key
+from locusfit.io.genotypes import sites as rules
+from locusfit.io.genotypes.reading import Batch, check_samples, checked_dosages
+from locusfit.io.genotypes.source import VariantBlock
+
+_WHERE = "The genotype array"
+
+
+class ArrayGenotypes:
+    """A `GenotypeSource` over a variants-by-samples array.
+
+    `sites` needs `chrom` and `pos`, and may have `variant_id`, `end`, `effect_allele` and
+    `other_allele`. Integers are hard calls, with -1 for missing. Floats, with NaN for missing,
+    are dosages or copy numbers, and are taken as they are.
+    """
+
+    paths: tuple[Path, ...] = ()
+
+    def __init__(
+        self, sites: pl.DataFrame, values: Array, samples: Sequence[str], ploidy: int = 2
+    ) -> None:
+        self.samples = tuple(str(name) for name in samples)
+        self.ploidy = ploidy
+        sites = pl.DataFrame(sites)
+        self._values = _checked_values(sites, np.asarray(values), self.samples, ploidy)
+        kind = "hard calls" if self._values.dtype == np.int8 else "dosages"
+        self.description = f"array, {kind}{', haploid' if ploidy == 1 else ''}"
+
+        placed = rules.placed_sites(sites, 0, _WHERE)
+        by_name = np.argsort(self.samples)
+        kept = rules.told_apart(
+            placed, placed["variant_id"].is_duplicated(), lambda rows: self._take(rows, by_name)
+        )
+        lost = {rules.UNPLACED: len(sites) - len(placed), rules.DUPLICATE: len(placed) - len(kept)}
+        self.skipped = {reason: number for reason, number in lost.items() if number}
+        self._names = rules.chromosome_names(Counter(dict(kept["chrom"].value_counts().rows())))
+        keyed = rules.with_chromosome_keys(kept).sort(rules.SITE_ORDER)
+        self._sites = {part["key"][0]: part for part in keyed.partition_by("key")}
+        self._no_sites = keyed.clear()
+        self.variant_counts = {
+            name: rules.bin_counts(self._sites[key]) for key, name in self._names.items()
+        }
+
+    def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
+        key = chromosome_key(chrom)
+        sites = rules.overlapping(self._sites.get(key, self._no_sites), start, end)
+        values = self._take(sites["row"].to_numpy(), np.asarray(samples, np.intp))
+        return VariantBlock(rules.block_sites(sites, self._names.get(key, chrom)), values)
+
+    def _take(self, rows: Ints, samples: Ints) -> Array:
+        return self._values.take(rows, axis=0).take(samples, axis=1)
+
+    def __repr__(self) -> str:
+        return f"ArrayGenotypes({len(self._values):,} variants, {len(self.samples):,} samples)"
+
+
+def _checked_values(
+    sites: pl.DataFrame, values: Array, samples: tuple[str, ...], ploidy: int
+) -> Array:
+    check_samples(samples, _WHERE)
+    if absent := {"chrom", "pos"} - set(sites.columns):
+        raise InputError(f"The table of variants needs the column {listing(sorted(absent))}.")
+    if values.shape != (sites.height, len(samples)):
+        raise InputError(
+            f"{_WHERE} has shape {values.shape}, but should have a row for each of "
+            f"{sites.height:,} variants and a column for each of {len(samples):,} samples."
+        )
+    if ploidy not in (1, 2):
+        raise InputError(f"Ploidy must be 1 or 2, not {ploidy}.")
+    if values.dtype.kind == "f" and not np.isinf(values).any():
+        return np.ascontiguousarray(values, np.promote_types(values.dtype, np.float32))
+    if values.dtype.kind not in "iub":
+        raise InputError(f"{_WHERE} must hold finite numbers, with NaN or -1 for missing.")
+    if values.size and (values.min() < -1 or values.max() > ploidy):
+        dosages = np.where(values == -1, np.nan, values)
+        checked_dosages(Batch(sites, dosages), samples, _WHERE, ploidy)
+    return np.ascontiguousarray(values, np.int8)

@@ -1,0 +1,130 @@
+"""PLINK 1 file sets, and the variant and sample lists that PLINK 2 shares with them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from locusfit.errors import InputError
+from locusfit.io.genotypes.reading import Batch, Reading
+from locusfit.io.genotypes.rows import BED_HEADER_BYTES
+from locusfit.io.genotypes.text import line_blocks, split_header
+
+BED_MAGIC = b"\x6c\x1b"
+_BIM_COLUMNS = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF"}
+_SITE_NAMES = {
+    "ID": "variant_id",
+    "CHROM": "chrom",
+    "POS": "pos",
+    "ALT": "effect_allele",
+    "REF": "other_allele",
+}
+
+
+def read_bed(bed: Path, bim: Path, fam: Path) -> Reading:
+    """The calls stay where they are. A1, the fifth column of the .bim file, is counted."""
+    with bed.open("rb") as file:
+        if file.read(BED_HEADER_BYTES) != BED_MAGIC + b"\x01":
+            raise InputError(
+                f"{bed} is damaged, or in the sample-major layout of early PLINK versions. "
+                "Write it again with plink --make-bed."
+            )
+    samples, males = read_samples(fam)
+
+    def batches() -> Iterator[Batch]:
+        variants = 0
+        for sites in read_variants(bim):
+            variants += sites.height
+            yield Batch(sites)
+        size, needed = bed.stat().st_size, BED_HEADER_BYTES + variants * -(-len(samples) // 4)
+        if size != needed:
+            raise InputError(
+                f"{bed} has {size:,} bytes, but the {variants:,} variants in {bim.name} and "
+                f"{len(samples):,} samples in {fam.name} need {needed:,}. One of the three files "
+                "is truncated, or they do not belong together."
+            )
+        _check_padding(bed, fam, len(samples))
+
+    return Reading("PLINK", samples, batches(), packed_file=bed, males=males)
+
+
+def _check_padding(bed: Path, fam: Path, samples: int) -> None:
+    """A .fam file that lost up to three lines fits the size, but leaves calls in the padding."""
+    if samples % 4:
+        width = samples // 4 + 1
+        with bed.open("rb") as file:
+            last_bytes = file.read(1 << 20)[BED_HEADER_BYTES + width - 1 :: width]
+        if len({byte >> 2 * (samples % 4) for byte in last_bytes}) > 1:
+            raise InputError(
+                f"{bed} holds calls for more than the {samples:,} samples in {fam.name}, which "
+                "is truncated or belongs to another file set."
+            )
+
+
+def read_samples(path: Path) -> tuple[list[str], list[str]]:
+    """The individual IDs in a .fam or .psam file, and those of the males."""
+    columns = ["FID", "IID", "PAT", "MAT", "SEX"]
+    samples, males = [], []
+    text = b"".join(line_blocks(path)).decode(errors="replace")
+    for number, line in enumerate(text.splitlines(), 1):
+        fields = line.split()
+        if line.startswith(("#FID", "#IID")):
+            columns = line[1:].split()
+        elif fields and not line.startswith("#"):
+            if len(fields) < len(columns) or "IID" not in columns:
+                raise InputError(
+                    f"{path}, line {number:,}: expected the columns {' '.join(columns)}, with an "
+                    f"IID, but found {len(fields)}. The file is truncated or not a sample list."
+                )
+            record = dict(zip(columns, fields, strict=False))
+            samples.append(record["IID"])
+            if record.get("SEX", "").upper() in ("1", "M", "MALE"):
+                males.append(record["IID"])
+    return samples, males
+
+
+def read_variants(path: Path) -> Iterator[pl.DataFrame]:
+    """The sites in a .bim or .pvar file, in slices."""
+    header, lines, blocks = split_header(line_blocks(path))
+    names = header[1:].decode(errors="replace").split() if header.startswith(b"#CHROM") else []
+    for block in blocks:
+        # In a .pvar file, spaces may also stand within INFO, which comes after what is read.
+        if b" " in block or b"\t\t" in block or block.startswith(b"\t"):
+            block = re.sub(rb"(?m)^\t|\t(?=\r?$)", b"", re.sub(rb"[ \t]+", b"\t", block))
+        if not names:
+            names = _BIM_COLUMNS.get(len(block.split(b"\n", 1)[0].split()), "").split()
+        if not set(_SITE_NAMES) <= set(names):
+            raise InputError(
+                f"{path} is not a PLINK variant list: it needs the columns chromosome, ID, "
+                "centimorgans, position and two alleles, or a #CHROM header."
+            )
+        table = pl.read_csv(
+            b"\t".join(b"%d" % column for column in range(len(names))) + b"\n" + block,
+            separator="\t",
+            infer_schema=False,
+            quote_char=None,
+            columns=sorted(names.index(name) for name in _SITE_NAMES),
+            truncate_ragged_lines=True,
+            encoding="utf8-lossy",
+        ).select(pl.col(str(names.index(name))).alias(ours) for name, ours in _SITE_NAMES.items())
+        yield _checked_sites(table, path, lines)
+        lines += table.height
+
+
+def _checked_sites(table: pl.DataFrame, path: Path, lines_before: int) -> pl.DataFrame:
+    position = pl.col("pos").cast(pl.Float64, strict=False)  # R writes 100000 as 1e+05
+    sites = (
+        table.with_row_index("line", lines_before + 1)
+        .filter(pl.col("chrom").is_not_null() | pl.col("pos").is_not_null())
+        .with_columns(
+            pos=pl.when(position == position.floor()).then(position.cast(pl.Int64, strict=False))
+        )
+    )
+    if any(column.has_nulls() for column in sites):
+        line = sites.filter(pl.any_horizontal(pl.all().is_null()))["line"][0]
+        raise InputError(
+            f"{path}, line {line:,}: a column is missing, or the position is not a whole number. "
+            "The file is truncated or was edited."
+        )
+    return sites.drop("line")

@@ -1,0 +1,97 @@
+"""The `GenotypeSource` behind every file format."""
+
+import json
+import os
+import shutil
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Array, Bools, Ints
+from locusfit.errors import InputError
+from locusfit.io.chromosomes import chromosome_key
+from locusfit.io.genotypes import sites as rules
+from locusfit.io.genotypes.index import Piece, read_pieces
+from locusfit.io.genotypes.reading import is_called
+from locusfit.io.genotypes.rows import Rows, Segment
+from locusfit.io.genotypes.source import SITE_SCHEMA, VariantBlock
+
+MANIFEST = "store.json"
+SITES = "sites.bin"
+_PSEUDOAUTOSOMAL = r"(?i)(XY|PAR[12])$"
+
+
+class StoredGenotypes:
+    """Reads a finished store. A temporary store goes with this object, never with a copy."""
+
+    def __init__(self, folder: Path, paths: Sequence[Path], *, temporary: bool) -> None:
+        if temporary:
+            weakref.finalize(self, _remove, folder, os.getpid())
+        facts = json.loads((folder / MANIFEST).read_text())
+        self.paths = tuple(paths)
+        self.description: str = facts["description"]
+        self.samples: tuple[str, ...] = tuple(facts["samples"])
+        self.ploidy: int = facts["ploidy"]
+        self.skipped: dict[str, int] = facts["skipped"]
+        self._names: dict[str, str] = facts["names"]
+        self.variant_counts = {
+            name: np.array(facts["counts"][key]) for key, name in self._names.items()
+        }
+        self._folder = folder
+        self._pieces = {key: [Piece(*p) for p in found] for key, found in facts["pieces"].items()}
+        self._rows = Rows(folder, [Segment(*s) for s in facts["segments"]], facts["orders"])
+        self._halved = facts["halved"]
+        self._males = None if facts["males"] is None else np.array(facts["males"])
+
+    def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
+        key, samples = chromosome_key(chrom), np.asarray(samples, np.intp)
+        try:
+            sites = self._sites(key, start, end)
+            values, haploid = self._rows.fetch(sites["row"].to_numpy(), samples)
+        except FileNotFoundError as error:
+            raise InputError(
+                f"{error.filename} is gone, or cannot be seen from this machine. The genotypes "
+                "and their working copy must stay in place, on storage that every worker shares."
+            ) from error
+        if self._halved:  # rounding down keeps a missing call at -1
+            values = values // 2 if self._rows.are_calls else values / 2
+        elif self._males is not None:
+            haploid = self._haploid_by_sex(key, sites, values, self._males[samples])
+        if self.ploidy == 1 or (haploid is not None and not haploid.any()):
+            haploid = None
+        return VariantBlock(rules.block_sites(sites, self._names.get(key, chrom)), values, haploid)
+
+    def _sites(self, key: str, start: int, end: int) -> pl.DataFrame:
+        pieces = [p for p in self._pieces.get(key, ()) if p.start <= end and p.end >= start]
+        if not pieces:
+            return pl.DataFrame(schema={**SITE_SCHEMA, "row": pl.Int64})
+        with (self._folder / SITES).open("rb") as file:
+            return rules.overlapping(read_pieces(file, pieces), start, end)
+
+    def _haploid_by_sex(
+        self, key: str, sites: pl.DataFrame, values: Array, males: Bools
+    ) -> Bools | None:
+        """PLINK stores every call as a pair; chromosome and sex say which are single."""
+        if key in ("23", "24", "26") and not any(
+            other in ("X", "Y") or (other.isdecimal() and int(other) > 26) for other in self._names
+        ):
+            key = {"23": "X", "24": "Y", "26": "MT"}[key]
+        if key not in ("X", "Y", "MT"):
+            return None
+        haploid = is_called(values) & (males if key == "X" else True)
+        haploid[sites["chrom"].str.contains(_PSEUDOAUTOSOMAL).to_numpy()] = False
+        return haploid & (values != 1)
+
+    def __repr__(self) -> str:
+        variants = sum(int(counts.sum()) for counts in self.variant_counts.values())
+        return (
+            f"Genotypes({self.description}; {variants:,} variants, {len(self.samples):,} samples)"
+        )
+
+
+def _remove(folder: Path, owner: int) -> None:
+    if os.getpid() == owner:  # a forked worker inherits the finaliser
+        shutil.rmtree(folder, ignore_errors=True)

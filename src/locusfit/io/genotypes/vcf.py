@@ -1,0 +1,79 @@
+"""Genotypes from VCF and BCF: one variant for each ALT allele, from DS or else from GT."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from locusfit.io.genotypes.reading import (
+    Batch,
+    Reading,
+    as_floats,
+    batch_rows,
+    checked_dosages,
+    is_called,
+)
+from locusfit.io.genotypes.vcf_records import Records, format_place, open_records, structural_end
+
+NO_GENOTYPES = "no GT or DS field"
+POLYPLOID = "calls with more than two alleles"
+
+
+def read_vcf(path: Path) -> Reading:
+    name, samples, blocks = open_records(path, all_info=False)
+    skipped: Counter[str] = Counter()
+
+    def batches() -> Iterator[Batch]:
+        for records in blocks:
+            table = records.table
+            usable = (format_place(table, "GT") >= 0) | (format_place(table, "DS") >= 0)
+            skipped[NO_GENOTYPES] += int((~usable).sum())
+            variants = _with_labels(split_alleles(table.filter(usable), "alt"))
+            for rows in variants.iter_slices(batch_rows(len(samples))):
+                yield _batch(records, rows, skipped)
+
+    return Reading(name, samples, batches(), skipped)
+
+
+def split_alleles(table: pl.DataFrame, column: str) -> pl.DataFrame:
+    """A row for each ALT allele: `effect_allele`, which is number `allele` of `alleles`."""
+    alts = pl.col(column)
+    if not table[column].str.contains(",", literal=True).any():
+        return table.with_columns(effect_allele=alts, allele=1, alleles=1)
+    count = alts.str.count_matches(",", literal=True) + 1
+    return table.with_columns(
+        effect_allele=alts.str.split(","), allele=pl.int_ranges(1, count + 1), alleles=count
+    ).explode("effect_allele", "allele")
+
+
+def _with_labels(variants: pl.DataFrame) -> pl.DataFrame:
+    symbolic = variants["effect_allele"].str.starts_with("<")
+    if not symbolic.any():
+        return variants
+    label = pl.concat_str("other_allele", "effect_allele", structural_end(), separator=":")
+    return variants.with_columns(label=pl.when(symbolic).then(label))
+
+
+def _batch(records: Records, rows: pl.DataFrame, skipped: Counter[str]) -> Batch:
+    allele, alleles = rows["allele"].to_numpy(), rows["alleles"].to_numpy()
+    values, ploidy = records.calls(rows, allele, alleles)
+    if ploidy.max() > 2:
+        kept = ploidy.max(axis=1) <= 2
+        skipped[POLYPLOID] += int((~kept & (allele == 1)).sum())
+        rows, values, ploidy = rows.filter(kept), values[kept], ploidy[kept]
+        allele, alleles = allele[kept], alleles[kept]
+    haploid = ploidy == 1 if ploidy.min(initial=2) < 2 else None
+    if haploid is not None:  # a lone `.` is a missing call of any ploidy
+        haploid &= (haploid & is_called(values)).any(axis=1, keepdims=True)
+    if has_dosages := (format_place(rows, "DS") >= 0).any():
+        dosages = records.numbers(rows, "DS", allele, alleles)
+        values = np.where(np.isnan(dosages), as_floats(values), dosages)
+    if haploid is not None:
+        haploid &= is_called(values)
+        values[haploid] *= 2
+        haploid = haploid if haploid.any() else None
+    if has_dosages:
+        values = checked_dosages(Batch(rows, values, haploid), records.samples, records.path)
+    return Batch(rows, values, haploid)
