@@ -1,0 +1,92 @@
+"""What a cell's text means: a number, a missing value or a word."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Bools, Floats
+
+MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", ".", "<NA>", "#NV"]
+# Among numbers these can be nothing else; among words "None" is a level and "Na" an element.
+_MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "null"})
+_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234: a little over one, or over a thousand
+_OTHER = {".": ",", ",": "."}
+
+
+def looks_numeric(cell: str) -> bool:
+    """Whether the text is a number in any notation."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    return not looks_numeric(cell) and cell.lower() not in _MISSING_NUMBER
+
+
+def name_key(name: str) -> str:
+    """`#Gene ID`, `gene_id` and `gene.id` are the same column name."""
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def null_if_missing(text: pl.Series) -> pl.Series:
+    return text.set(text.is_in(MISSING).fill_null(False), None)  # type: ignore[arg-type]
+
+
+def decimal_mark(cells: pl.Series, separator: str) -> str:
+    """The mark that most of the numbers which can be read only one way use."""
+    if not cells.str.contains(",", literal=True).any():
+        return "."
+    either = cells.str.contains(_EITHER_MARK)
+    sure = cells.filter(~either)
+    points, commas = (
+        sure.str.contains(rf"^[-+−]?\d*[{mark}]\d+([eE][-+]?\d+)?$|{_grouped(mark)}").sum()
+        for mark in ".,"
+    )
+    if points == commas == 0 and separator == ";":  # semicolons are used where commas are taken
+        return "," if cells.filter(either).str.contains(",", literal=True).any() else "."
+    return "," if commas > points else "."
+
+
+def _grouped(mark: str) -> str:
+    """Matches numbers whose thousands are set apart."""
+    return rf"^[-+]?[1-9]\d{{0,2}}([{_OTHER[mark]}'’ \u00a0\u202f]\d{{3}})+([{mark}]\d+)?$"
+
+
+def parse_numbers(cells: pl.Series, mark: str) -> tuple[Floats, Bools]:
+    """The cells' values, NaN where there is none, and which are neither numbers nor missing."""
+    numbers = _cast(cells, mark)
+    values = numbers.to_numpy(writable=True)
+    words = np.zeros(len(cells), dtype=bool)
+    if numbers.has_nulls():
+        unread = numbers.is_null().arg_true()
+        rest = cells.gather(unread).str.replace("−", "-", literal=True)
+        grouped = rest.str.contains(_grouped(mark))
+        if (grouped & ~rest.str.contains(_EITHER_MARK)).any():
+            rest = rest.str.replace_all(rf"[^-\d{mark}]", "").zip_with(grouped, rest)
+        retried = _cast(rest, mark)
+        missing = rest.str.to_lowercase().is_in(_MISSING_NUMBER)
+        values[unread.to_numpy()] = retried.to_numpy()
+        words[unread.to_numpy()] = (retried.is_null() & ~missing).to_numpy()
+    return values, words
+
+
+def _cast(cells: pl.Series, mark: str) -> pl.Series:
+    if mark == ",":
+        cells = cells.str.replace_many([",", "."], [".", ","])
+    return cells.cast(pl.Float64, strict=False)
+
+
+def is_other_notation(cells: pl.Series) -> pl.Series:
+    """Which of these unread cells are numbers with another decimal mark, or percentages."""
+    return cells.str.contains(r"^[-+]?\d+([.,]\d+|([.,]\d+)? ?%)$")
+
+
+def why_not_a_number(cell: str) -> str:
+    shown = repr(cell if len(cell) <= 40 else cell[:40] + "…")
+    if looks_numeric(cell):
+        return (
+            f"{shown} is ambiguous: its mark could set off decimals or thousands. "
+            "Save the numbers with one decimal mark and no thousands separators."
+        )
+    return f"{shown} is not a number. Correct it, or write NA if the value is missing."

@@ -1,0 +1,174 @@
+"""Lists of samples, maps between two sets of IDs, and a label for each ID."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from locusfit.errors import InputError, listing
+from locusfit.io import columns as names
+from locusfit.io.cells import MISSING, name_key, null_if_missing
+from locusfit.io.matrices import are_row_numbers
+from locusfit.io.sheets import Source, is_path, refuse_repeats
+from locusfit.io.tables import TextTable, read_text
+
+_MOST_ID_COLUMNS = 50
+_HEADINGS = ("sample", "genotype", "phenotype", "expression", "rna", "dna", "vcf")
+
+
+def id_column(table: TextTable, ids: Collection[str] | None) -> int:
+    """The column that holds most of `ids`. Failing that, one named like a sample ID, or the first."""
+    header, known = table.sheet.header, set(() if ids is None else ids)
+    named = names.find_column(header, names.SAMPLE)
+
+    def merit(j: int) -> tuple[int, bool]:
+        return len(known.intersection(table.column(j).to_list())), j == named
+
+    # Where IDs are 1, 2, 3, a column of ages or of row numbers can hold more of them by chance.
+    if named is not None and merit(named)[0]:
+        return named
+    if merit(0)[0] and header[0] and all(name.isdecimal() for name in known):
+        return 0
+    return max(range(min(len(header), _MOST_ID_COLUMNS)), key=merit)
+
+
+def read_sample_list(source: Source, ids: Collection[str] | None = None) -> list[str]:
+    """Sample IDs from a sequence, or from a file with or without a header.
+
+    In a wider table they are the column that holds most of `ids`, or is named like a sample ID;
+    else the second of PLINK's two, or the first.
+    """
+    if not is_path(source) and not hasattr(source, "columns"):
+        found, name = [str(sample) for sample in source], "the sample list"
+    else:
+        table = read_text(source)
+        header, name = table.sheet.header, table.sheet.name
+        key = id_column(table, ids)
+        named = names.find_column(header, names.SAMPLE) is not None
+        if ids is None and not named and len(header) > 1 and _has_family_ids(table):
+            key = 1
+        found = table.column(key).to_list()
+        is_id = header[key] in ids if ids is not None else False
+        if table.sheet.columns is None and (is_id or not (named or _is_heading(header))):
+            found = list(header) if not found else [header[key], *found]
+    found = [sample for sample in found if sample]
+    if not found:
+        raise InputError(f"{name} names no samples.")
+    refuse_repeats(found, "sample IDs", name)
+    return found
+
+
+def _has_family_ids(table: TextTable) -> bool:
+    first = table.column(0)
+    is_counter = not table.sheet.header[0] and are_row_numbers(first.to_list())
+    return is_counter or (first.is_duplicated().any() and table.column(1).is_unique().all())
+
+
+def _is_heading(header: Iterable[str]) -> bool:
+    """`sample_id` and R's `x` are headings; `sample1` is a sample."""
+    keys = [name_key(name) for name in header]
+    return any(
+        key in ("", "x", "v1", *names.SAMPLE)
+        or (key.isalpha() and (key.startswith(_HEADINGS) and key.endswith(("id", "type", "name"))))
+        for key in keys
+    )
+
+
+def read_sample_map(
+    source: Source,
+    phenotype_ids: Collection[str] | None = None,
+    genotype_ids: Collection[str] | None = None,
+) -> dict[str, str]:
+    """Phenotype sample ID to genotype sample ID, from a mapping or a table of two columns.
+
+    The phenotype IDs come first, unless the header or the known IDs show otherwise.
+    """
+    if isinstance(source, Mapping):
+        pairs, name = [(str(a), str(b)) for a, b in source.items()], "the sample map"
+    else:
+        table = read_text(source)
+        header, name = table.sheet.header, table.sheet.name
+        left, right = _map_columns(table, phenotype_ids, genotype_ids)
+        is_data = header[left] in set(() if phenotype_ids is None else phenotype_ids)
+        is_heading = _is_heading(header) or {"phenotype", "genotype"} & set(map(name_key, header))
+        if table.sheet.columns is None and (is_data or not is_heading):
+            table = table.with_header_as_row()
+        rows = zip(table.column(left), table.column(right), strict=True)
+        pairs = list(dict.fromkeys((a, b) for a, b in rows if a and b not in MISSING))
+    refuse_repeats([a for a, _ in pairs], "phenotype sample IDs", name)
+    refuse_repeats([b for _, b in pairs], "genotype sample IDs", name)
+    return dict(pairs)
+
+
+def _map_columns(
+    table: TextTable, phenotype_ids: Collection[str] | None, genotype_ids: Collection[str] | None
+) -> tuple[int, int]:
+    header = table.sheet.header
+    columns = _data_columns(table)[:_MOST_ID_COLUMNS]
+    if len(columns) < 2:
+        raise InputError(f"{table.sheet.name} needs two columns: phenotype ID, then genotype ID.")
+
+    def merits(ids: Collection[str] | None, words: tuple[str, ...]) -> dict[int, float]:
+        known = set(() if ids is None else ids)
+        return {
+            j: len(known.intersection([header[j], *table.column(j)]))
+            + (name_key(header[j]).isalpha() and name_key(header[j]).startswith(words)) / 2
+            for j in columns
+        }
+
+    left = merits(phenotype_ids, ("pheno", "expression", "rna"))
+    right = merits(genotype_ids, ("geno", "vcf", "dna"))
+    pairs = [(a, b) for a in columns for b in columns if a != b]
+    return max(pairs, key=lambda pair: left[pair[0]] + right[pair[1]])
+
+
+def _data_columns(table: TextTable) -> list[int]:
+    """All but the row numbers that R and pandas write."""
+    header = table.sheet.header
+    counter = len(header) > 2 and not header[0] and are_row_numbers(table.column(0).to_list())
+    return list(range(counter, len(header)))
+
+
+def read_labels(source: Source, column: str | None, ids: Collection[str]) -> dict[str, str | None]:
+    """The label of each of `ids`, such as its population; None where it has none.
+
+    The source is a mapping, two columns with or without a header, or a wider table in which
+    `column` is named, in any letter case.
+    """
+    if isinstance(source, Mapping):
+        name = "the labels"
+        pairs = [
+            (str(key), None if label is None or str(label) in MISSING else str(label))
+            for key, label in source.items()
+        ]
+    else:
+        table = read_text(source)
+        name, key = table.sheet.name, id_column(table, ids)
+        chosen = _label_column(table, key, column)
+        if table.sheet.columns is None and table.sheet.header[key] in ids:
+            table = table.with_header_as_row()
+        pairs = list(zip(table.column(key), null_if_missing(table.column(chosen)), strict=True))
+    known = set(ids)
+    wanted = list(dict.fromkeys(pair for pair in pairs if pair[0] in known))
+    if not wanted:
+        raise InputError(
+            f"{name} labels none of the IDs. It has {listing([a for a, _ in pairs], 3) or 'no rows'}"
+            f"; the study has {listing(ids, 3)}."
+        )
+    refuse_repeats([a for a, _ in wanted], "IDs with different labels", name)
+    labels = dict(wanted)
+    return {key: labels.get(key) for key in ids}
+
+
+def _label_column(table: TextTable, key: int, column: str | None) -> int:
+    header = table.sheet.header
+    if column and column in header and header.index(column) != key:
+        return header.index(column)
+    named = names.find_column(header, [name_key(column)]) if column else None
+    if named is not None and named != key:
+        return named
+    others = [j for j in _data_columns(table) if j != key and name_key(header[j]) != "fid"]
+    if len(others) == 1:
+        return others[0]
+    wanted = f"no column {column!r}" if column else "no single column of labels"
+    raise InputError(
+        f"{table.sheet.name} has {wanted}. Its columns are: {listing(header, 10)}. "
+        "Name one of them, or give a table of two columns: ID and label."
+    )

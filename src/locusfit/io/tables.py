@@ -1,0 +1,186 @@
+"""The one table reader: text, Excel, Parquet or a frame, as a typed polars frame."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.errors import InputError
+from locusfit.io.cells import (
+    decimal_mark,
+    is_other_notation,
+    null_if_missing,
+    parse_numbers,
+    why_not_a_number,
+)
+from locusfit.io.frames import as_text
+from locusfit.io.sheets import Block, Sheet, Source, open_sheet, refuse_repeats
+
+# Under these names a mixture of numbers and words is normal: chromosomes 1, 2 and X.
+_LABEL_NAME = re.compile(
+    r"(?i:#?(chr|chrom|chromosome|[fi]?id|sample|name|gene|(.*[_. ])(id|chr|chrom)))|.*(Chr|I[Dd])"
+)
+_EXACT_INTEGERS = 2.0**53
+
+
+def read_table(source: Source, *, text_columns: Iterable[str | int] = ()) -> pl.DataFrame:
+    """Read a table from a path, or from a pandas or polars frame.
+
+    Numeric columns come back as Int64 or Float64, the others as String, and missing values as
+    null. `text_columns` (names or positions) stay text whatever they hold; those that the table
+    lacks are ignored. A first column without a name, such as R's row names, is called `id`.
+    """
+    with open_sheet(source) as sheet:
+        names = column_names(sheet)
+        wanted = {text_columns} if isinstance(text_columns, str) else set(text_columns)
+        text = {j for j, name in enumerate(names) if wanted & {name, j, j - len(names)}}
+        if sheet.columns is None:
+            columns = _parse_columns(sheet, text)
+        else:
+            columns = [_tidy(sheet, j, column, j in text) for j, column in enumerate(sheet.columns)]
+    return pl.DataFrame(
+        {
+            name: column
+            for name, written, column in zip(names, sheet.header, columns, strict=True)
+            if written or column.null_count() < len(column)
+        }
+    )
+
+
+def column_names(sheet: Sheet) -> list[str]:
+    """The header, with names for the columns that have none."""
+    refuse_repeats([name for name in sheet.header if name], "column names", sheet.name)
+    names, taken = list(sheet.header), set(sheet.header)
+    for j in (j for j, name in enumerate(sheet.header) if not name):
+        names[j] = f"column_{j + 1}" if j else "id"
+        while names[j] in taken:
+            names[j] += "_"
+    return names
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table with no types, for readers that must look at it to know what its columns are."""
+
+    sheet: Sheet
+    cells: pl.Series  # row after row
+    lines: Ints
+
+    def column(self, j: int) -> pl.Series:
+        return self.cells.gather_every(len(self.sheet.header), j)
+
+    def row(self, i: int) -> pl.Series:
+        return self.cells.slice(i * len(self.sheet.header), len(self.sheet.header))
+
+    def with_header_as_row(self) -> "TextTable":
+        """For a file that turns out to have no header."""
+        cells = pl.concat([pl.Series(self.sheet.header, dtype=pl.String), self.cells])
+        return TextTable(self.sheet, cells, np.r_[self.sheet.header_line, self.lines])
+
+
+def read_text(source: Source) -> TextTable:
+    with open_sheet(source) as sheet:
+        return collect_text(sheet)
+
+
+def collect_text(sheet: Sheet) -> TextTable:
+    blocks = list(sheet.blocks)
+    cells = pl.concat([pl.Series(dtype=pl.String), *(block.cells().alias("") for block in blocks)])
+    return TextTable(sheet, cells, _lines(blocks))
+
+
+def _lines(blocks: list[Block]) -> Ints:
+    return np.concatenate([np.empty(0, dtype=np.int64), *(block.lines for block in blocks)])
+
+
+def _parse_columns(sheet: Sheet, text: set[int]) -> list[pl.Series]:
+    blocks, width = list(sheet.blocks), len(sheet.header)
+    lines = _lines(blocks)
+    values, words = np.empty((width, len(lines))), np.empty((width, len(lines)), dtype=bool)
+    fractional, padded = np.zeros(width, dtype=bool), np.zeros(width, dtype=bool)
+    mark, start = "", 0
+    for block in blocks:
+        cells, stop = block.cells(), start + len(block)
+        free = np.tile([j not in text for j in range(width)], len(block))
+        mark = mark or decimal_mark(cells.filter(free), sheet.separator)
+        parsed = parse_numbers(cells, mark)
+        values[:, start:stop], words[:, start:stop] = (a.reshape(-1, width).T for a in parsed)
+        for flags, pattern in ((fractional, rf"\d[{mark}]|[{mark}]\d"), (padded, r"^0\d+$")):
+            flags |= cells.str.contains(pattern).to_numpy().reshape(-1, width).any(axis=0)
+        start = stop
+    codes = {j for j in range(width) if not fractional[j] and _is_code(values[j], padded[j])}
+    spelt = _text_columns(blocks, width, text | codes | set(np.flatnonzero(words.any(axis=1))))
+    columns = []
+    for j in range(width):
+        if j not in spelt:
+            columns.append(_numeric(values[j], fractional[j]))
+            continue
+        if j not in text | codes:
+            _refuse_stray_word(sheet, j, lines, spelt[j], values[j], words[j])
+        columns.append(null_if_missing(spelt[j]))
+    return columns
+
+
+def _is_code(values: Floats, padded: bool) -> bool:
+    """Digits that a number would not keep: `007`, or more than float64 holds."""
+    return padded or bool(((values >= _EXACT_INTEGERS) & (values < 1e19)).all() and len(values))
+
+
+def _text_columns(blocks: list[Block], width: int, chosen: set[int]) -> dict[int, pl.Series]:
+    parts = {int(j): [pl.Series(dtype=pl.String)] for j in chosen}
+    for block in blocks if chosen else []:
+        cells = block.cells().alias("")
+        for j, part in parts.items():
+            part.append(cells.gather_every(width, j))
+    return {j: pl.concat(part, rechunk=True) for j, part in parts.items()}
+
+
+def _numeric(values: Floats, fractional: bool) -> pl.Series:
+    column = pl.Series(values, nan_to_null=True)
+    if fractional:
+        return column
+    known = values[~np.isnan(values)]
+    whole = len(known) and (np.abs(known) < _EXACT_INTEGERS).all() and not (known % 1).any()
+    return column.cast(pl.Int64) if whole else column
+
+
+def stray_word(text: pl.Series, values: Floats, words: Bools) -> int | None:
+    """Where the first word is, if the cells are better read as numbers with faults than as text."""
+    if not words.any():
+        return None
+    numbers, unread = values[~np.isnan(values)], text.filter(words)
+    misspelt = int(is_other_notation(unread).sum())
+    mostly_numbers = len(numbers) + misspelt > len(unread) - misspelt
+    finite = numbers[np.isfinite(numbers)]
+    measurements = len(np.unique(finite[finite % 1 != 0])) >= unread.n_unique()  # 0.3, <LOD, <LOD
+    return int(words.argmax()) if mostly_numbers or measurements else None
+
+
+def _refuse_stray_word(
+    sheet: Sheet, j: int, lines: Ints, text: pl.Series, values: Floats, words: Bools
+) -> None:
+    name = sheet.header[j]
+    at = stray_word(text, values, words)
+    if at is not None and name and not _LABEL_NAME.fullmatch(name):
+        raise InputError(f"{sheet.place(lines[at], j)}: {why_not_a_number(text[at])}")
+
+
+def _tidy(sheet: Sheet, j: int, column: pl.Series, keep_text: bool) -> pl.Series:
+    """A frame's column with the types and missing values that a file's would have."""
+    if not keep_text and (column.dtype.is_numeric() or column.dtype == pl.Null):
+        if column.dtype.is_integer() and column.dtype != pl.UInt64:
+            return column.cast(pl.Int64)
+        return column.cast(pl.Float64).fill_nan(None)
+    text = as_text(column)
+    if not keep_text and column.dtype == pl.String:
+        cells = text.fill_null("").str.strip_chars()
+        values, words = parse_numbers(cells, decimal_mark(cells, ""))
+        if not cells.str.contains(r"^0\d+$").any():
+            _refuse_stray_word(sheet, j, np.arange(len(text)) + 1, cells, values, words)
+            # Whole numbers kept as text are codes. Decimals are numbers that were never parsed.
+            if not words.any() and (values[np.isfinite(values)] % 1).any():
+                return _numeric(values, fractional=True)
+    return null_if_missing(text)
