@@ -1,0 +1,1 @@
+"""Local smoothers: LOESS and kernel regression."""

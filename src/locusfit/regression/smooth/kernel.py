@@ -1,0 +1,134 @@
+"""Kernel regression: the Gaussian-weighted mean of Nadaraya and Watson."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from locusfit.arrays import Floats
+from locusfit.errors import InputError
+from locusfit.kernels.gauss_sums import gauss_sums
+from locusfit.regression.display import number
+from locusfit.regression.paired import complete_pairs, names_of
+from locusfit.regression.smooth.result import Smooth, residual_scale
+
+_MOST_HALVINGS = 60
+
+
+@dataclass(frozen=True)
+class _Groups:
+    """The distinct values of x, with the count and sum of centred y at each, and its scatter."""
+
+    x: Floats
+    charges: Floats
+    scatter: Floats
+
+    @classmethod
+    def of(cls, x: Floats, y: Floats) -> Self:
+        distinct, index = np.unique(x, return_inverse=True)
+        counts, sums = np.bincount(index), np.bincount(index, y)
+        scatter = np.bincount(index, (y - (sums / counts)[index]) ** 2)
+        return cls(distinct, np.array([counts, sums]), scatter)
+
+    def smooth(self, points: Floats, bandwidth: float) -> tuple[Floats, Floats, Floats]:
+        """The fit, its variance per unit of σ², and the total weight, at each point."""
+        targets, index = np.unique(points, return_inverse=True)
+        weight, total, log_factor = gauss_sums(self.x, self.charges, bandwidth, targets, 0).T
+        squares, _, square_factor = gauss_sums(
+            self.x, self.charges, bandwidth / math.sqrt(2), targets, 0
+        ).T
+        # Where both sums were rescaled, it was by the same nearest point, and the factors cancel.
+        rescaled = (log_factor < 0) & (square_factor < 0)
+        variance = squares / weight**2 * np.exp((square_factor - 2 * log_factor) * ~rescaled)
+        return (total / weight)[index], variance[index], (weight * np.exp(log_factor))[index]
+
+    def loo_mse(self, bandwidth: float) -> float:
+        """The mean squared error of predicting each row from all the others."""
+        weight, total, log_factor = gauss_sums(self.x, self.charges, bandwidth, self.x, 1).T
+        counts, sums = self.charges
+        factor = np.exp(log_factor * (counts > 1))
+        weight, total = weight * factor, total * factor
+        others = weight + (counts - 1)
+        shift = (weight * sums / counts - total) / others
+        errors = counts * shift**2 + self.scatter * (1 + 1 / others) ** 2
+        return float(errors.sum() / counts.sum())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class KernelRegression(Smooth):
+    """`bandwidth` is the kernel's SD, and `loo_mse` its leave-one-out mean squared error."""
+
+    bandwidth: float
+    automatic: bool
+    loo_mse: float
+    _groups: _Groups
+
+    @property
+    def description(self) -> str:
+        how = " (least leave-one-out error)" * self.automatic
+        return f"kernel regression, bandwidth {number(self.bandwidth)}{how}"
+
+    def _settings(self) -> dict[str, Any]:
+        return {"method": "kernel", "bandwidth": self.bandwidth, "loo_mse": self.loo_mse}
+
+    def _at(self, points: Floats) -> tuple[Floats, Floats]:
+        fitted, variance, _ = self._groups.smooth(points[:, 0], self.bandwidth)
+        return fitted + self.y.mean(), variance
+
+
+def kernel_regression(x: Any, y: Any, bandwidth: float | None = None) -> KernelRegression:
+    """The mean of y weighted by exp(−(distance / bandwidth)² / 2).
+
+    Without a bandwidth, the one with the least leave-one-out error is used. Rows with a missing
+    value are left out.
+    """
+    x_names, y_name = names_of(x, "x"), names_of(y, "y")[0]
+    if len(x_names) != 1:
+        raise InputError(f"Kernel regression takes one predictor, not {len(x_names)}. Use LOESS.")
+    predictors, response, rows = complete_pairs(x, y, x_names, y_name)
+    if bandwidth is not None and not 1e-100 * np.ptp(predictors) < bandwidth < math.inf:
+        raise InputError(f"bandwidth must be a positive distance in {x_names[0]}, not {bandwidth}.")
+    centred = response - response.mean()
+    groups = _Groups.of(predictors[:, 0], centred)
+    width = _best_bandwidth(groups) if bandwidth is None else float(bandwidth)
+    fitted, variance, weight = groups.smooth(predictors[:, 0], width)
+    trace_hat = float(np.sum(1 / weight))
+    dof = len(rows) - 2 * trace_hat + float(variance.sum())
+    sigma = residual_scale(centred - fitted, dof)
+    return KernelRegression(
+        x_names=x_names,
+        y_name=y_name,
+        x=predictors[:, 0],
+        fitted=fitted + response.mean(),
+        se=sigma * np.sqrt(variance),
+        df=math.nan if math.isnan(sigma) else dof,
+        y=response,
+        rows=rows,
+        n_missing=len(y) - len(rows),
+        sigma=sigma,
+        trace_hat=trace_hat,
+        bandwidth=width,
+        automatic=bandwidth is None,
+        loo_mse=groups.loo_mse(width),
+        _groups=groups,
+    )
+
+
+def _best_bandwidth(groups: _Groups) -> float:
+    """Try a grid from twice the range to half a typical gap, then refine the best point."""
+    from scipy.optimize import minimize_scalar
+
+    widest = 2 * float(groups.x[-1] - groups.x[0])
+    halvings = min(math.log2(2 * widest / np.median(np.diff(groups.x))), _MOST_HALVINGS)
+
+    def error(halved: float) -> float:
+        return groups.loo_mse(widest * 2.0 ** -float(halved))
+
+    steps_per_halving = 4 if len(groups.x) <= 10_000 else 1  # small samples have rougher errors
+    grid = np.linspace(0, halvings, math.ceil(halvings * steps_per_halving) + 1)
+    errors = [error(halved) for halved in grid]
+    best = int(np.argmin(errors))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    refined = minimize_scalar(error, bounds=bounds, method="bounded", options={"xatol": 1e-3})
+    return widest * 2.0 ** -float(refined.x if refined.fun < errors[best] else grid[best])

@@ -1,0 +1,121 @@
+import numpy as np
+import pytest
+
+from locusfit import InputError, loess
+from locusfit.regression.smooth import surface
+from tests.regression.reference import case_names, load_case
+
+AWKWARD = {
+    "uniform": lambda rng, n: rng.uniform(-3, 3, n),
+    "heavy tails": lambda rng, n: rng.standard_cauchy(n),
+    "many scales": lambda rng, n: rng.lognormal(0, 4, n),
+    "tight clusters": lambda rng, n: rng.integers(3, size=n) + rng.normal(0, 1e-6, n),
+    "gap": lambda rng, n: rng.uniform(size=n) + 50 * (rng.uniform(size=n) < 0.3),
+    "mostly tied": lambda rng, n: rng.exponential(size=n) * (rng.uniform(size=n) < 0.3),
+    "plane": lambda rng, n: rng.normal(size=(n, 2)),
+    "stripes": lambda rng, n: np.c_[rng.normal(size=n), rng.integers(3, size=n)],
+}
+
+
+def plain_fit(x, y, target, span, degree):
+    distance = np.abs(x - target)
+    radius = np.sort(distance)[int(span * len(x)) - 1]
+    root = np.clip(1 - (distance / radius) ** 3, 0, None) ** 1.5
+    return np.polyfit((x - target) / radius, y, degree, w=root)[-1]
+
+
+@pytest.mark.parametrize("name", case_names("loess_"))
+def test_matches_r(shared, name):
+    case = load_case(shared, name)
+    options, (response, terms) = case.options, case.formula.split(" ~ ")
+    names = terms.split(" + ")
+    robust = options["family"] == "symmetric"
+    fit = loess(case.data[names], case.data[response], options["span"], options["degree"], robust)
+    shown = ("n", "divisor", "fitted", "trace_hat", "one_delta", "two_delta")
+    case.check_all(residual_scale=fit.sigma, **{name: getattr(fit, name) for name in shown})
+    if robust:
+        case.check_all(robust_weights=fit.robust_weights)
+    curve = fit.predict(np.column_stack([options["newdata"][name] for name in names]))
+    for got, key in ((curve.fitted, "fit"), (curve.se, "se"), (curve.df, "df")):
+        case.check(got, case.expected["predict"][key], key)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_many_rows_match_plain_least_squares(degree):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=30_000)
+    y = np.sin(2 * x) + rng.normal(0, 0.3, len(x))
+    fit = loess(x, y, 0.3, degree)
+    rows = [*range(20), x.argmin(), x.argmax()]
+    want = [plain_fit(x, y, target, 0.3, degree) for target in x[rows]]
+    assert not fit.exact
+    np.testing.assert_allclose(fit.fitted[rows], want, atol=1e-3 * y.std(), rtol=0)
+    np.testing.assert_allclose(fit.predict(x[rows]).fitted, want, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("design", "span", "robust"),
+    [*((design, 0.5, False) for design in AWKWARD), ("uniform", 0.2, True)],
+)
+def test_interpolation_keeps_its_promise(monkeypatch, design, span, robust):
+    monkeypatch.setattr(surface, "_EXACT_PAIRS", 0)
+    rng = np.random.default_rng(1)
+    x = AWKWARD[design](rng, 3000)
+    rank = x.reshape(len(x), -1)[:, 0].argsort().argsort() / len(x)
+    y = np.sin(9 * rank) + (rank > 0.6) + 0.2 * rng.standard_t(3, len(x))
+    fast, exact = loess(x, y, span, 2, robust), loess(x, y, span, 2, robust, exact=True)
+    assert exact.exact
+    np.testing.assert_allclose(fast.fitted, exact.fitted, atol=1e-3 * y.std(), rtol=0)
+    np.testing.assert_allclose(fast.se, exact.se, rtol=0.02)
+
+
+def test_exact_fits_do_not_multiply_with_the_rows(monkeypatch):
+    fits, exact = [], surface.Neighbourhoods.exact
+    monkeypatch.setattr(
+        surface.Neighbourhoods, "exact", lambda self, at: fits.append(at.size) or exact(self, at)
+    )
+    x, noise = np.random.default_rng(2).normal(size=(2, 100_000))
+    loess(x, np.sin(x) + noise)
+    assert sum(fits) < 500
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2])
+def test_mostly_tied_x_gives_the_group_mean(degree):
+    rng = np.random.default_rng(3)
+    x, y = np.r_[np.zeros(82), rng.uniform(1, 5, 18)], rng.normal(size=100)
+    fit = loess(x, y, degree=degree)
+    np.testing.assert_allclose(fit.fitted[:82], y[:82].mean())
+    np.testing.assert_allclose(fit.se[:82], fit.sigma / np.sqrt(82))
+    assert fit.predict([0.1]).fitted == pytest.approx(y[:82].mean())
+    assert np.isfinite(loess(x, y, degree=degree, robust=True).se).all()
+
+
+def test_genotype_classes_give_their_means():
+    rng = np.random.default_rng(4)
+    x, y = rng.integers(3, size=90), rng.normal(size=90)
+    means = np.bincount(x, y) / np.bincount(x)
+    np.testing.assert_allclose(loess(x, y).fitted, means[x])
+
+
+def test_units_and_offsets_do_not_matter():
+    x, y = np.random.default_rng(5).integers(1000, size=(2, 80))
+    np.testing.assert_allclose(loess(x + 1e12, y).fitted, loess(x * 1e-9, y).fitted)
+
+
+def test_missing_rows_are_left_out():
+    x, y = np.random.default_rng(6).normal(size=(2, 40))
+    x[3] = y[7] = np.nan
+    fit = loess(x, y)
+    assert fit.n == 38 and not {3, 7} & set(fit.rows)
+    assert "Left out 2 rows" in repr(fit)
+    np.testing.assert_allclose(fit.predict(x).fitted[fit.rows], fit.fitted)
+    assert np.isnan(fit.predict([np.nan]).fitted).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [({"span": 0}, "above 0"), ({"span": 0.1}, "Raise the span"), ({"degree": 3}, "0, 1 or 2")],
+)
+def test_refusals(options, words):
+    with pytest.raises(InputError, match=words):
+        loess(np.arange(20), np.arange(20) % 3, **options)
