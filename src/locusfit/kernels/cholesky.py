@@ -1,0 +1,144 @@
+"""An upper Cholesky factor R, with R'R = H, that gains and loses columns.
+
+R is the top left `size` by `size` corner of a larger array. Loops take four rows at a time, which
+shares the loads of the vector they are combined with.
+"""
+
+import math
+
+from locusfit.arrays import Floats, Ints
+from locusfit.kernels.compiled import vector_kernel
+
+# A column that depends on the earlier ones gets this share of its diagonal as a pivot. A Newton
+# step then runs far along the flat direction, until a coefficient reaches zero and leaves.
+PIVOT_FLOOR = 1e-11
+
+
+@vector_kernel
+def dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@vector_kernel
+def dot_rows(rows: Floats, which: Ints, vector: Floats, out: Floats) -> None:
+    """out[i] = rows[which[i]] · vector, in the precision of `vector`."""
+    last = len(which) - 1
+    for i in range(0, last + 1, 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = rows[which[i]], rows[which[j]], rows[which[k]], rows[which[m]]
+        sa = sb = sc = sd = vector.dtype.type(0)
+        for t in range(len(vector)):
+            sa += a[t] * vector[t]
+            sb += b[t] * vector[t]
+            sc += c[t] * vector[t]
+            sd += d[t] * vector[t]
+        out[i], out[j], out[k], out[m] = sa, sb, sc, sd
+
+
+@vector_kernel
+def subtract_rows(rows: Floats, which: Ints, amounts: Floats, out: Floats) -> None:
+    """out −= Σ amounts[j] · rows[j] over j in `which`."""
+    whole = len(which) // 4 * 4
+    for i in range(0, whole, 4):
+        h, j, k, m = which[i], which[i + 1], which[i + 2], which[i + 3]
+        a, b, c, d = rows[h], rows[j], rows[k], rows[m]
+        wa, wb, wc, wd = amounts[h], amounts[j], amounts[k], amounts[m]
+        for t in range(len(out)):
+            out[t] -= wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]
+    for i in range(whole, len(which)):
+        a, wa = rows[which[i]], amounts[which[i]]
+        for t in range(len(out)):
+            out[t] -= wa * a[t]
+
+
+@vector_kernel
+def factorise(upper: Floats, size: int) -> None:
+    """Replace the upper triangle of H by R."""
+    for i in range(size):
+        row = upper[i, i:size]
+        floor = PIVOT_FLOOR * row[0] + 1e-300
+        whole = i // 4 * 4
+        for m in range(0, whole, 4):
+            a, b = upper[m, i:size], upper[m + 1, i:size]
+            c, d = upper[m + 2, i:size], upper[m + 3, i:size]
+            wa, wb, wc, wd = a[0], b[0], c[0], d[0]
+            for t in range(len(row)):
+                row[t] -= wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]
+        for m in range(whole, i):
+            a = upper[m, i:size]
+            wa = a[0]
+            for t in range(len(row)):
+                row[t] -= wa * a[t]
+        row[0] = max(row[0], floor)
+        inverse = 1 / math.sqrt(row[0])
+        for t in range(len(row)):
+            row[t] *= inverse
+
+
+@vector_kernel
+def solve_forward(upper: Floats, size: int, x: Floats) -> None:
+    """x ← R'⁻¹x."""
+    for i in range(0, size, 4):
+        end = min(i + 4, size)
+        for j in range(i, end):
+            x[j] /= upper[j, j]
+            for m in range(j + 1, end):
+                x[m] -= x[j] * upper[j, m]
+        if end < size:
+            a, b = upper[i, end:size], upper[i + 1, end:size]
+            c, d = upper[i + 2, end:size], upper[i + 3, end:size]
+            wa, wb, wc, wd, rest = x[i], x[i + 1], x[i + 2], x[i + 3], x[end:size]
+            for t in range(len(rest)):
+                rest[t] -= wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]
+
+
+@vector_kernel
+def solve_backward(upper: Floats, size: int, x: Floats, out: Floats) -> None:
+    """out = R⁻¹x."""
+    for j in range(size):
+        out[j] = x[j]
+    for i in range((size - 1) // 4 * 4, -1, -4):
+        end = min(i + 4, size)
+        if end < size:
+            a, b = upper[i, end:size], upper[i + 1, end:size]
+            c, d = upper[i + 2, end:size], upper[i + 3, end:size]
+            rest = out[end:size]
+            sa = sb = sc = sd = 0.0
+            for t in range(len(rest)):
+                sa += a[t] * rest[t]
+                sb += b[t] * rest[t]
+                sc += c[t] * rest[t]
+                sd += d[t] * rest[t]
+            out[i] -= sa
+            out[i + 1] -= sb
+            out[i + 2] -= sc
+            out[i + 3] -= sd
+        for j in range(end - 1, i - 1, -1):
+            for m in range(j + 1, end):
+                out[j] -= upper[j, m] * out[m]
+            out[j] /= upper[j, j]
+
+
+@vector_kernel
+def delete_column(upper: Floats, size: int, position: int, forward: Floats) -> None:
+    """Remove a column by Givens rotations, which also keep `forward` equal to R'⁻¹b."""
+    for i in range(position):
+        row = upper[i, position:size]
+        for t in range(len(row) - 1):
+            row[t] = row[t + 1]
+    # Each rotation finishes row i and leaves the rest of it in `carry`, so nothing moves twice.
+    carry = upper[position, position + 1 : size].copy()
+    for i in range(position, size - 1):
+        above, below = carry[i - position :], upper[i + 1, i + 1 : size]
+        done = upper[i, i : size - 1]
+        inverse = 1 / math.sqrt(above[0] ** 2 + below[0] ** 2)
+        cos, sin = above[0] * inverse, below[0] * inverse
+        for t in range(len(done)):
+            a, b = above[t], below[t]
+            done[t] = cos * a + sin * b
+            above[t] = cos * b - sin * a
+        a, b = forward[i], forward[i + 1]
+        forward[i], forward[i + 1] = cos * a + sin * b, cos * b - sin * a

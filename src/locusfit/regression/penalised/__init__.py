@@ -1,0 +1,1 @@
+"""Penalised regression: a loss, a penalty, and a path that stops on a certificate."""
