@@ -15,14 +15,16 @@ _CALLS_OF_BYTE = _CALL_OF_CODE[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3
 def pack_calls(calls: Array) -> Array:
     """Variants by samples of 0, 1, 2 or -1, as rows of bytes."""
     packed = np.zeros((len(calls), -(-calls.shape[1] // 4)), np.uint8)
-    _pack(np.require(calls, np.int8, "CW"), packed)
+    _pack(np.require(calls, np.int8, ["C", "W"]), packed)
     return packed
 
 
 def unpack_calls(packed: Array, samples: Ints) -> Array:
     """The int8 calls of the chosen samples, which must lie within a row."""
     calls = np.empty((len(packed), len(samples)), np.int8)
-    _unpack(np.require(packed, np.uint8, "CW"), samples.astype(np.uint32), _CALLS_OF_BYTE, calls)
+    _unpack(
+        np.require(packed, np.uint8, ["C", "W"]), samples.astype(np.uint32), _CALLS_OF_BYTE, calls
+    )
     return calls
 
 

@@ -111,7 +111,7 @@ def parse_numbers(text: Array, rows: Ints, numbers: Array) -> tuple[int, int, in
             if at > stop:
                 return WRONG_WIDTH, row, sample
             at = _field_start(text, at, stop, place)
-            numbers[row, sample] = value = np.nan
+            numbers[row, sample] = np.nan
             items = 0
             while not _ends_field(text, at, stop):
                 if items:
@@ -124,8 +124,10 @@ def parse_numbers(text: Array, rows: Ints, numbers: Array) -> tuple[int, int, in
                 items += 1
                 if items == rows[row, 3]:
                     numbers[row, sample] = value
-            if items != rows[row, 4] and (items > 1 or not np.isnan(value)):
-                return WRONG_COUNT, row, sample
+            if items != rows[row, 4]:
+                if items > 1:
+                    return WRONG_COUNT, row, sample
+                numbers[row, sample] = np.nan  # one value cannot be shared out among alleles
             at = _field_start(text, at, stop, -1) + 1
         if at <= stop:
             return WRONG_WIDTH, row, 0

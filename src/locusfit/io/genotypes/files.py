@@ -3,15 +3,15 @@
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from locusfit.errors import InputError
 from locusfit.io.genotypes.plink import BED_MAGIC
 from locusfit.io.genotypes.text import first_bytes
 
-Name = str | os.PathLike[str]
 _COMPANIONS = {
     "bed": ((".bim", ".bim.gz", ".bim.zst"), (".fam",)),
     "pgen": ((".pvar", ".pvar.zst", ".pvar.gz", ".bim"), (".psam", ".fam")),
@@ -34,10 +34,15 @@ class FileSet:
     paths: tuple[Path, ...]
 
 
-def find_files(source: Name | Sequence[Name]) -> list[FileSet]:
-    names = [source] if isinstance(source, str | os.PathLike) else list(source)
-    if not names:
-        raise InputError("The list of genotype files is empty.")
+def find_files(source: Any) -> list[FileSet]:
+    names = (
+        list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
+    )
+    if not names or not all(isinstance(name, str | os.PathLike) for name in names):
+        raise InputError(
+            "Give genotypes as a path, a list of paths or a data frame. For a NumPy array, use "
+            "ArrayGenotypes(sites, values, samples)."
+        )
     paths = [path for name in names for path in _matches(os.path.expanduser(name))]
     return [_file_set(path) for path in {path.resolve(): path for path in paths}.values()]
 

@@ -13,6 +13,7 @@ from locusfit.errors import InputError, listing
 from locusfit.io.genotypes.source import MISSING_CALL
 
 BATCH_CELLS = 1 << 23
+POLYPLOID = "calls with more than two alleles"
 _ROUNDING = 0.005  # imputation tools round probabilities, then add them up
 
 
@@ -46,6 +47,17 @@ def batch_rows(samples: int) -> int:
     return max(1, min(BATCH_CELLS // max(samples, 1), 1 << 17))
 
 
+def split_alleles(table: pl.DataFrame, column: str) -> pl.DataFrame:
+    """A row for each ALT allele: `effect_allele`, which is number `allele` of `alleles`."""
+    alts = pl.col(column)
+    if not table[column].str.contains(",", literal=True).any():
+        return table.with_columns(effect_allele=alts, allele=1, alleles=1)
+    count = alts.str.count_matches(",", literal=True) + 1
+    return table.with_columns(
+        effect_allele=alts.str.split(","), allele=pl.int_ranges(1, count + 1), alleles=count
+    ).explode("effect_allele", "allele")
+
+
 def check_samples(samples: Sequence[str], where: object) -> None:
     if not samples:
         raise InputError(f"{where} has no samples, so there are no genotypes to analyse.")
@@ -67,7 +79,7 @@ def as_floats(values: Array) -> Array:
 
 def as_calls_if_whole(values: Array) -> Array:
     """Dosages that are all 0, 1 or 2 are hard calls."""
-    if values.dtype == np.int8 or any((rows % 1 > 0).any() for rows in (values[:8], values)):
+    if values.dtype == np.int8 or any((v > np.trunc(v)).any() for v in (values[:8], values)):
         return values
     return np.where(np.isnan(values), MISSING_CALL, values).astype(np.int8)
 

@@ -8,17 +8,18 @@ import numpy as np
 import polars as pl
 
 from locusfit.io.genotypes.reading import (
+    POLYPLOID,
     Batch,
     Reading,
     as_floats,
     batch_rows,
     checked_dosages,
     is_called,
+    split_alleles,
 )
 from locusfit.io.genotypes.vcf_records import Records, format_place, open_records, structural_end
 
 NO_GENOTYPES = "no GT or DS field"
-POLYPLOID = "calls with more than two alleles"
 
 
 def read_vcf(path: Path) -> Reading:
@@ -35,17 +36,6 @@ def read_vcf(path: Path) -> Reading:
                 yield _batch(records, rows, skipped)
 
     return Reading(name, samples, batches(), skipped)
-
-
-def split_alleles(table: pl.DataFrame, column: str) -> pl.DataFrame:
-    """A row for each ALT allele: `effect_allele`, which is number `allele` of `alleles`."""
-    alts = pl.col(column)
-    if not table[column].str.contains(",", literal=True).any():
-        return table.with_columns(effect_allele=alts, allele=1, alleles=1)
-    count = alts.str.count_matches(",", literal=True) + 1
-    return table.with_columns(
-        effect_allele=alts.str.split(","), allele=pl.int_ranges(1, count + 1), alleles=count
-    ).explode("effect_allele", "allele")
 
 
 def _with_labels(variants: pl.DataFrame) -> pl.DataFrame:
