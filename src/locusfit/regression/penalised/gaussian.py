@@ -5,7 +5,6 @@ moves its own standardisation into the penalty, so folds share the columns and n
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.kernels.active_set import Quadratic, active_set_path, workspace
 from locusfit.regression.penalised.design import Design, moments
 from locusfit.regression.penalised.losses import Loss
+from locusfit.regression.penalised.once import once
 from locusfit.regression.penalised.penalties import SparseGroup
 from locusfit.regression.penalised.solver import GAP, Segment, WorkingSetSolver, join
 from locusfit.regression.penalised.steps import gram_quadratic
@@ -47,18 +47,18 @@ class GaussianSolver:
         self.coef = np.zeros(len(design.means))
         self.handed_over = False
 
-    @cached_property
+    @once
     def own_design(self) -> Design:
         whole = self.weights is self.design.weights
         return self.design if whole else self.design.reweighted(self.weights)
 
-    @cached_property
+    @once
     def general(self) -> WorkingSetSolver:
         return WorkingSetSolver(
             self.own_design, self.loss, self.offset, self.penalty, self.tolerance
         )
 
-    @cached_property
+    @once
     def null_pull(self) -> Floats:
         if self.penalty.free.any():
             return -self.general.null_gradient[:, 0]
@@ -290,7 +290,7 @@ class TallSolver(GaussianSolver):
 class RidgeSolver(GaussianSolver):
     """Every λ from one eigendecomposition, of the smaller of the two Gram matrices."""
 
-    @cached_property
+    @once
     def decomposition(self) -> tuple[Floats, Floats, Floats, Floats]:
         rows = self.own_design.rows_of(np.arange(len(self.coef)))
         rows /= np.sqrt(self.penalty.factors)[:, None]

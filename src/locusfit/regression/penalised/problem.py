@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from locusfit.errors import InputError
 from locusfit.regression.penalised import gaussian, inputs
 from locusfit.regression.penalised.design import Design
 from locusfit.regression.penalised.losses import ByPopulation, Gaussian, Loss
+from locusfit.regression.penalised.once import once
 from locusfit.regression.penalised.path import Path
 from locusfit.regression.penalised.penalties import Penalty, SparseGroup
 from locusfit.regression.penalised.solver import Segment, Solver, WorkingSetSolver
@@ -60,12 +60,12 @@ class Problem:
         if not 1e-12 <= self.tolerance < 1:
             raise InputError(f"tolerance must be between 1e-12 and 1, not {self.tolerance}.")
 
-    @cached_property
+    @once
     def whole(self) -> Solver:
         """The solver for all rows."""
         return self.solver(self.data.design.weights)
 
-    @cached_property
+    @once
     def distinct(self) -> gaussian.DistinctColumns:
         assert isinstance(self.penalty, SparseGroup)
         return gaussian.DistinctColumns.of(self.data.design, self.penalty.factors)
@@ -108,6 +108,7 @@ class Problem:
         if count < 1 or not 0 < min_ratio < 1:
             raise InputError("n_lambdas must be at least 1, and lambda_min_ratio between 0 and 1.")
         used = (loss.y - self.data.offset)[design.weights > 0]
+        used = used.sum(axis=1) if isinstance(loss, ByPopulation) else used
         if isinstance(loss, Gaussian) and (used == used[0]).all():
             raise InputError("y is constant, so there is nothing to explain.")
         if not design.factors[~self.penalty.free].any():
@@ -137,7 +138,8 @@ class Problem:
         intercept = np.concatenate(centres) - coef @ (design.means + design.removed)
         if data.loss.name == "multinomial":
             intercept -= intercept.mean(axis=1, keepdims=True)
-        null, single = self._null_loss(), coef.shape[1] == 1
+        by_population = isinstance(data.loss, ByPopulation)
+        null, single = self._null_loss(), coef.shape[1] == 1 and not by_population
         return Path(
             lambdas=lambdas,
             intercept=intercept[:, 0] if single else intercept,
@@ -153,7 +155,7 @@ class Problem:
             names=data.names,
             outputs=data.outputs,
             has_offset=data.has_offset,
-            by_population=isinstance(data.loss, ByPopulation),
+            by_population=by_population,
         )
 
     def _null_loss(self) -> float:

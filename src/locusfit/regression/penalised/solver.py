@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from locusfit.arrays import Floats, Ints
+from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError
 from locusfit.regression.penalised.design import Design
 from locusfit.regression.penalised.losses import Gaussian, Loss
@@ -102,7 +102,7 @@ class WorkingSetSolver:
         strong = min(max(2 * lam - self.previous, 0.85 * lam), lam)
         self.previous = lam
         working, stalls = self.free | self.coef.any(axis=1), 0
-        violation = self._violation(lam) / scale if not self.coef.any() else np.inf
+        violation = np.inf if self.coef[~self.free].any() else self._violation(lam) / scale
         while not violation <= self.tolerance:
             grown = self._grow(working, strong)
             stalls += int(grown.sum() == working.sum())
@@ -119,7 +119,7 @@ class WorkingSetSolver:
             self._refuse_divergence(np.flatnonzero(working))
         return violation
 
-    def _grow(self, working: Floats, lam: float) -> Floats:
+    def _grow(self, working: Bools, lam: float) -> Bools:
         """Add the groups that would move most at this λ, at most doubling the set."""
         group = self.penalty.group
         moves = self.penalty.prox(-self.gradient, np.full(len(group), lam))
