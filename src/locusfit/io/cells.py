@@ -1,17 +1,21 @@
 """What a cell's text means: a number, a missing value or a word."""
 
 import re
+import unicodedata
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats
+from locusfit.errors import InputError
 
 MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", ".", "<NA>", "#NV"]
 # Among numbers these can be nothing else; among words "None" is a level and "Na" an element.
 _MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "null"})
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234: a little over one, or over a thousand
+_MOST_LEVELS = 50  # beyond this a column holds names rather than categories
+_ALLELES = re.compile(r"[^mfyn]|((.)[/|]?\2)+")  # A and a, or AaBb, differ by case on purpose
 _OTHER = {".": ",", ",": "."}
 
 
@@ -35,7 +39,7 @@ def null_if_missing(text: pl.Series) -> pl.Series:
 
 def decimal_mark(cells: pl.Series, separator: str) -> str:
     """The mark that most of the numbers which can be read only one way use."""
-    if not cells.str.contains(",", literal=True).any():
+    if separator != ";" and not cells.str.contains(",", literal=True).any():
         return "."
     either = cells.str.contains(_EITHER_MARK)
     sure = cells.filter(~either)
@@ -43,8 +47,8 @@ def decimal_mark(cells: pl.Series, separator: str) -> str:
         sure.str.contains(rf"^[-+−]?\d*[{mark}]\d+([eE][-+]?\d+)?$|{_grouped(mark)}").sum()
         for mark in ".,"
     )
-    if points == commas == 0 and separator == ";":  # semicolons are used where commas are taken
-        return "," if cells.filter(either).str.contains(",", literal=True).any() else "."
+    if points == commas == 0 and separator == ";" and either.any():  # as where commas are taken
+        return ","
     return "," if commas > points else "."
 
 
@@ -86,7 +90,21 @@ def why_not_a_number(cell: str) -> str:
     shown = repr(cell if len(cell) <= 40 else cell[:40] + "…")
     if looks_numeric(cell):
         return (
-            f"{shown} is ambiguous: its mark could set off decimals or thousands. "
-            "Save the numbers with one decimal mark and no thousands separators."
+            f"{shown} is ambiguous in this file, where its mark could set off decimals or "
+            "thousands. Save all numbers with one decimal mark and no thousands separators."
         )
     return f"{shown} is not a number. Correct it, or write NA if the value is missing."
+
+
+def refuse_respelt_levels(text: pl.Series, place: str) -> None:
+    """`male` beside `Male` would silently split a category in two."""
+    levels = text.drop_nulls().unique(maintain_order=True)
+    first_spelling: dict[str, str] = {}
+    for level in levels if len(levels) <= _MOST_LEVELS else []:
+        key = unicodedata.normalize("NFKC", level).casefold().strip().removesuffix(".")
+        earlier = first_spelling.setdefault(key, level)
+        if earlier != level and not _ALLELES.fullmatch(key):
+            raise InputError(
+                f"{place} has both {earlier!r} and {level!r}. Spell them alike if they are one "
+                "category, or rename one if they are two."
+            )

@@ -30,10 +30,10 @@ SAMPLE = _names(
     "iid sample sampleid samples samplename id ids individual individualid subject subjectid "
     "subjid donor donorid participantid"
 )
+_NOTES = _names("iid description length genelength biotype genetype genebiotype entrezid gid")
 # Columns between a matrix's IDs and its numbers. S1 and S2 are left out: they name samples too.
 ANNOTATION = frozenset(
-    (*CHROM, *TSS, *START, *END, *POSITION, *STRAND, *FEATURE, *EFFECT_ALLELE, *OTHER_ALLELE)
-    + _names("iid description length genelength biotype genetype genebiotype entrezid gid")
+    CHROM + TSS + START + END + POSITION + STRAND + FEATURE + EFFECT_ALLELE + OTHER_ALLELE + _NOTES
 ) - {"s1", "s2", "left", "right"}
 
 

@@ -8,13 +8,13 @@ import polars as pl
 from locusfit.errors import InputError, listing
 from locusfit.io.cells import (
     decimal_mark,
-    looks_numeric,
     name_key,
     null_if_missing,
     parse_numbers,
+    refuse_respelt_levels,
     why_not_a_number,
 )
-from locusfit.io.matrices import are_row_numbers, lies_in_rows
+from locusfit.io.matrices import lies_in_rows
 from locusfit.io.samples import id_column
 from locusfit.io.sheets import Source, refuse_repeats
 from locusfit.io.tables import TextTable, column_names, read_text, stray_word
@@ -41,7 +41,7 @@ def read_covariates(source: Source, samples: Collection[str]) -> pl.DataFrame:
         if header[key] in known and table.sheet.columns is None:
             return _without_header(table, key)
         return _typed(table, down, dict(_in_columns(table, key)))
-    first = 1 + (not header[0] and are_row_numbers(down) and header[1] not in known)
+    first = 1 + (table.is_numbered and header[1] not in known)
     labels = table.column(first - 1).to_list()
     refuse_repeats(labels, "covariates", name)
     rows = {label or f"row_{i + 1}": table.row(i)[first:] for i, label in enumerate(labels)}
@@ -54,7 +54,15 @@ def _in_columns(table: TextTable, key: int) -> Iterator[tuple[str, pl.Series]]:
     for j, name in enumerate(column_names(table.sheet)):
         unnamed = not header[j] and (j < key or (table.column(j) == "").all())
         if j != key and not unnamed and not (is_plink and name_key(name) in _PEDIGREE):
-            yield name, table.column(j)
+            yield name, _without_plink_missing(table.column(j)) if is_plink else table.column(j)
+
+
+def _without_plink_missing(text: pl.Series) -> pl.Series:
+    """PLINK writes -9 for missing. Among other negative values it is a value."""
+    is_code = text.str.contains(r"^-9(\.0*)?$")
+    if (text.str.starts_with("-") & ~is_code).any():
+        return text
+    return text.set(is_code, "NA")
 
 
 def _without_header(table: TextTable, key: int) -> pl.DataFrame:
@@ -85,12 +93,13 @@ def _typed(table: TextTable, ids: list[str], text: dict[str, pl.Series]) -> pl.D
         if at is None and not is_code and not words[i].any() and np.isinf(values[i]).any():
             at = int(np.isinf(values[i]).argmax())
         if at is not None:
-            hint = "" if looks_numeric(spelt[at]) else " For categories, give every level a letter."
             place = f"{sheet.name}, {name} of sample {ids[at]}"
-            raise InputError(f"{place}: {why_not_a_number(spelt[at])}{hint}")
+            raise InputError(f"{place}: {why_not_a_number(spelt[at])}")
         while name in columns:
             name += "_"
         is_text = is_code or words[i].any()
+        if is_text and name not in factors:
+            refuse_respelt_levels(null_if_missing(spelt), f"{sheet.name}, covariate {name!r}")
         columns[name] = (
             null_if_missing(spelt) if is_text else pl.Series(values[i], nan_to_null=True)
         )

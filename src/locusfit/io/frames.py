@@ -36,8 +36,7 @@ def columns_of(table: Any) -> Columns:
 
 def _from_pandas(frame: Any) -> Columns:
     index = frame.index
-    # Unnamed integers are row numbers, also once rows have been filtered or shuffled.
-    numbered = index.names == [None] and index.dtype.kind in "iu"
+    numbered = index.names == [None] and np.array_equal(index, np.arange(len(index)))
     levels = [] if numbered else [index.get_level_values(i) for i in range(index.nlevels)]
     named = [("" if level.name is None else level.name, level) for level in levels]
     named = [(name, level) for name, level in named if name not in frame.columns]
@@ -85,10 +84,7 @@ def read_parquet(path: Path) -> Columns:
     index = [name for name in written.get("index_columns", []) if name in frame.columns]
     columns = [frame[name] for name in frame.columns if name not in index]
     for name in reversed(index):
-        if not name.startswith("__index_level_"):
-            columns.insert(0, frame[name])
-        elif not frame[name].dtype.is_integer():
-            columns.insert(0, frame[name].alias(""))
+        columns.insert(0, frame[name].alias("" if name.startswith("__index_level_") else name))
     return columns
 
 

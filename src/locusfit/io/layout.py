@@ -24,13 +24,9 @@ def find_separator(lines: list[str]) -> str:
     """The separator of a file that starts with these lines. A space stands for any run of them."""
     filled = [line for line in lines if line.strip(_SEPARATORS)]
     body = [line for line in filled if not line.startswith("#")] or filled
-    sample = [_crop(line) for line in body[:HEAD_ROWS][-_SNIFFED_LINES:]]
-    candidates = [
-        mark
-        for mark in _SEPARATORS
-        if 2 * sum(mark in line for line in sample) > len(sample) - (mark != " ") > -1
-        and mark in "".join(sample[-2:])
-    ]
+    sample = [_crop(line) for line in _mask_quoted(body[:HEAD_ROWS])[-_SNIFFED_LINES:]]
+    lines_with = {mark: sum(mark in line for line in sample) for mark in _SEPARATORS}
+    candidates = [mark for mark, n in lines_with.items() if n and 2 * n >= len(sample)]
     if len(candidates) < 2 or "\t" in candidates:  # no cell holds a tab
         return candidates[0] if candidates else "\t"
     from clevercsv import Detector
@@ -41,9 +37,16 @@ def find_separator(lines: list[str]) -> str:
     return dialect.delimiter if dialect and dialect.delimiter in candidates else candidates[0]
 
 
+def _mask_quoted(lines: list[str]) -> list[str]:
+    """The start of each line, with quoted cells, which may span lines, replaced by a letter."""
+    starts = [line[:_SNIFFED_CHARACTERS] for line in lines]
+    text = "\n".join(s + '"' * (len(s) == _SNIFFED_CHARACTERS and s.count('"') % 2) for s in starts)
+    return re.sub(rf'(?<![^\n{_SEPARATORS}])("[^"]*")+', "x", text).split("\n")
+
+
 def _crop(line: str) -> str:
-    """The first few fields, with quoted text masked: sniffing is slow on long lines."""
-    line = re.sub(r'"[^"]*("|$)', "x", line[:_SNIFFED_CHARACTERS]).strip(" ")
+    """The first few fields: sniffing is slow on long lines."""
+    line = line.strip(" ")
     for mark in _SEPARATORS:
         fields = line.split(mark, _SNIFFED_FIELDS)
         if len(fields) > _SNIFFED_FIELDS:
@@ -59,6 +62,12 @@ def find_layout(rows: list[list[str]], numbers: list[int], name: str) -> Layout:
     regular = [row for row in body if len(row) == width]
     used = max(_extent(row) for row in regular)
     start = 2 if rows[0][0] in GCT_VERSIONS and len(rows) > 2 else 0
+    # NumPy writes its header as a comment, whose mark is a field where spaces separate.
+    marked = {i for i, row in enumerate(rows[:-1]) if row[0] == "#" and len(row) == width + 1}
+    rows = [
+        row[1:] if i in marked and not _is_header(rows[i + 1 : i + 5]) else row
+        for i, row in enumerate(rows)
+    ]
     at = next((i for i in range(start, len(rows)) if not _is_title(rows, i, used)), 0)
     header, below = rows[at], [row for row in rows[at + 1 :] if len(row) == width]
     if len(header) == width - 1 and any(row[-1] for row in below):
@@ -78,12 +87,14 @@ def _extent(row: list[str]) -> int:
 
 
 def _is_title(rows: list[list[str]], at: int, width: int) -> bool:
-    row, below = rows[at], rows[at + 1 :]
+    row, below = rows[at], rows[at + 1 : at + HEAD_ROWS]
     if not below:
         return False
     filled = sum(map(bool, row))
     comment = row[0].startswith("#")
-    if row[0].startswith("##") or (comment and len(row) not in (width, width - 1)):
+    if row[0].startswith("##") or (comment and _extent(row) != width):
+        return True
+    if row[0].startswith("# ") and filled == 1:
         return True
     if filled == len(row) == width and not comment:
         return False

@@ -103,7 +103,7 @@ def _batches(sheet: Sheet, leading: int | None) -> Iterator[Matrix]:
         raise InputError(f"{sheet.name}: column {leading + columns.index('') + 1} has no name.")
     refuse_repeats(columns, "IDs in the header", sheet.name)
     label_names = column_names(replace(sheet, header=sheet.header[:leading]))
-    id_column, count = _id_column(sheet.header[:leading], head), 0
+    id_column, count = _id_column(sheet, leading, head), 0
     typed = sheet.columns and all(column.dtype.is_numeric() for column in sheet.columns[leading:])
     for text, values in (_typed_parts if typed else _parsed_parts)(sheet, leading):
         labels = pl.DataFrame(dict(zip(label_names, text, strict=True)))
@@ -152,18 +152,14 @@ def _count_leading(header: tuple[str, ...], head: list[list[str]]) -> int:
     return leading
 
 
-def _id_column(header: tuple[str, ...], head: list[list[str]]) -> int:
+def _id_column(sheet: Sheet, leading: int, head: list[list[str]]) -> int:
+    header = sheet.header[:leading]
     bed = names.bed_offset(header)
     if bed is not None and len(header) > bed + 3:
         return bed + 3
     if len(header) > 1 and name_key(header[0]) == "fid":
         return 1
-    return int(len(header) > 1 and not header[0] and are_row_numbers(head[0]))
-
-
-def are_row_numbers(cells: list[str]) -> bool:
-    """Whether this is the count from 0 or 1 that pandas and R write ahead of a table."""
-    return any(cells == [str(i + start) for i in range(len(cells))] for start in (0, 1))
+    return int(len(header) > 1 and sheet.is_numbered(head[0]))
 
 
 def _typed_parts(sheet: Sheet, leading: int) -> Iterator[tuple[list[pl.Series], Floats]]:

@@ -1,5 +1,6 @@
 """Molecular phenotypes, such as expression, with their places in the genome."""
 
+import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io import columns as names
+from locusfit.io.atomic import replacing
 from locusfit.io.layout import GCT_VERSIONS
 from locusfit.io.matrices import Matrix, collect_matrix
 from locusfit.io.positions import parse_spans, read_positions
@@ -24,6 +26,7 @@ from locusfit.io.sheets import (
     source_name,
 )
 
+_CELLS_WRITTEN = 20_000  # BgzfWriter copies what is left of its input after each block
 _CHROM = re.compile(r"(?i)(chr)?(\d+|[XY])")
 _SPAN_SCHEMA = {
     "id": pl.String,
@@ -139,3 +142,15 @@ def _describe(sheet: Sheet, source: Source, matrix: Matrix) -> str:
     if sheet.titles and sheet.titles[0][0] in GCT_VERSIONS:
         kind = "GCT"
     return f"{kind} matrix" + (", samples in rows" if matrix.labels is None else "")
+
+
+def write_bed(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a phenotype BED table; with bgzip, which tabix can index, if the name ends in `.gz`."""
+    from Bio.bgzf import BgzfWriter
+
+    compressed = Path(path).suffix.lower() in (".gz", ".bgz")
+    with replacing(path) as scratch, scratch.open("wb") as raw:
+        file = BgzfWriter(fileobj=raw, compresslevel=1) if compressed else raw
+        for i, rows in enumerate(table.iter_slices(max(1, _CELLS_WRITTEN // table.width))):
+            file.write(rows.write_csv(separator="\t", include_header=not i).encode())
+        file.close()

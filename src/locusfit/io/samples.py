@@ -1,20 +1,22 @@
 """Lists of samples, maps between two sets of IDs, and a label for each ID."""
 
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Mapping
+
+import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io import columns as names
-from locusfit.io.cells import MISSING, name_key, null_if_missing
-from locusfit.io.matrices import are_row_numbers
+from locusfit.io.cells import MISSING, name_key, null_if_missing, refuse_respelt_levels
 from locusfit.io.sheets import Source, is_path, refuse_repeats
 from locusfit.io.tables import TextTable, read_text
 
-_MOST_ID_COLUMNS = 50
-_HEADINGS = ("sample", "genotype", "phenotype", "expression", "rna", "dna", "vcf")
+_MOST_ID_COLUMNS, _MOST_TITLES = 50, 6
+_HEADING = re.compile(r"(genotype|phenotype|expression|rna|rnaseq|dna|vcf)(sample)?(id|name)?")
 
 
 def id_column(table: TextTable, ids: Collection[str] | None) -> int:
-    """The column that holds most of `ids`. Failing that, one named like a sample ID, or the first."""
+    """The column that holds most of `ids`. Else one named like a sample ID, or the first."""
     header, known = table.sheet.header, set(() if ids is None else ids)
     named = names.find_column(header, names.SAMPLE)
 
@@ -44,10 +46,10 @@ def read_sample_list(source: Source, ids: Collection[str] | None = None) -> list
         named = names.find_column(header, names.SAMPLE) is not None
         if ids is None and not named and len(header) > 1 and _has_family_ids(table):
             key = 1
-        found = table.column(key).to_list()
-        is_id = header[key] in ids if ids is not None else False
-        if table.sheet.columns is None and (is_id or not (named or _is_heading(header))):
-            found = list(header) if not found else [header[key], *found]
+        if len(header) > 1 and not len(table.lines) and not named:  # all on one line
+            found = list(header)
+        else:
+            found = _data_rows(table, key, ids).column(key).to_list()
     found = [sample for sample in found if sample]
     if not found:
         raise InputError(f"{name} names no samples.")
@@ -57,18 +59,26 @@ def read_sample_list(source: Source, ids: Collection[str] | None = None) -> list
 
 def _has_family_ids(table: TextTable) -> bool:
     first = table.column(0)
-    is_counter = not table.sheet.header[0] and are_row_numbers(first.to_list())
-    return is_counter or (first.is_duplicated().any() and table.column(1).is_unique().all())
+    return table.is_numbered or (first.is_duplicated().any() and table.column(1).is_unique().all())
 
 
-def _is_heading(header: Iterable[str]) -> bool:
-    """`sample_id` and R's `x` are headings; `sample1` is a sample."""
-    keys = [name_key(name) for name in header]
-    return any(
-        key in ("", "x", "v1", *names.SAMPLE)
-        or (key.isalpha() and (key.startswith(_HEADINGS) and key.endswith(("id", "type", "name"))))
-        for key in keys
-    )
+def _data_rows(table: TextTable, key: int, ids: Collection[str] | None) -> TextTable:
+    """The rows below the heading, which may be absent, or lie under a title as wide as it."""
+    if table.sheet.columns is not None:
+        return table
+    table, known = table.with_header_as_row(), set(() if ids is None else ids)
+    top = [table.row(i).to_list() for i in range(min(len(table.lines), _MOST_TITLES))]
+    headings = (i for i, row in enumerate(top) if row[key] not in known and _is_heading(row, i))
+    start = next(headings, -1) + 1
+    return TextTable(table.sheet, table.cells[start * len(top[0]) :], table.lines[start:])
+
+
+def _is_heading(row: list[str], line: int) -> bool:
+    """`sample_id` is a heading, as is R's `x` on the first line; `sample1` is a sample."""
+    keys = [name_key(name) for name in row]
+    if line == 0 and (row[0] in ("", "x", "V1") or row == ["0"]):
+        return True
+    return any(key in names.SAMPLE or _HEADING.fullmatch(key) for key in keys)
 
 
 def read_sample_map(
@@ -84,14 +94,15 @@ def read_sample_map(
         pairs, name = [(str(a), str(b)) for a, b in source.items()], "the sample map"
     else:
         table = read_text(source)
-        header, name = table.sheet.header, table.sheet.name
+        name = table.sheet.name
         left, right = _map_columns(table, phenotype_ids, genotype_ids)
-        is_data = header[left] in set(() if phenotype_ids is None else phenotype_ids)
-        is_heading = _is_heading(header) or {"phenotype", "genotype"} & set(map(name_key, header))
-        if table.sheet.columns is None and (is_data or not is_heading):
-            table = table.with_header_as_row()
+        table = _data_rows(table, left, phenotype_ids)
         rows = zip(table.column(left), table.column(right), strict=True)
         pairs = list(dict.fromkeys((a, b) for a, b in rows if a and b not in MISSING))
+    if not pairs:
+        raise InputError(
+            f"{name} pairs no samples. Give a phenotype ID and a genotype ID on each line."
+        )
     refuse_repeats([a for a, _ in pairs], "phenotype sample IDs", name)
     refuse_repeats([b for _, b in pairs], "genotype sample IDs", name)
     return dict(pairs)
@@ -122,7 +133,7 @@ def _map_columns(
 def _data_columns(table: TextTable) -> list[int]:
     """All but the row numbers that R and pandas write."""
     header = table.sheet.header
-    counter = len(header) > 2 and not header[0] and are_row_numbers(table.column(0).to_list())
+    counter = len(header) > 2 and table.is_numbered
     return list(range(counter, len(header)))
 
 
@@ -148,12 +159,13 @@ def read_labels(source: Source, column: str | None, ids: Collection[str]) -> dic
     known = set(ids)
     wanted = list(dict.fromkeys(pair for pair in pairs if pair[0] in known))
     if not wanted:
+        has = listing([a for a, _ in pairs if a], 3) or "no IDs"
         raise InputError(
-            f"{name} labels none of the IDs. It has {listing([a for a, _ in pairs], 3) or 'no rows'}"
-            f"; the study has {listing(ids, 3)}."
+            f"{name} labels none of the IDs. It has {has}; the study has {listing(ids, 3)}."
         )
     refuse_repeats([a for a, _ in wanted], "IDs with different labels", name)
     labels = dict(wanted)
+    refuse_respelt_levels(pl.Series(list(labels.values()), dtype=pl.String), name)
     return {key: labels.get(key) for key in ids}
 
 

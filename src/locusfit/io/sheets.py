@@ -56,6 +56,14 @@ class Sheet:
     header_line: int = 0
     columns: frames.Columns | None = None  # where the source has types of its own
 
+    def is_numbered(self, first_cells: list[str]) -> bool:
+        """Whether the first column is the row numbers that pandas and R put ahead of a table."""
+        if self.header[0]:
+            return False
+        if self.columns is not None:  # a filtered or shuffled frame keeps its old numbers
+            return self.columns[0].dtype.is_integer()
+        return any(first_cells == [str(i + k) for i in range(len(first_cells))] for k in (0, 1))
+
     def place(self, line: int, column: int | None = None) -> str:
         where = f"{self.name}, {'line' if self.separator else 'row'} {line}"
         if column is None:
@@ -231,4 +239,17 @@ def _trimmed(block: Block, layout: Layout, header: list[str], name: str, separat
             f"where the header has {end:,}. The row {cause}. Write NA for a missing value, "
             "and quote text that holds the separator."
         )
+    _refuse_total(block, name)
     return block
+
+
+def _refuse_total(block: Block, name: str) -> None:
+    pattern = rf"(?i)^ *((grand )?totals?|sum):? *\x{ord(block.joint):02x}"
+    if (
+        block.rows.tail(1).str.contains(pattern).any()
+        and block.rows.str.contains(pattern).sum() == 1
+    ):
+        raise InputError(
+            f"{name}: row {block.lines[-1]} is a total, which would be analysed as data. "
+            "Delete it, or rename it if it is data."
+        )

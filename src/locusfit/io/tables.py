@@ -14,6 +14,7 @@ from locusfit.io.cells import (
     is_other_notation,
     null_if_missing,
     parse_numbers,
+    refuse_respelt_levels,
     why_not_a_number,
 )
 from locusfit.io.frames import as_text
@@ -75,6 +76,10 @@ class TextTable:
     def row(self, i: int) -> pl.Series:
         return self.cells.slice(i * len(self.sheet.header), len(self.sheet.header))
 
+    @property
+    def is_numbered(self) -> bool:
+        return self.sheet.is_numbered(self.column(0).to_list())
+
     def with_header_as_row(self) -> "TextTable":
         """For a file that turns out to have no header."""
         cells = pl.concat([pl.Series(self.sheet.header, dtype=pl.String), self.cells])
@@ -119,7 +124,7 @@ def _parse_columns(sheet: Sheet, text: set[int]) -> list[pl.Series]:
             columns.append(_numeric(values[j], fractional[j]))
             continue
         if j not in text | codes:
-            _refuse_stray_word(sheet, j, lines, spelt[j], values[j], words[j])
+            _check_text(sheet, j, lines, spelt[j], values[j], words[j])
         columns.append(null_if_missing(spelt[j]))
     return columns
 
@@ -159,13 +164,15 @@ def stray_word(text: pl.Series, values: Floats, words: Bools) -> int | None:
     return int(words.argmax()) if mostly_numbers or measurements else None
 
 
-def _refuse_stray_word(
+def _check_text(
     sheet: Sheet, j: int, lines: Ints, text: pl.Series, values: Floats, words: Bools
 ) -> None:
     name = sheet.header[j]
-    at = stray_word(text, values, words)
-    if at is not None and name and not _LABEL_NAME.fullmatch(name):
+    if not name or _LABEL_NAME.fullmatch(name):
+        return
+    if (at := stray_word(text, values, words)) is not None:
         raise InputError(f"{sheet.place(lines[at], j)}: {why_not_a_number(text[at])}")
+    refuse_respelt_levels(null_if_missing(text), f"{sheet.name}, column {name!r}")
 
 
 def _tidy(sheet: Sheet, j: int, column: pl.Series, keep_text: bool) -> pl.Series:
@@ -179,7 +186,7 @@ def _tidy(sheet: Sheet, j: int, column: pl.Series, keep_text: bool) -> pl.Series
         cells = text.fill_null("").str.strip_chars()
         values, words = parse_numbers(cells, decimal_mark(cells, ""))
         if not cells.str.contains(r"^0\d+$").any():
-            _refuse_stray_word(sheet, j, np.arange(len(text)) + 1, cells, values, words)
+            _check_text(sheet, j, np.arange(len(text)) + 1, cells, values, words)
             # Whole numbers kept as text are codes. Decimals are numbers that were never parsed.
             if not words.any() and (values[np.isfinite(values)] % 1).any():
                 return _numeric(values, fractional=True)

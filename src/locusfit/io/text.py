@@ -2,6 +2,7 @@
 
 import io
 import os
+import unicodedata
 from collections.abc import Generator
 from pathlib import Path
 
@@ -39,7 +40,9 @@ def iter_lines(path: str | os.PathLike[str]) -> Generator[list[str], None, None]
         except (InputError, MemoryError):
             raise
         except UnicodeError as error:
-            raise InputError(f"{file} mixes text encodings. Save it as UTF-8.") from error
+            raise InputError(
+                f"{file} has text in an unknown encoding. Save it as UTF-8."
+            ) from error
         except Exception as error:  # each decompressor has exceptions of its own
             raise InputError(
                 f"{file} is truncated or damaged ({error}). Copy or download it again."
@@ -66,6 +69,7 @@ def _chunks(text: io.TextIOWrapper, file: Path) -> Generator[list[str], None, No
             raise InputError(f"{file} is not a text file. Save it as tab-separated UTF-8 text.")
         if not chunk.endswith("\n"):
             chunk += text.readline(MAX_LINE + 1)
+        chunk = unicodedata.normalize("NFC", chunk)  # an accent is spelt one way in every file
         lines = chunk.removesuffix("\n").split("\n")
         seen += len(lines)
         if len(lines[-1]) > MAX_LINE:

@@ -1,0 +1,134 @@
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from locusfit.errors import InputError
+from locusfit.io.phenotypes import read_phenotypes
+from locusfit.qtl.prepare import prepare
+from locusfit.stats.tmm import tmm_factors
+
+GUIDE = Path(__file__).resolve().parents[2] / "docs/guides/prepare.md"
+GENES = pd.DataFrame(
+    {
+        "gene": ["g0", "g1", "g2", "g3"],
+        "chrom": ["10", "2", "2", "2"],
+        "start": [100, 300, 500, 700],
+        "end": [200, 400, 600, 800],
+        "strand": ["+", "-", ".", "+"],
+    }
+)
+COUNTS = pd.DataFrame(
+    [[50, 0, 0], [90, 200, 70], [30, 80, 20], [5, 5, 5], [60, 100, 90]],
+    index=[f"g{i}" for i in range(5)],
+    columns=["a", "b", "c"],
+)
+
+
+def edger(*paths):
+    """For each table of counts, its TMM factors and the CPM of its third gene."""
+    if not shutil.which("Rscript"):
+        pytest.skip("needs R with edgeR")
+    script = """if (!requireNamespace("edgeR", quietly = TRUE)) quit(status = 9)
+    for (path in commandArgs(TRUE)) {
+      y <- edgeR::calcNormFactors(edgeR::DGEList(as.matrix(read.delim(path, row.names = 1))))
+      cat(sprintf("%.17g", c(y$samples$norm.factors, edgeR::cpm(y)[3, ])), "\\n", sep = " ") }"""
+    done = subprocess.run(["Rscript", "-e", script, *paths], capture_output=True, text=True)
+    if done.returncode == 9:
+        pytest.skip("needs edgeR")
+    assert done.returncode == 0, done.stderr
+    return [np.array(line.split(), float).reshape(2, -1) for line in done.stdout.splitlines()]
+
+
+def test_real_counts_equal_edger(shared):
+    folder = shared / "data/rnaseq_counts"
+    [(factors, cpm)] = edger(folder / "counts.tsv.gz")
+    result = prepare(folder / "counts.tsv.gz", folder / "genes.tsv.gz", scale="cpm")
+    assert_allclose(result.samples["tmm_factor"], factors, rtol=1e-12)
+    gene = result.expression.filter(phenotype_id=result.genes["phenotype_id"][2])
+    assert_allclose(gene.row(0)[4:], cpm, rtol=1e-12)
+
+
+def test_tied_and_sparse_counts_equal_edger(tmp_path):
+    rng = np.random.default_rng(1)
+    tied = rng.poisson(rng.gamma(1, 3, (400, 1)) * [1, 1, 2, 5, 9])
+    tables = [tied, np.vstack([tied * (rng.random(tied.shape) < 0.06), np.diag([1] * 5)])]
+    for i, table in enumerate(tables):
+        pd.DataFrame(table).to_csv(tmp_path / str(i), sep="\t")
+    for table, (factors, _) in zip(tables, edger(tmp_path / "0", tmp_path / "1"), strict=True):
+        assert_allclose(tmm_factors(table.astype(float)), factors, rtol=1e-12)
+
+
+def test_command_accounts_for_every_gene(cli, tmp_path):
+    COUNTS.assign(empty=0).to_csv(tmp_path / "counts.csv")
+    GENES.to_csv(tmp_path / "genes.csv", index=False)
+    output = tmp_path / "out.bed.gz"
+    outcome = cli(
+        "prepare", tmp_path / "counts.csv", "--genes", tmp_path / "genes.csv", "-o", output
+    )
+    assert outcome.status == 0
+    for line in ("no position: g4", "6 reads in 1 sample: g3", "no reads: empty"):
+        assert line in outcome.err
+    assert output.read_bytes()[12:14] == b"BC"  # bgzip
+    read = read_phenotypes(output)
+    assert read.table.rows() == [
+        ("g1", "2", 400, 400),
+        ("g2", "2", 500, 600),
+        ("g0", "10", 100, 100),
+    ]
+    counts = COUNTS.to_numpy(float)
+    cpm = counts / counts.sum(axis=0) / tmm_factors(counts) * 1e6
+    assert_allclose(read.values, np.log2(cpm + 1)[[1, 2, 0]], rtol=1e-14)
+    assert read.values[2, 1] == read.values[2, 2] == 0
+    statuses = pd.read_csv(f"{output}.genes.tsv", sep="\t")["status"]
+    assert statuses.tolist() == ["ok", "ok", "ok", "too_few_reads", "no_position"]
+
+
+def test_other_layouts_give_the_same_result(tmp_path):
+    summary = pd.DataFrame(9999, index=["N_unmapped", "__no_feature"], columns=COUNTS.columns)
+    notes = pd.DataFrame(
+        {"Chr": "1;1", "Start": "1;5", "End": "3;9", "Strand": "+;+", "Length": 8}, COUNTS.index
+    )
+    featurecounts = notes.join(COUNTS.rename(columns="bam/{}.bam".format)).rename_axis("Geneid")
+    path = tmp_path / "counts.txt"
+    path.write_text('# Program:featureCounts; Command:"a" "b"\n' + featurecounts.to_csv(sep="\t"))
+    expected = prepare(COUNTS, GENES).expression
+    for source in (COUNTS.T, pd.concat([summary, COUNTS]), path):
+        assert prepare(source, GENES).expression.equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("counts", "message"),
+    [
+        (COUNTS - 1, "count of g0 in b is -1"),
+        (COUNTS.where(COUNTS > 0), "count of g0 in b is missing"),
+        (COUNTS * 0, "no reads"),
+        (COUNTS / 1000, "no gene with a position has 6 reads"),
+    ],
+)
+def test_what_cannot_be_counts(counts, message):
+    with pytest.raises(InputError, match=message):
+        prepare(counts, GENES)
+
+
+def test_input_is_never_overwritten(cli, tmp_path):
+    path = tmp_path / "counts.csv"
+    COUNTS.to_csv(path)
+    outcome = cli("prepare", path, "--genes", path, "-o", path)
+    assert (outcome.status, path.read_text()) == (2, COUNTS.to_csv())
+    assert "is an input" in outcome.err
+
+
+def test_guide(shared, tmp_path, monkeypatch, capsys):
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text(), re.DOTALL))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["guide", str(shared / "data/rnaseq_counts")])
+    exec(blocks["python"], {})
+    assert capsys.readouterr().out == blocks["text"]
+    assert len(read_phenotypes("expression.bed.gz").samples) == 129
