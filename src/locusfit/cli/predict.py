@@ -1,0 +1,75 @@
+"""`locusfit predict`."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from locusfit.cli.fit import refuse_overwriting
+from locusfit.errors import InputError, counted
+
+
+def predict(
+    model: Path,
+    table: Path,
+    /,
+    *,
+    interval: Literal["confidence", "prediction"] = "confidence",
+    level: float = 0.95,
+    scale: Literal["response", "link"] = "response",
+    keep: str | None = None,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    json: bool = False,
+) -> None:
+    """Apply a model stored by fit --save: one line of TSV for each row of the table.
+
+    Parameters
+    ----------
+    model
+        The JSON file of the model.
+    table
+        New rows, with the columns that the model's terms use.
+    interval
+        For the mean (confidence), or for one new observation (prediction).
+    level
+        Of the interval.
+    scale
+        The mean or probability (response), or the linear predictor (link).
+    keep
+        Columns of the table to copy to the output, such as sample,tissue.
+    output
+        Write to this file instead of standard output.
+    json
+        Print one JSON object, with a list for each column.
+    """
+    import polars as pl
+
+    from locusfit.io.atomic import replacing, write_tsv
+    from locusfit.regression.display import to_json
+    from locusfit.regression.saved import load_model
+
+    refuse_overwriting([model, table], output)
+    saved = load_model(model)
+    columns = saved.predictor.read(table)
+    copied = list(dict.fromkeys(name.strip() for name in keep.split(","))) if keep else []
+    columns.require(copied)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = saved.predict_table(columns, interval=interval, level=level, scale=scale)
+    for warning in caught:
+        print(warning.message, file=sys.stderr)
+    if gaps := result.to_series().null_count():
+        print(f"{counted(gaps, 'row')} could not be predicted, and got NA.", file=sys.stderr)
+    if clash := set(copied) & set(result.columns):
+        raise InputError(f"The output has its own column {min(clash)!r}. Leave it out of --keep.")
+    result = pl.DataFrame([*(columns.raw[name] for name in copied), *result])
+    if not json and output is not None:
+        write_tsv(result, output)
+    elif not json:
+        sys.stdout.write(result.write_csv(separator="\t", null_value="NA"))
+    elif output is None:
+        print(to_json(result.to_dict(as_series=False)))
+    else:
+        with replacing(output) as scratch:
+            scratch.write_text(to_json(result.to_dict(as_series=False)) + "\n")

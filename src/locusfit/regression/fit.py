@@ -1,0 +1,195 @@
+"""`fit`: from a formula and a table, or from plain arrays, to the right kind of model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats
+from locusfit.errors import InputError
+from locusfit.io.covariance import read_covariance
+from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
+from locusfit.regression.glm.families import FAMILIES
+from locusfit.regression.glm.links import Link, find_link
+from locusfit.regression.glm.model import fit_generalised
+from locusfit.regression.glm.multinomial_model import fit_multinomial
+from locusfit.regression.gls import Whitener
+from locusfit.regression.linear import fit_linear
+from locusfit.regression.model import Model
+from locusfit.regression.problem import Problem, build_problem
+from locusfit.regression.response import settle_family
+from locusfit.regression.selection import select_terms
+
+# Each option, and those that it cannot be combined with.
+_EXCLUDES = {
+    "covariance": ("weights", "variance", "robust"),
+    "known-scale": ("variance", "robust", "select"),
+    "select": ("variance",),
+    "penalty": ("link", "covariance", "variance", "known-scale", "robust", "firth", "select"),
+}
+_NEEDS = dict.fromkeys(("direction", "start", "keep"), "select") | dict.fromkeys(
+    ("l1-ratio", "lambda", "folds"), "penalty"
+)
+
+
+def fit(
+    formula: Any,
+    data: Any,
+    *,
+    family: str | None = None,
+    link: str | Link | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    covariance: Any = None,
+    variance: str | None = None,
+    known_scale: bool = False,
+    robust: bool = False,
+    firth: bool = False,
+    select: str | None = None,
+    direction: str | None = None,
+    start: str | None = None,
+    keep: str | None = None,
+    penalty: str | None = None,
+    l1_ratio: float | None = None,
+    lambda_: float | str | None = None,
+    folds: Any = None,
+    seed: int = 0,
+    names: Sequence[str] | None = None,
+    intercept: bool = True,
+) -> Any:
+    """Fit a regression model: `fit("y ~ x + group", table)` or `fit(X, y)`.
+
+    Parameters
+    ----------
+    formula, data
+        A formula in R's notation with a path, a pandas or polars frame or a dict of columns; or
+        an array or frame of predictors with the response.
+    family
+        gaussian, binomial, multinomial, negbin, poisson, quasipoisson, quasibinomial or gamma.
+        By default Gaussian for numbers, and binomial or multinomial for categories.
+    link
+        A name such as "probit" or "power=2", or a `Link`.
+    weights, offset
+        A column, an expression such as "log(depth)", or an array. Weights are precisions.
+    covariance
+        The errors' covariance up to a factor: a matrix, a vector of variances, or a file of either.
+    variance
+        A formula such as "~ x" for the errors' log variance, which is then estimated.
+    known_scale
+        Take `covariance` or `1 / weights` as exact, and do not estimate that factor.
+    robust
+        HC3 standard errors, which hold under unequal variances.
+    firth
+        Use Firth's fit even without separation.
+    select, direction, start, keep
+        Stepwise selection by "aic" or "bic", going "backward" (the default), "forward" or "both",
+        from the terms in `start`, and never dropping those in `keep`.
+    penalty, l1_ratio, lambda_, folds, seed
+        "lasso", "ridge" or "elastic-net". `lambda_` is a number, or "min" (the default) or "1se"
+        for cross-validation over `folds`: a count, a column, or a label for each row.
+    names, intercept
+        For `fit(X, y)`: the names of the columns, and whether to add an intercept.
+    """
+    options = {
+        "link": link, "weights": weights, "covariance": covariance, "variance": variance,
+        "known-scale": known_scale, "robust": robust, "firth": firth, "select": select,
+        "direction": direction, "start": start, "keep": keep, "penalty": penalty,
+        "l1-ratio": l1_ratio, "lambda": lambda_, "folds": folds,
+    }  # fmt: skip
+    given = {name for name, value in options.items() if value is not None and value is not False}
+    _check_combination(given)
+    formula, columns, array_columns = _inputs(formula, data, names, intercept)
+    matrix = None if covariance is None else _covariance(covariance, columns)
+    if matrix is not None and matrix.ndim == 1:
+        weights, matrix = 1 / matrix, None
+    fold_column = [folds] if isinstance(folds, str) else []
+    problem = build_problem(formula, columns, weights, offset, variance, fold_column)
+    problem, family = settle_family(replace(problem, array_columns=array_columns), family)
+    if penalty is not None:
+        from locusfit.regression.penalised_model import fit_penalised
+
+        return fit_penalised(problem, family, penalty, l1_ratio, lambda_, folds, seed)
+
+    found_link = _link(family, link, given)
+    problem.check_size(0 if _grouped(problem, family) else 1, max(len(problem.classes) - 1, 1))
+    whitener = None if matrix is None else Whitener.of(matrix, problem.rows)
+    selection = None
+    if select is not None:
+        problem, selection = select_terms(
+            problem, family, found_link, whitener,
+            criterion=select.lower(), direction=direction or "backward", start=start, keep=keep,
+        )  # fmt: skip
+    model: Model
+    if family == "multinomial":
+        model = fit_multinomial(problem, firth=firth)
+    elif (family, found_link.name) == ("gaussian", "identity") and not firth:
+        model = fit_linear(problem, whitener, robust=robust, known_scale=known_scale)
+    else:
+        model = fit_generalised(problem, FAMILIES[family], found_link, robust=robust, firth=firth)
+    if selection is None:
+        return model
+    withheld = np.full(model.coef.shape, np.nan)
+    return replace(model, selection=selection, statistic=withheld, log_p=withheld)
+
+
+def _grouped(problem: Problem, family: str) -> bool:
+    """Whether each row carries its own noise estimate, as in a saturated table of counts."""
+    return family == "poisson" or (
+        family in ("binomial", "multinomial") and problem.total_weights.max() > 1
+    )
+
+
+def _check_combination(given: set[str]) -> None:
+    for option in sorted(given):
+        for other in sorted(given.intersection(_EXCLUDES.get(option, ()))):
+            raise InputError(f"--{option} and --{other} cannot be used together. Choose one.")
+        if option in _NEEDS and _NEEDS[option] not in given:
+            raise InputError(f"--{option} has no effect without --{_NEEDS[option]}. Add that too.")
+
+
+def _link(family: str, link: str | Link | None, given: set[str]) -> Link:
+    default = "logit" if family == "multinomial" else FAMILIES[family].default_link
+    found = find_link(link or default)
+    if family == "multinomial" and (found.name != default or "robust" in given):
+        raise InputError("A multinomial model has only the logit link, and no robust errors.")
+    if (family, found.name) != ("gaussian", "identity"):
+        for option in sorted(given & {"covariance", "variance", "known-scale"}):
+            raise InputError(f"--{option} needs the gaussian family with the identity link.")
+    if default != "logit" and family != "gaussian" and found.name in ("logit", "probit", "cloglog"):
+        raise InputError(f"The {found.name} link is for probabilities, not the {family} family.")
+    return found
+
+
+def _inputs(
+    first: Any, second: Any, names: Sequence[str] | None, intercept: bool
+) -> tuple[str, Columns, tuple[str, ...]]:
+    """The formula, the table, and the names of the columns if they came as plain X."""
+    if isinstance(second, str) and "~" in second and not (isinstance(first, str) and "~" in first):
+        first, second = second, first  # the order of the command line
+    if isinstance(first, str):
+        if names is not None or not intercept:
+            raise InputError(
+                "names and intercept are for fit(X, y). In a formula, write 'y ~ 0 + x'."
+            )
+        return first, as_columns(second), ()
+    is_table = isinstance(first, Mapping) or hasattr(first, "columns")
+    columns = as_columns(first) if is_table else matrix_columns(first, names)
+    response = "y"
+    while response in columns:
+        response += "_"
+    formula = f"{response} ~ ." if intercept else f"{response} ~ 0 + ."
+    return formula, with_column(columns, response, second), tuple(columns.dot())
+
+
+def _covariance(covariance: Any, columns: Columns) -> Floats:
+    if isinstance(covariance, str | os.PathLike) or hasattr(covariance, "columns"):
+        series = {name: raw for name, raw in columns.raw.items() if isinstance(raw, pl.Series)}
+        values = read_covariance(covariance, series)
+    else:
+        values = np.asarray(covariance, float)
+    if values.ndim == 1 and (len(values) != columns.size or np.any(values <= 0)):
+        raise InputError(f"Give one positive variance for each of the {columns.size:,} rows.")
+    return values

@@ -1,0 +1,1 @@
+"""Model formulas in R's notation, from text to a design matrix."""

@@ -1,0 +1,225 @@
+"""The user's data as named columns of numbers, logicals or categories."""
+
+import difflib
+import os
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.errors import InputError, listing
+from locusfit.io.tables import read_table
+from locusfit.regression.formula.syntax import number_label
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A category for each row: an index into `levels`, or -1 where it is missing."""
+
+    codes: Ints
+    levels: tuple[str, ...]
+
+    def __getitem__(self, rows: Any) -> "Factor":
+        return Factor(self.codes[rows], self.levels)
+
+    def observed(self) -> tuple[str, ...]:
+        return tuple(self.levels[code] for code in np.unique(self.codes) if code >= 0)
+
+    def recoded(self, levels: Sequence[str]) -> "Factor":
+        """The same categories against other levels, with -1 for those not among them."""
+        place = {level: code for code, level in enumerate(levels)}
+        lookup = np.array([*(place.get(level, -1) for level in self.levels), -1])
+        return Factor(lookup[self.codes], tuple(levels))
+
+
+def as_factor(values: Array | Factor) -> Factor:
+    if isinstance(values, Factor):
+        return values
+    if values.dtype == bool:
+        return Factor(values.astype(np.intp), ("FALSE", "TRUE"))
+    distinct = np.unique(values[np.isfinite(values)])
+    codes = np.where(np.isfinite(values), np.searchsorted(distinct, values), -1)
+    return Factor(codes, tuple(map(number_label, distinct)))
+
+
+def collation_key(level: str) -> tuple[Any, ...]:
+    """R's order in an English locale: signs, digits, then letters with case only as a tie-break."""
+    letters = (c for c in unicodedata.normalize("NFD", level) if not unicodedata.combining(c))
+    signs = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
+    ranks = [signs.index(c) - len(signs) if c in signs else ord(c.lower()[0]) for c in letters]
+    return ranks, level.swapcase()
+
+
+class Columns:
+    """Columns are converted when first used, so the others may hold anything."""
+
+    def __init__(
+        self,
+        raw: Mapping[str, Any],
+        size: int,
+        origin: str = "the table",
+        text: Collection[str] = (),
+        row_labels: Collection[str] = (),
+    ) -> None:
+        self.raw, self.size, self.origin = raw, size, origin
+        self.text, self.row_labels = set(text), row_labels
+        self.block: Floats | None = None  # the leading columns as one matrix, if all are finite
+        self.finite: set[str] = set()
+        self._converted: dict[str, tuple[Array | Factor, Bools | None]] = {}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.raw
+
+    def __getitem__(self, name: str) -> Array | Factor:
+        return self._column(name)[0]
+
+    def dot(self) -> list[str]:
+        """The columns that `.` can stand for."""
+        return [name for name in self.raw if name not in self.row_labels]
+
+    def require(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self.raw:
+                lower = {known.lower(): known for known in self.raw}
+                close = [lower[key] for key in difflib.get_close_matches(name.lower(), lower, 3)]
+                hint = f"Did you mean {listing(close)}?" if close else ""
+                hint = hint or f"Its columns are {listing(self.raw, 12)}."
+                raise InputError(f"There is no column {name!r} in {self.origin}. {hint}")
+
+    def complete(self, names: Iterable[str]) -> Bools:
+        """The rows that have a value in all these columns."""
+        present = np.ones(self.size, bool)
+        for name in names:
+            if (missing := self._column(name)[1]) is not None:
+                present &= ~missing
+        return present
+
+    def _column(self, name: str) -> tuple[Array | Factor, Bools | None]:
+        if name not in self._converted:
+            self.require([name])
+            self._converted[name] = self._convert(name, self.raw[name])
+        return self._converted[name]
+
+    def _convert(self, name: str, raw: Any) -> tuple[Array | Factor, Bools | None]:
+        if isinstance(raw, pl.Series):
+            if raw.dtype == pl.Boolean:
+                return raw.fill_null(False).to_numpy(), raw.is_null().to_numpy()
+            if raw.dtype in (pl.String, pl.Categorical, pl.Enum):
+                factor = _text_factor(raw)
+                if raw.dtype == pl.String and name not in self.text and _is_logical(factor):
+                    return self._convert(name, raw.str.to_uppercase() == "TRUE")
+                return factor, factor.codes < 0
+            if not (raw.dtype.is_numeric() or raw.dtype == pl.Null):
+                raise InputError(f"Column {name!r} holds {raw.dtype}. Give numbers or text.")
+            raw = raw.cast(pl.Float64).to_numpy()
+        values = np.asarray(raw, float)
+        if name in self.finite or np.isfinite(values).all():
+            self.finite.add(name)
+            return values, None
+        return values, np.isnan(values)
+
+
+def _is_logical(factor: Factor) -> bool:
+    return all(level.upper() in ("TRUE", "FALSE") for level in factor.levels)
+
+
+def _text_factor(series: pl.Series) -> Factor:
+    if isinstance(series.dtype, pl.Enum):
+        levels = series.dtype.categories.to_list()
+    else:
+        series = series.cast(pl.String)
+        levels = sorted(series.drop_nulls().unique(), key=collation_key)
+        series = series.cast(pl.Enum(levels))
+    return Factor(series.to_physical().cast(pl.Int64).fill_null(-1).to_numpy(), tuple(levels))
+
+
+def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
+    """From a path, a pandas or polars frame, or a mapping of names to arrays."""
+    if isinstance(data, Columns):
+        return data
+    if isinstance(data, Mapping):
+        raw = {str(k): _vector(str(k), values, k in text_columns) for k, values in data.items()}
+        if len({len(values) for values in raw.values()}) != 1:
+            lengths = listing(f"{name} has {len(values):,}" for name, values in raw.items())
+            raise InputError(f"The columns must have one length: {lengths or 'there are none'}.")
+        return Columns(raw, len(next(iter(raw.values()))), text=text_columns)
+    is_path = isinstance(data, str | os.PathLike)
+    if not is_path and not hasattr(data, "columns"):
+        raise InputError("Give the data as a file name, a data frame or a dict of columns.")
+    ordered = {} if is_path else _ordered_categories(data)
+    frame = read_table(data, text_columns=(*text_columns, *ordered))
+    raw = {**frame.to_dict(), **ordered}
+    # The reader calls unnamed row names `id`, and makes a column of a pandas index.
+    labels = {"id"} & set(frame.columns[:1]) if is_path else raw.keys() - map(str, data.columns)
+    return Columns(raw, frame.height, str(data) if is_path else "the table", text_columns, labels)
+
+
+def matrix_columns(X: Any, names: Sequence[str] | None = None) -> Columns:
+    """The columns of an array, named x1, x2 and so on, without copying it."""
+    try:
+        block = np.ma.filled(np.ma.asarray(X, float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError("X must be a dense array of numbers, or a data frame.") from error
+    block = block[:, None] if block.ndim == 1 else block
+    if block.ndim != 2:
+        raise InputError(f"X must have rows and columns, but its shape is {block.shape}.")
+    names = [f"x{j + 1}" for j in range(block.shape[1])] if names is None else list(names)
+    if not len(set(names)) == len(names) == block.shape[1]:
+        raise InputError(f"X has {block.shape[1]} columns, but {len(set(names))} distinct names.")
+    columns = Columns(dict(zip(names, block.T, strict=True)), len(block), "X")
+    with np.errstate(invalid="ignore", over="ignore"):
+        if np.isfinite(block @ np.ones(len(names))).all():  # one pass, at the speed of memory
+            columns.block, columns.finite = block, set(names)
+    return columns
+
+
+def with_column(columns: Columns, name: str, values: Any) -> Columns:
+    values = _vector(name, values)
+    if len(values) != columns.size:
+        raise InputError(f"{name} has {len(values):,} values for {columns.size:,} rows.")
+    raw = {**columns.raw, name: values}
+    extended = Columns(raw, columns.size, columns.origin, columns.text, columns.row_labels)
+    extended.block, extended.finite = columns.block, columns.finite - {name}
+    return extended
+
+
+def _ordered_categories(frame: Any) -> dict[str, pl.Series]:
+    """The columns whose type fixes the order of their levels."""
+    return {
+        str(name): _vector(str(name), frame[name])
+        for name, kind in zip(frame.columns, frame.dtypes, strict=True)
+        if hasattr(kind, "categories") and not isinstance(kind, pl.Categorical)
+    }
+
+
+def _vector(name: str, values: Any, is_text: bool = False) -> Array | pl.Series:
+    if isinstance(values, pl.Series):
+        return values
+    categorical = getattr(values, "cat", values)
+    if hasattr(categorical, "categories"):  # from pandas
+        levels = [_level(level) for level in categorical.categories]
+        cells = np.array([*levels, None], object)[np.asarray(categorical.codes)]
+        return pl.Series(name, cells.tolist(), pl.Enum(levels))
+    if hasattr(values, "iloc"):  # its index is no part of the values
+        values = (
+            values.to_numpy(object, na_value=None) if np.any(values.isna()) else values.to_numpy()
+        )
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()
+    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    array = array[:, 0] if array.shape[1:] == (1,) else array
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one value for each row; its shape is {array.shape}.")
+    if array.dtype.kind == "f":
+        return array
+    return read_table({name: array}, text_columns=[name] if is_text else [])[name]
+
+
+def _level(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return str(value).upper()
+    return number_label(float(value)) if isinstance(value, float) else str(value)

@@ -1,0 +1,101 @@
+"""A fitted multinomial model."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from locusfit.arrays import Floats
+from locusfit.figures import draw
+from locusfit.regression.display import number
+from locusfit.regression.glm.firth import Profile
+from locusfit.regression.glm.links import LINKS
+from locusfit.regression.glm.model import LikelihoodModel
+from locusfit.regression.glm.multinomial import Multinomial
+from locusfit.regression.least_squares import Factorisation, factorise
+from locusfit.regression.model import tests_of, wald_tests, with_gaps
+from locusfit.regression.predictor import Aliasing, Predictor
+from locusfit.regression.problem import Problem
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class MultinomialModel(LikelihoodModel):
+    """`fitted` holds probabilities, rows by classes."""
+
+    root: Floats
+
+    _MEASURES = ("method", "separated", "deviance", "null_deviance", "loglik", "aic", "bic")
+
+    @property
+    def covariance(self) -> Floats:
+        """Of the coefficients that are not aliased, class by class."""
+        return self.root @ self.root.T
+
+    @property
+    def bic(self) -> float:
+        """Weights are frequencies, so the sample size is their sum."""
+        return float(np.log(self.problem.total_weights.sum()) * self.parameters + self.deviance)
+
+    @property
+    def null_deviance(self) -> float:
+        totals = np.bincount(self.problem.y.astype(int), self.problem.total_weights)
+        shares = totals if self.problem.design.terms.intercept else np.ones(len(totals))
+        return float(-2 * totals @ np.log(shares / shares.sum()))
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """A matplotlib figure of observed against predicted classes, and of calibration."""
+        return draw("fit_figures.classes", self, path)
+
+    def _title(self) -> str:
+        return "Multinomial regression (Firth's fit)" if self.firth else "Multinomial regression"
+
+    def _facts(self) -> dict[str, str]:
+        deviance = f"{number(self.deviance)} (null model {number(self.null_deviance)})"
+        return {"Baseline class": self.classes[0], "Deviance": deviance} | self._likelihood_facts()
+
+    def _more_notes(self) -> list[str]:
+        return self._firth_notes()
+
+
+def multinomial_of(problem: Problem) -> tuple[Multinomial, Factorisation]:
+    columns = factorise(problem.X, problem.y, problem.weights)
+    Z = problem.X.keep(columns.kept) @ columns.root
+    others = len(problem.classes) - 1
+    return Multinomial(Z, problem.y.astype(int), problem.total_weights, others), columns
+
+
+def fit_multinomial(problem: Problem, *, firth: bool = False) -> MultinomialModel:
+    likelihood, columns = multinomial_of(problem)
+    kept, others = columns.kept, likelihood.others
+    position, inner_root = likelihood.maximise()
+    basis, profile, separated = np.kron(np.eye(others), columns.root), None, inner_root is None
+    if inner_root is None or firth:
+        profile = Profile.find(likelihood.firth_objective, basis, 0 * position, problem.n)
+        position, inner_root = profile.best, profile.inner_root
+    coef, root = (basis @ position).reshape(others, -1), basis @ inner_root
+    tests = wald_tests(kept, coef, np.linalg.norm(root, axis=1).reshape(others, -1), None)
+    if profile is not None:
+        tests |= tests_of(kept, profile.statistics().reshape(others, -1), None)
+    predictor = Predictor(
+        problem.design,
+        np.column_stack([np.zeros(len(kept)), with_gaps(kept, coef, 0.0).T]),
+        LINKS["logit"],
+        classes=problem.classes,
+        aliasing=Aliasing.of(problem.X, kept, columns.aliases),
+        array_columns=problem.array_columns,
+    )
+    log_means = likelihood.log_means(position)
+    return MultinomialModel(
+        problem=problem,
+        predictor=predictor,
+        family="multinomial",
+        **tests,
+        fitted=np.exp(log_means),
+        loglik=likelihood.loglik(log_means),
+        parameters=coef.size,
+        deviance=-2 * likelihood.loglik(log_means),
+        profile=profile,
+        separated=separated,
+        root=root,
+    )

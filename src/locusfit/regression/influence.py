@@ -1,0 +1,83 @@
+"""Leverage, sandwich errors and variance inflation, for any weighted least-squares fit."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from locusfit.arrays import Bools, Floats
+from locusfit.errors import InputError
+from locusfit.regression.least_squares import Factorisation
+from locusfit.regression.matrix import Matrix
+
+_FULL_LEVERAGE = 1 - 1e-10
+
+
+@dataclass(frozen=True)
+class Influence:
+    """Each quantity costs a pass over X, and is computed when first asked for."""
+
+    X: Matrix  # the columns that are not aliased
+    factorisation: Factorisation
+    weights: Floats | None
+    residuals: Floats  # times the root of the weight
+
+    _fingerprint: bytes = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_fingerprint", self._sample())
+
+    def _sample(self) -> bytes:
+        return self.X.values[:: len(self.X) // 200 + 1].tobytes()
+
+    @cached_property
+    def leverage(self) -> Floats:
+        leverage = self.X.row_norms(self.factorisation.root) ** 2
+        leverage = leverage if self.weights is None else leverage * self.weights
+        # X may be the caller's own array. Leverages sum to the rank while it is unchanged.
+        if self._sample() != self._fingerprint or abs(leverage.sum() - self.X.width) > 0.01:
+            raise InputError("X has been changed since the model was fitted. Fit it again.")
+        return np.where(leverage > _FULL_LEVERAGE, 1.0, leverage)
+
+    def standardised(self, dispersion: float, residuals: Floats | None = None) -> Floats:
+        spread = np.sqrt(dispersion * (1 - self.leverage))
+        return (self.residuals if residuals is None else residuals) / np.where(
+            spread, spread, np.nan
+        )
+
+    def cooks_distance(self, dispersion: float) -> Floats:
+        with np.errstate(divide="ignore"):
+            odds = self.leverage / (1 - self.leverage)
+        return self.standardised(dispersion) ** 2 * odds / self.X.width
+
+    @cached_property
+    def hc3_root(self) -> Floats:
+        """A root of the HC3 covariance; NaN if some row alone decides a coefficient."""
+        root, width = self.factorisation.root, self.X.width
+        if self.leverage.max() == 1:
+            return np.full_like(root, np.nan)
+        scale = self.residuals / (1 - self.leverage)
+        scale = scale if self.weights is None else scale * np.sqrt(self.weights)
+        meat = np.zeros((width, width))
+        for rows in self.X.blocks():
+            scaled = (self.X[rows] @ root) * scale[rows, None]
+            meat += scaled.T @ scaled
+        values, vectors = np.linalg.eigh(meat)
+        return root @ (vectors * np.sqrt(np.maximum(values, 0)))
+
+    def robust_root(self, rows: Bools) -> Floats:
+        if self.leverage.max() == 1:
+            row = np.flatnonzero(rows)[self.leverage.argmax()] + 1
+            raise InputError(
+                f"Robust errors are undefined: row {row:,} "
+                "alone decides a coefficient, as the only member of a category does. Merge or drop "
+                "that category, or leave out --robust."
+            )
+        return self.hc3_root
+
+    def inflation(self, columns: slice) -> float:
+        """The generalised variance inflation factor of these columns (Fox and Monette 1992)."""
+        own = self.factorisation.r[int(self.X.intercept) :, columns]
+        inverse = self.factorisation.root[columns].T
+        diagonals = (np.diag(np.linalg.qr(part, mode="r")) for part in (own, inverse))
+        return float(np.prod(np.multiply(*diagonals) ** 2))

@@ -1,0 +1,242 @@
+"""The part of a fitted model that applies to new rows. It holds none of the training data."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import special
+
+from locusfit.arrays import Array, Bools, Floats
+from locusfit.errors import InputError, counted, listing
+from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
+from locusfit.regression.formula.design import Design
+from locusfit.regression.formula.evaluate import Evaluator, needed_columns
+from locusfit.regression.formula.syntax import Node
+from locusfit.regression.glm.links import LINKS, Link
+from locusfit.regression.glm.multinomial import log_probabilities
+from locusfit.regression.matrix import Matrix
+from locusfit.regression.problem import as_expression
+
+
+def critical_value(level: float, dof: float | None) -> float:
+    """Two-sided, from t, or from the normal where there are no degrees of freedom to count."""
+    if not 0 < level < 1:
+        raise InputError(f"The confidence level must lie between 0 and 1, like 0.95, not {level}.")
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if dof is None else special.stdtrit(dof, tail))
+
+
+@dataclass(frozen=True)
+class Aliasing:
+    """How the columns that were left out depended on the others in the training rows."""
+
+    kept: Bools
+    recipes: Floats  # kept by aliased
+    sizes: Floats  # each aliased column's largest value
+
+    @classmethod
+    def of(cls, X: Matrix, kept: Bools, recipes: Floats) -> "Aliasing | None":
+        if kept.all():
+            return None
+        return cls(kept, recipes, np.abs(X.values[:, ~kept[X.intercept :]]).max(axis=0))
+
+    def estimable(self, X: Matrix) -> Bools:
+        """Rows that obey the same dependence: for others, the prediction would be arbitrary."""
+        dense = X.dense()
+        gaps = np.abs(dense[:, ~self.kept] - dense[:, self.kept] @ self.recipes)
+        scale = np.abs(dense[:, self.kept]) @ np.abs(self.recipes) + self.sizes
+        return np.all(gaps <= 1e-7 * scale, axis=1)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The standard deviation of a new observation in a linear model."""
+
+    sigma: float
+    weights: Node | None = None
+    variance: Design | None = None
+    variance_coef: Floats | None = None
+
+    def at(self, columns: Columns, rows: Bools, weights: Any) -> Floats:
+        columns, node = as_expression("weights", weights, columns)
+        node = node or self.weights
+        names = needed_columns(node, columns) if node else []
+        if absent := [name for name in names if name not in columns]:
+            raise InputError(
+                f"A prediction interval needs each new row's weight, from {listing(absent)}. Add "
+                "that column, or give weights."
+            )
+        known = rows & columns.complete(
+            names + (self.variance.inputs(columns) if self.variance else [])
+        )
+        spread = np.full(columns.size, np.nan)
+        spread[known] = self.sigma
+        if node is not None:
+            given = Evaluator(columns, {}, True).numbers(node, known)
+            spread[known] /= np.sqrt(np.where(given > 0, given, np.nan))
+        if self.variance is not None and self.variance_coef is not None:
+            spread[known] *= np.exp(self.variance.matrix(columns, known) @ self.variance_coef / 2)
+        return spread[rows]
+
+
+@dataclass(frozen=True)
+class Predictor:
+    design: Design
+    coef: Floats  # 0 where aliased; a column for each class of a multinomial
+    link: Link = LINKS["identity"]
+    root: Floats | None = None  # root @ root.T is the covariance of the coefficients not aliased
+    dof: float | None = None
+    classes: tuple[str, ...] = ()
+    aliasing: Aliasing | None = None
+    noise: Noise | None = None
+    array_columns: tuple[str, ...] = ()
+
+    def predict(self, data: Any, scale: str = "response", offset: Any = None) -> Floats:
+        """NaN for rows with a missing input."""
+        _, rows, _, eta = self._linear(data, offset)
+        return _spread_over(rows, self.on_scale(eta, scale))
+
+    def classify(self, data: Any, offset: Any = None) -> Array:
+        if not self.classes:
+            raise InputError("Only a model of a categorical response can classify.")
+        return self._most_probable(self.predict(data, offset=offset))
+
+    def table(
+        self,
+        data: Any,
+        interval: str = "confidence",
+        level: float = 0.95,
+        scale: str = "response",
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pl.DataFrame:
+        if interval not in ("confidence", "prediction"):
+            raise InputError(f"The interval is confidence or prediction, not {interval!r}.")
+        if interval == "prediction" and self.noise is None:
+            raise InputError("Prediction intervals exist only for unpenalised linear models.")
+        columns, rows, X, eta = self._linear(data, offset)
+        fit = self.on_scale(eta, scale)
+        if fit.ndim == 2:
+            prefix = "p" if scale == "response" else "link"
+            parts = {f"{prefix}_{name}": fit[:, k] for k, name in enumerate(self.classes)}
+        else:
+            parts = {"fit": fit}
+        if self.root is not None:
+            reach = se = (X.keep(self.aliasing.kept) if self.aliasing else X).row_norms(self.root)
+            if interval == "prediction" and self.noise is not None:
+                reach = np.hypot(se, self.noise.at(columns, rows, weights))
+            reach = reach * critical_value(level, self.dof)
+            parts |= self._limits(eta, se, reach, scale)
+        frame = pl.DataFrame({name: _spread_over(rows, part) for name, part in parts.items()})
+        if self.classes:
+            labels = self._most_probable(_spread_over(rows, self.on_scale(eta, "response")))
+            frame = frame.with_columns(pl.Series("class", labels.tolist(), pl.String))
+        return frame.fill_nan(None)
+
+    def read(self, data: Any) -> Columns:
+        if isinstance(data, str | os.PathLike | Mapping | Columns) or hasattr(data, "columns"):
+            variance = self.noise and self.noise.variance
+            also = variance.text_columns if variance else ()
+            return as_columns(data, (*self.design.text_columns, *also))
+        names = self.array_columns or self.design.inputs(Columns({}, 0))
+        if not self.array_columns and len(names) != 1:
+            raise InputError(f"Give a data frame or a dict with the columns {listing(names, 10)}.")
+        data = [data] if np.ndim(data) == 0 or (np.ndim(data) == 1 and len(names) > 1) else data
+        if (width := np.shape(data)[1] if np.ndim(data) > 1 else 1) != len(names):
+            raise InputError(f"X has {width} columns, but the model was fitted on {len(names)}.")
+        return matrix_columns(data, names)
+
+    def _linear(self, data: Any, offset: Any) -> tuple[Columns, Bools, Matrix, Floats]:
+        columns = self.read(data)
+        by_array = Node("name", "(offset)") in self.design.terms.offsets
+        if offset is not None and not by_array:
+            raise InputError("Give offset= only to a model whose offset was given as an array.")
+        if offset is not None:
+            columns = with_column(columns, "(offset)", offset)
+        elif by_array and "(offset)" not in columns:
+            raise InputError("The model was fitted with an offset. Give offset= for the new rows.")
+        rows = columns.complete(self.design.inputs(columns))
+        X = self.design.matrix(columns, rows)
+        if self.aliasing and not (estimable := self.aliasing.estimable(X)).all():
+            aliased = listing(np.array(self.design.names)[~self.aliasing.kept])
+            warnings.warn(
+                f"No prediction for {counted(int(np.sum(~estimable)), 'row')}: it would depend on "
+                f"the effect of {aliased}, which the training data could not estimate.",
+                stacklevel=4,
+            )
+            rows[rows], X = estimable, X[estimable]
+        eta = X @ self.coef
+        if (shift := self.design.offset(columns, rows)) is not None:
+            eta += shift
+        return columns, rows, X, eta
+
+    def on_scale(self, eta: Floats, scale: str) -> Floats:
+        if scale not in ("response", "link"):
+            raise InputError(f"The scale is response or link, not {scale!r}.")
+        if scale == "link":
+            return eta
+        with np.errstate(all="ignore"):
+            return np.exp(log_probabilities(eta)) if eta.ndim == 2 else self.link.inverse(eta)
+
+    def _limits(self, eta: Floats, se: Floats, reach: Floats, scale: str) -> dict[str, Floats]:
+        """The interval is symmetric on the link scale; `se` follows by the delta method."""
+        with np.errstate(all="ignore"):
+            slope = self.link.slope(eta) if scale == "response" else np.ones_like(eta)
+        fit = self.on_scale(eta, scale)
+        lower, upper = (
+            self.on_scale(eta + side * np.sign(slope) * reach, scale) for side in (-1, 1)
+        )
+        # An end that has crossed a pole of the link, such as 0 for 1/μ, is no limit.
+        lower, upper = np.where(lower <= fit, lower, np.nan), np.where(upper >= fit, upper, np.nan)
+        return {"se": se * np.abs(slope), "lower": lower, "upper": upper}
+
+    def _most_probable(self, means: Floats) -> Array:
+        means = np.column_stack([1 - means, means]) if means.ndim == 1 else means
+        choice = np.where(np.isnan(means[:, 0]), -1, means.argmax(axis=1))
+        return np.array([*self.classes, None], object)[choice]
+
+
+class Predicting:
+    """The prediction methods of fitted and of loaded models."""
+
+    predictor: Predictor
+
+    def predict(self, data: Any = None, *, scale: str = "response", offset: Any = None) -> Floats:
+        """The mean for each row (rows by classes for a multinomial); NaN where an input is missing.
+
+        `data` is a path, frame, dict or array, by default the table that was fitted.
+        `scale="link"` gives the linear predictor.
+        """
+        return self.predictor.predict(self._or_own(data), scale, offset)
+
+    def predict_table(
+        self,
+        data: Any = None,
+        *,
+        interval: str = "confidence",
+        level: float = 0.95,
+        scale: str = "response",
+        offset: Any = None,
+        weights: Any = None,
+    ) -> pl.DataFrame:
+        """`fit se lower upper`, with a `confidence` interval for the mean or a `prediction` one."""
+        return self.predictor.table(self._or_own(data), interval, level, scale, offset, weights)
+
+    def classify(self, data: Any = None, *, offset: Any = None) -> Array:
+        """The most probable class of each row."""
+        return self.predictor.classify(self._or_own(data), offset)
+
+    def _or_own(self, data: Any) -> Any:
+        if data is None:
+            raise InputError("A saved model holds no data. Give the rows to predict.")
+        return data
+
+
+def _spread_over(rows: Bools, values: Floats) -> Floats:
+    full = np.full((len(rows), *values.shape[1:]), np.nan)
+    full[rows] = values
+    return full

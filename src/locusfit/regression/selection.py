@@ -1,0 +1,116 @@
+"""Stepwise selection among a formula's terms, for every family."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from locusfit.errors import InputError, listing
+from locusfit.regression.formula.syntax import parse_formula
+from locusfit.regression.formula.terms import expand, term_label
+from locusfit.regression.glm.families import FAMILIES
+from locusfit.regression.glm.links import Link
+from locusfit.regression.glm.model import maximum_of
+from locusfit.regression.glm.multinomial_model import multinomial_of
+from locusfit.regression.gls import Whitener
+from locusfit.regression.least_squares import least_squares
+from locusfit.regression.problem import Problem
+from locusfit.regression.stepwise import LinearModels, Models, Score, Selection, search
+
+
+@dataclass
+class _Refitted:
+    """For likelihoods that no factorisation can update: each candidate is fitted, once."""
+
+    problem: Problem
+    measure: Callable[[Problem], Score]
+    current: frozenset[int] = frozenset()
+    known: dict[frozenset[int], Score] = field(default_factory=dict)
+
+    def toggle(self, term: int) -> None:
+        self.current ^= {term}
+
+    def score(self) -> Score:
+        return self._score(self.current)
+
+    def neighbours(self, terms: Sequence[int]) -> list[Score]:
+        return [self._score(self.current ^ {term}) for term in terms]
+
+    def _score(self, chosen: frozenset[int]) -> Score:
+        if chosen not in self.known:
+            terms = self.problem.design.terms.subset(sorted(chosen))
+            empty = not (terms.terms or terms.intercept)
+            score = (
+                Score(np.inf, 0, np.nan) if empty else self.measure(self.problem.with_terms(terms))
+            )
+            self.known[chosen] = score
+        return self.known[chosen]
+
+
+def select_terms(
+    problem: Problem,
+    family: str,
+    link: Link,
+    whitener: Whitener | None,
+    *,
+    criterion: str,
+    direction: str,
+    start: str | None,
+    keep: str | None,
+) -> tuple[Problem, Selection]:
+    if family.startswith("quasi"):
+        raise InputError(
+            f"The {family} family has no likelihood, and so no AIC or BIC to select by."
+        )
+    design, terms = problem.design, problem.design.terms
+    models: Models
+    # Without an intercept, a factor's columns depend on which terms come before it.
+    fixed_columns = terms.intercept or not any(coding.levels for coding in design.codings.values())
+    if (family, link.name) == ("gaussian", "identity") and fixed_columns:
+        X, y = problem.X, problem.y - problem.offset
+        X, y = whitener.apply(X, y) if whitener else (X, y)
+        models = LinearModels(X, y, problem.weights, design.slices)
+    else:
+        models = _Refitted(problem, lambda smaller: _measure(smaller, family, link, whitener))
+    selection = search(
+        models,
+        terms.labels,
+        problem.n,
+        criterion,
+        direction,
+        margins=terms.margins(),
+        start=None if start is None else _find_terms(start, problem),
+        keep=() if keep is None else _find_terms(keep, problem),
+        sample_size=problem.total_weights.sum() if family == "multinomial" else None,
+    )
+    if not (selection.selected or terms.intercept):
+        raise InputError("No term was selected, and the formula has no intercept to fall back on.")
+    return problem.with_terms(terms.subset(selection.selected)), selection
+
+
+def _measure(problem: Problem, family: str, link: Link, whitener: Whitener | None) -> Score:
+    if family == "multinomial":
+        classes, columns = multinomial_of(problem)
+        deviance = -2 * classes.loglik(classes.log_means(classes.maximise()[0]))
+        return Score(deviance, len(columns.r), deviance, classes.others)
+    if (family, link.name) == ("gaussian", "identity"):
+        X, y = problem.X, problem.y - problem.offset
+        solution = least_squares(*(whitener.apply(X, y) if whitener else (X, y)), problem.weights)
+        rss = float(problem.total_weights @ solution.residuals**2)
+        return Score(problem.n * np.log(rss / problem.n), len(solution.coef), rss)
+    found = maximum_of(problem, FAMILIES[family], link)
+    likelihood, rank = found.likelihood, len(found.coef)
+    loglik = likelihood.family.loglik(problem.y, found.point.mu, likelihood.weights, problem.trials)
+    misfit = -2 * loglik + 2 * likelihood.family.extra_parameters
+    return Score(misfit, rank, likelihood.deviance(found.point))
+
+
+def _find_terms(text: str, problem: Problem) -> list[int]:
+    terms = problem.design.terms
+    side = parse_formula(text if "~" in text else f"~ {text}", problem.columns)[1]
+    dot = [node.value for node in terms.variables if node.kind == "name"]
+    place = {frozenset(term): index for index, term in enumerate(terms.terms)}
+    wanted = expand(side, dot).terms
+    if unknown := [term_label(term) for term in wanted if frozenset(term) not in place]:
+        raise InputError(f"{listing(unknown)} is not among the formula's terms. Add it there.")
+    return [place[frozenset(term)] for term in wanted]
