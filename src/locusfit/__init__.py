@@ -9,7 +9,11 @@ from locusfit.version import __version__
 _PUBLIC = {
     "errors": ("InputError",),
     "qtl.study": ("read_study",),
+    "io.genotypes.memory": ("ArrayGenotypes",),
+    "qtl.prepare": ("prepare",),
+    "qtl.simulate": ("simulate_study",),
     "qtl.cis.run": ("map_cis",),
+    "qtl.result": ("load_result",),
     "regression.fit": ("fit",),
     "regression.saved": ("load_model",),
     "regression.correlation": ("correlate",),

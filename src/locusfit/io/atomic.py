@@ -10,6 +10,8 @@ import polars as pl
 
 from locusfit.errors import InputError
 
+_CELLS_AT_ONCE = 1 << 22
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -35,4 +37,9 @@ def write_tsv(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     from xopen import xopen
 
     with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as file:
-        table.fill_nan(None).write_csv(file, separator="\t", null_value="NA")
+        # Given the file itself, polars would write to its descriptor and bypass the compression.
+        rows = max(1, _CELLS_AT_ONCE // max(table.width, 1))
+        for first in range(0, max(table.height, 1), rows):
+            part = table.slice(first, rows).fill_nan(None)
+            text = part.write_csv(separator="\t", null_value="NA", include_header=not first)
+            file.write(text.encode())

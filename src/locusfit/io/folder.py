@@ -58,11 +58,15 @@ class ResultFolder:
         self._journal = self.work / "owned.json"
         self._names = [*names, RUN_FILE]
 
-    def __enter__(self) -> Self:
+    def check(self) -> None:
+        """Refuse a folder that could not take the result, without touching it."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Name a folder for the results.")
-        self._created = not self.path.exists()
         self._refuse_foreign(self._names)
+
+    def __enter__(self) -> Self:
+        self.check()
+        self._created = not self.path.exists()
         self.work.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self.work / "lock", timeout=0)
         try:
@@ -95,10 +99,13 @@ class ResultFolder:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
 
+    def staged(self) -> list[str]:
+        paths = (path for path in self._staging.rglob("*") if path.is_file())
+        return sorted(path.relative_to(self._staging).as_posix() for path in paths)
+
     def finish(self, command: str, record: Mapping[str, Any]) -> None:
         """Replace the earlier result with the staged files, and write `run.json`."""
-        staged = (path for path in self._staging.rglob("*") if path.is_file())
-        files = sorted(path.relative_to(self._staging).as_posix() for path in staged)
+        files = self.staged()
         self._refuse_foreign(files)
         header = {"program": "locusfit", "format_version": FORMAT_VERSION, "version": __version__}
         text = json.dumps({**header, "command": command, **record, "files": files}, indent=1)

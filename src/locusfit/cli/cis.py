@@ -1,0 +1,49 @@
+"""`locusfit cis`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from locusfit.cli import study_options as shared
+from locusfit.qtl.options import CisOptions
+
+
+def cis(
+    genotypes: shared.Genotypes,
+    phenotypes: shared.Phenotypes,
+    /,
+    *,
+    out: shared.Out,
+    files: shared.StudyFiles | None = None,
+    cnv: shared.CopyNumbers = None,
+    interaction: Annotated[Path | None, Parameter(group=shared.INPUTS)] = None,
+    groups: Annotated[Path | None, Parameter(group=shared.INPUTS)] = None,
+    options: Annotated[CisOptions | None, Parameter(name="*", group=shared.STATISTICS)] = None,
+    execution: shared.Execution | None = None,
+    no_report: shared.NoReport = False,
+) -> None:
+    """Map cis-eQTLs: the variants near each gene, with permutations and FDR.
+
+    Parameters
+    ----------
+    interaction
+        Test genotype by this numeric or two-level variable, one value for each sample.
+    groups
+        A table of phenotypes and their groups. Each group gets one test.
+    """
+    from locusfit.qtl.cis.run import map_cis
+
+    shared.run_on_study(
+        map_cis,
+        out,
+        execution or shared.Execution(),
+        files or shared.StudyFiles(),
+        asdict(options or CisOptions()) | {"report": not no_report},
+        genotypes=genotypes,
+        phenotypes=phenotypes,
+        cnv=cnv,
+        interaction=interaction,
+        groups=groups,
+    )

@@ -1,0 +1,129 @@
+"""The options that `cis`, `trans` and `train` share, and how those commands start and end."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+INPUTS, STATISTICS, RUNNING = map(Group.create_ordered, ("Inputs", "Statistics", "Running"))
+Out = Annotated[Path, Parameter(name=["--out", "-o"], help="The folder for the results.")]
+Genotypes = Annotated[
+    str,
+    Parameter(
+        help="VCF, BCF, PLINK .bed or .pgen, BGEN or a matrix. For one file per chromosome, "
+        "write {chrom} in the name."
+    ),
+]
+Phenotypes = Annotated[
+    Path, Parameter(help="A phenotype BED file, or a matrix with --phenotype-positions.")
+]
+NoReport = Annotated[bool, Parameter(group=RUNNING, help="Do not write report.html.")]
+CopyNumbers = Annotated[
+    Path | None,
+    Parameter(group=INPUTS, help="Also test these copy numbers or log ratios (VCF or BED matrix)."),
+]
+
+
+@Parameter(name="*", group=INPUTS)
+@dataclass(frozen=True, kw_only=True)
+class StudyFiles:
+    """Arguments of `read_study`.
+
+    Parameters
+    ----------
+    covariates
+        Numeric or categorical covariates, with samples in rows or in columns.
+    variant_positions
+        Positions for a plain genotype matrix.
+    phenotype_positions
+        Positions for a plain phenotype matrix: a table, GTF or GFF3.
+    samples
+        Keep only the samples listed in this file.
+    sample_map
+        A table of phenotype sample IDs and their genotype IDs.
+    region
+        Keep the phenotypes in CHROM or CHROM:START-END.
+    populations
+        A table of each sample's population. Maps each population, and all pooled.
+    population_column
+        The column of --populations that holds the labels.
+    """
+
+    covariates: Annotated[Path | None, Parameter(name=["--covariates", "-c"])] = None
+    variant_positions: Path | None = None
+    phenotype_positions: Path | None = None
+    samples: Path | None = None
+    sample_map: Path | None = None
+    region: str | None = None
+    populations: Path | None = None
+    population_column: str = "population"
+
+
+@Parameter(name="*", group=RUNNING)
+@dataclass(frozen=True, kw_only=True)
+class Execution:
+    """Where the work is done. None of this changes a result.
+
+    Parameters
+    ----------
+    threads
+        The default is every usable core.
+    shard
+        I/N: do one job's share of an array of N, from 1. The same command without it then merges.
+    scheduler
+        The address of a Dask scheduler whose workers see the same files.
+    """
+
+    threads: int | None = None
+    shard: str | None = None
+    scheduler: str | None = None
+
+
+def run_on_study(
+    analyse: Callable[..., Any],
+    out: Path,
+    execution: Execution,
+    files: StudyFiles,
+    options: dict[str, Any],
+    **inputs: Any,
+) -> None:
+    """Read the study, call `analyse(study, out, ...)`, and print its summary."""
+    from locusfit.errors import InputError
+    from locusfit.io.folder import WORK_FOLDER, ResultFolder
+    from locusfit.progress import progress_bar
+    from locusfit.qtl.chunks import Shard
+    from locusfit.qtl.cluster import connected
+    from locusfit.qtl.study import read_study
+
+    ResultFolder(out).check()
+    if execution.shard is not None:
+        Shard.parse(execution.shard)
+    # Other machines need converted genotypes where they can see them, and convert them once.
+    converted = (out / WORK_FOLDER / "converted").absolute()
+    shared = bool(execution.shard or execution.scheduler) or converted.exists()
+    created = not out.exists()
+    with connected(execution.scheduler) as client:
+        try:
+            with progress_bar("Reading", None):
+                study = read_study(**inputs, **asdict(files), scratch=converted if shared else None)
+            where = {"threads": execution.threads, "shard": execution.shard, "client": client}
+            result = analyse(study, out, **where, **options)
+        except InputError:
+            if shared and created and not execution.shard:
+                _tidy(converted)
+            raise
+    print(result, file=sys.stderr)
+    if not execution.shard:
+        _tidy(converted)
+        print(f"\nResults are in {out}", file=sys.stderr)
+
+
+def _tidy(converted: Path) -> None:
+    shutil.rmtree(converted, ignore_errors=True)
+    with suppress(OSError):
+        converted.parent.rmdir()

@@ -1,0 +1,49 @@
+"""Credible sets for a significant gene, from SuSiE on its adjusted window."""
+
+import numpy as np
+import polars as pl
+
+from locusfit.qtl.cis.locus import Locus, Stretch, gathered
+from locusfit.regression.susie import susie
+from locusfit.stats.basis import residuals
+
+SET_SCHEMA = {
+    "_analysis": pl.Int64,
+    "_row": pl.Int64,
+    "cs_id": pl.Int64,
+    "variant_id": pl.String,
+    "chrom": pl.String,
+    "pos": pl.Int64,
+    "effect_allele": pl.String,
+    "other_allele": pl.String,
+    "af": pl.Float64,
+    "pip": pl.Float64,
+    "slope": pl.Float64,
+    "pval_nominal": pl.Float64,
+    "cs_size": pl.Int64,
+    "cs_coverage": pl.Float64,
+    "cs_purity": pl.Float64,
+    "cs_log10_bf": pl.Float64,
+    "converged": pl.Boolean,
+}
+
+
+def credible_sets(stretch: Stretch, locus: Locus) -> pl.DataFrame:
+    """A row for each member of a set. Sets are numbered from 1, the best supported first."""
+    design = locus.design
+    adjusted = residuals(design.columns(locus.rows)[0], design.basis)
+    fit = susie(adjusted.T, locus.trait.residual, removed_dof=design.basis.shape[1] - 1)
+    parts = [pl.DataFrame(schema=SET_SCHEMA)]
+    for number, found in enumerate(sorted(fit.credible_sets, key=lambda each: -each.log_bf), 1):
+        members = stretch.table(gathered([(locus, found.columns)])[0][0]).with_columns(
+            _analysis=None,
+            cs_id=number,
+            pip=fit.pip[found.columns],
+            cs_size=len(found.columns),
+            cs_coverage=found.coverage,
+            cs_purity=found.purity,
+            cs_log10_bf=found.log_bf / np.log(10),
+            converged=fit.converged,
+        )
+        parts.append(members.select(list(SET_SCHEMA)))
+    return pl.concat(parts, how="vertical_relaxed")

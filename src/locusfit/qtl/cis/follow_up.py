@@ -1,0 +1,63 @@
+"""The second pass, over significant genes alone: independent signals and credible sets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from locusfit.parallel import Workers
+from locusfit.progress import Advance
+from locusfit.qtl.chunks import ChunkTables
+from locusfit.qtl.cis.fine_map import credible_sets
+from locusfit.qtl.cis.locus import Stretch, Unit
+from locusfit.qtl.cis.plan import first_of_group
+from locusfit.qtl.cis.scan import CisScan, combined
+from locusfit.qtl.cis.signals import independent_signals
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """A `Job` over the scan's chunks. Its tables are `signals` and `credible_sets`."""
+
+    scan: CisScan
+    significant: pl.DataFrame
+    cutoffs: Sequence[float]
+
+    @cached_property
+    def sizes(self) -> list[float]:
+        return [len(self._genes_of(index)) for index in range(len(self.scan.chunks))]
+
+    def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
+        parts = self._genes_of(index).partition_by("_analysis")
+        return combined(self._analyse(genes, workers, advance) for genes in parts)
+
+    def _genes_of(self, index: int) -> pl.DataFrame:
+        return self.significant.filter(
+            pl.col("_row").is_in(self.scan.chunks[index].phenotypes.tolist())
+        )
+
+    def _analyse(self, genes: pl.DataFrame, workers: Workers, advance: Advance) -> ChunkTables:
+        study, options, k = self.scan.study, self.scan.options, genes["_analysis"][0]
+        group = first_of_group(study.phenotypes)
+        placed = study.phenotypes["chrom"].is_not_null().to_numpy()
+        members = np.flatnonzero(np.isin(group, group[genes["_row"].to_numpy()]) & placed)
+        stretch = Stretch(study, options, self.scan.analyses[k], members, workers)
+
+        def follow(unit: Unit) -> ChunkTables:
+            locus, tables = unit.loci[unit.strongest], {}
+            if options.independent:
+                marginal = genes.filter(_row=locus.trait.phenotype)
+                draws, cutoff = self.scan.draws[k], self.cutoffs[k]
+                tables["signals"] = independent_signals(stretch, unit, marginal, draws, cutoff)
+            if options.fine_map:
+                tables["credible_sets"] = credible_sets(stretch, locus)
+            advance(1)
+            return tables
+
+        parts = stretch.map_units(lambda units: combined(workers.map(follow, units)))
+        return {
+            name: table.with_columns(_analysis=pl.lit(k, pl.Int64))
+            for name, table in combined(parts).items()
+        }

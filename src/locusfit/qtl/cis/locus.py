@@ -1,0 +1,223 @@
+"""Phenotypes set against the variants in their windows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats, Ints
+from locusfit.io.genotypes.source import VariantBlock
+from locusfit.parallel import Workers
+from locusfit.qtl.analysis import NO_VARIANTS, NOT_ESTIMABLE, Analysis
+from locusfit.qtl.association import Fits, Scale
+from locusfit.qtl.cis.plan import first_of_group
+from locusfit.qtl.coding import Verdict
+from locusfit.qtl.cohort import Cohort, Trait
+from locusfit.qtl.design import Design
+from locusfit.qtl.options import CisOptions
+from locusfit.qtl.pairs import Pairs
+from locusfit.qtl.study import Study
+from locusfit.stats.basis import unit_residuals
+
+Result = TypeVar("Result")
+_GENES_PER_PRODUCT = 32
+_TIED = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Locus:
+    """One phenotype and the tested `rows` between `start` and `end`. `dots` is columns by rows."""
+
+    trait: Trait
+    design: Design
+    start: int
+    end: int
+    rows: Ints
+    dots: Floats
+
+    @property
+    def fits(self) -> Fits:
+        design = self.design
+        return Fits(design.form, design.gram.weights.take(self.rows, axis=0), self.dots, design.dof)
+
+    def given(self, variants: Sequence[int]) -> "Locus":
+        """With these rows of the design among the covariates."""
+        columns = np.concatenate(self.design.columns(np.array(variants)))
+        design = self.design.conditioned(columns, self.rows)
+        residual, length = unit_residuals(self.trait.values, design.basis)
+        trait = replace(self.trait, residual=residual, length=float(length))
+        rows = (
+            design.window(self.start, self.end)
+            if length and design.scale.dof > 0
+            else self.rows[:0]
+        )
+        return Locus(
+            trait, design, self.start, self.end, rows, design.products(rows, residual[None])[:, 0]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """What gets one gene-level test: a phenotype, or a group of them."""
+
+    loci: Sequence[Locus]
+
+    @cached_property
+    def scale(self) -> Scale:
+        scales = {locus.design.scale for locus in self.loci}
+        return scales.pop() if len(scales) == 1 else Scale(max(scales).dof, 2)
+
+    @cached_property
+    def scores(self) -> list[Floats]:
+        return [locus.fits.scores(self.scale) for locus in self.loci]
+
+    @cached_property
+    def leads(self) -> list[int]:
+        """For each locus, the place of its strongest variant. The lowest position wins a tie."""
+        return [_first_best(scores) for scores in self.scores]
+
+    @cached_property
+    def strongest(self) -> int:
+        return _first_best(
+            np.array([s[lead] for s, lead in zip(self.scores, self.leads, strict=True)])
+        )
+
+    @property
+    def score(self) -> float:
+        return float(self.scores[self.strongest][self.leads[self.strongest]])
+
+
+def _first_best(scores: Floats) -> int:
+    return int((scores >= scores.max() * (1 - _TIED)).argmax())
+
+
+def gathered(choices: Iterable[tuple[Locus, Ints]]) -> list[tuple[Pairs, list[int]]]:
+    """Places within loci as one `Pairs` for each design, with the choices that went into it."""
+    by_design = defaultdict(list)
+    for index, (locus, places) in enumerate(choices):
+        by_design[locus.design].append((index, locus, places))
+    return [
+        (
+            Pairs(
+                design,
+                [locus.trait for _, locus, _ in part],
+                np.repeat(np.arange(len(part)), [len(places) for _, _, places in part]),
+                np.concatenate([locus.rows[places] for _, locus, places in part]),
+                np.concatenate([locus.dots[:, places] for _, locus, places in part], axis=1),
+            ),
+            [index for index, _, _ in part],
+        )
+        for design, part in by_design.items()
+    ]
+
+
+class Stretch:
+    """Some phenotypes of one chromosome and the variants around them, in one analysis.
+
+    `reasons` says why a phenotype cannot be tested. It is complete after `map_units`.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        options: CisOptions,
+        analysis: Analysis,
+        phenotypes: Ints,
+        workers: Workers,
+    ) -> None:
+        self.study, self.options, self.analysis, self.workers = study, options, analysis, workers
+        table = study.phenotypes[phenotypes]
+        self.reach = options.cnv_window if analysis.variant_type == "cnv" else options.window
+        starts, ends = table["start"].to_numpy() - self.reach, table["end"].to_numpy() + self.reach
+        rows = phenotypes.tolist()
+        self._windows = dict(
+            zip(rows, zip(starts.tolist(), ends.tolist(), strict=True), strict=True)
+        )
+        self._group = dict(zip(rows, first_of_group(table).tolist(), strict=True))
+        ranked = options.test == "spearman"
+        self.traits, self.reasons = analysis.traits(study.values, rows, options.transform, ranked)
+        self._span = table["chrom"][0], int(starts.min()), int(ends.max())
+
+    @cached_property
+    def block(self) -> VariantBlock:
+        return self.analysis.variants.read(*self._span, self.analysis.samples)
+
+    @cached_property
+    def whole(self) -> Design:
+        """Every variant in some window, in all of the analysis's samples."""
+        assert self.analysis.cohort is not None
+        return self.design(self.analysis.cohort, self._covered(self._windows))
+
+    def design(self, cohort: Cohort, sites: Ints) -> Design:
+        return Design.build(self.analysis, cohort, self.block, sites, self.options, self.workers)
+
+    def map_units(self, function: Callable[[list[Unit]], Result]) -> list[Result]:
+        """Call `function` on the units that share their cohorts, holding few designs at a time."""
+        groups = defaultdict(list)
+        for row in sorted(self.traits):
+            groups[self._group[row]].append(self.traits[row])
+        batches = defaultdict(list)
+        for traits in groups.values():
+            batches[frozenset(trait.cohort for trait in traits)].append(traits)
+        if batches:
+            self.whole  # noqa: B018 (built once, before the threads need it)
+
+        def run(batch: list[list[Trait]]) -> list[Result]:
+            units = self._units(batch)
+            return [function(units)] if units else []
+
+        return [result for results in self.workers.map(run, batches.values()) for result in results]
+
+    def table(self, pairs: Pairs) -> pl.DataFrame:
+        table = pairs.table(self.block.sites, self.study.phenotypes)
+        return table if self.study.copy_numbers else table.drop("end")
+
+    def _covered(self, phenotypes: Iterable[int]) -> Ints:
+        starts, ends = np.sort([self._windows[row] for row in phenotypes], axis=0).T
+        pos, end = (self.block.sites[name].to_numpy() for name in ("pos", "end"))
+        return np.flatnonzero(starts.searchsorted(end, side="right") > ends.searchsorted(pos))
+
+    def _units(self, batch: list[list[Trait]]) -> list[Unit]:
+        by_cohort = defaultdict(list)
+        for trait in (trait for traits in batch for trait in traits):
+            by_cohort[trait.cohort].append(trait)
+        if list(by_cohort) == [self.analysis.cohort]:
+            designs = [self.whole]
+        else:
+            sites = self._covered(trait.phenotype for traits in batch for trait in traits)
+            designs = [self.design(cohort, sites) for cohort in by_cohort]
+        parts = [
+            (design, traits[first : first + _GENES_PER_PRODUCT])
+            for design, traits in zip(designs, by_cohort.values(), strict=True)
+            for first in range(0, len(traits), _GENES_PER_PRODUCT)
+        ]
+        found = {
+            locus.trait: locus for loci in self.workers.map(self._loci, parts) for locus in loci
+        }
+        units = ([found[trait] for trait in traits if trait in found] for traits in batch)
+        return [Unit(loci) for loci in units if loci]
+
+    def _loci(self, part: tuple[Design, list[Trait]]) -> list[Locus]:
+        design, traits = part
+        windows = [design.window(*self._windows[trait.phenotype]) for trait in traits]
+        wanted = np.zeros(len(design.sites), bool)
+        for rows in windows:
+            wanted[rows] = True
+        place = np.cumsum(wanted) - 1
+        dots = design.products(np.flatnonzero(wanted), np.array([t.residual for t in traits]))
+        loci = []
+        for k, (trait, rows) in enumerate(zip(traits, windows, strict=True)):
+            start, end = self._windows[trait.phenotype]
+            if len(rows):
+                loci.append(
+                    Locus(trait, design, start, end, rows, dots[:, k].take(place[rows], axis=1))
+                )
+                continue
+            explained = np.flatnonzero(design.verdict == Verdict.EXPLAINED_BY_COVARIATES)
+            lost = design.overlaps(explained, np.array([start]), np.array([end])).any()
+            self.reasons[trait.phenotype] = NOT_ESTIMABLE if lost else NO_VARIANTS
+        return loci

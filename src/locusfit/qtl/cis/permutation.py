@@ -1,0 +1,97 @@
+"""The null maxima of cis windows, shared between genes wherever that is exact."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats
+from locusfit.parallel import Workers
+from locusfit.progress import Advance
+from locusfit.qtl.cis.locus import Locus, Unit
+from locusfit.qtl.coding import Form
+from locusfit.qtl.draws import Draws, Tables, sorted_within_strata
+from locusfit.qtl.gene_level import gene_pvalues
+from locusfit.qtl.null import WindowPlan
+
+_GENES_PER_FIT = 64
+
+
+def permutation_tests(
+    units: Sequence[Unit], draws: Draws, loosest: float, workers: Workers, advance: Advance
+) -> pl.DataFrame:
+    """Each unit's gene-level columns, in order."""
+    null = np.empty((len(units), draws.count), np.float32)
+    families = sorted(_sharing_a_null(units), key=len, reverse=True)
+
+    def draw(family: list[int]) -> None:
+        if len(family) == 1:
+            null[family] = OwnNull(units[family[0]], draws, workers).maxima(units[family[0]])
+        else:
+            loci = [units[k].loci[0] for k in family]
+            tables = _tables(loci[0], draws, jointly=False, keep=family is families[0])
+            null[family] = _plan(loci, workers).maxima(loci[0].design, draws, tables, workers)
+        advance(sum(len(units[k].loci) for k in family))
+
+    def summarise(first: int) -> pl.DataFrame:
+        part = slice(first, first + _GENES_PER_FIT)
+        return summarised(units[part], null[part], loosest)
+
+    workers.map(draw, families)
+    return pl.concat(workers.map(summarise, range(0, len(units), _GENES_PER_FIT)))
+
+
+def summarised(units: Sequence[Unit], null: Floats, loosest: float) -> pl.DataFrame:
+    observed = np.array([unit.score for unit in units])
+    return gene_pvalues(null, observed, [unit.scale for unit in units], loosest)
+
+
+class OwnNull:
+    """The null of one unit, also after further variants have joined its covariates."""
+
+    def __init__(self, unit: Unit, draws: Draws, workers: Workers) -> None:
+        self._draws, self._workers, self._jointly = draws, workers, len(unit.loci) > 1
+        by_window = {(locus.design, locus.start, locus.end): locus for locus in unit.loci}
+        plans = {window: _plan([locus], workers) for window, locus in by_window.items()}
+        self._plans = {
+            locus.trait.phenotype: plans[locus.design, locus.start, locus.end]
+            for locus in unit.loci
+        }
+
+    def maxima(self, unit: Unit) -> Floats:
+        """1 by draws. A group's phenotypes are shuffled together, which keeps their correlation."""
+        best = np.zeros((1, self._draws.count), np.float32)
+        for locus in unit.loci:
+            plan, tables = (
+                self._plans[locus.trait.phenotype],
+                _tables(locus, self._draws, self._jointly),
+            )
+            own = plan.maxima(locus.design, self._draws, tables, self._workers)
+            np.maximum(best, unit.scale.approximate_score_of(own, locus.design.scale), best)
+        return best
+
+
+def _sharing_a_null(units: Sequence[Unit]) -> list[list[int]]:
+    families: dict[object, list[int]] = defaultdict(list)
+    for k, unit in enumerate(units):
+        trait, design = unit.loci[0].trait, unit.loci[0].design
+        if len(unit.loci) > 1 or design.form is Form.PRODUCT:
+            families[k].append(k)
+        else:
+            families[design, sorted_within_strata(trait.values, trait.cohort).tobytes()].append(k)
+    return list(families.values())
+
+
+def _plan(loci: Sequence[Locus], workers: Workers) -> WindowPlan:
+    starts, ends = np.array([(locus.start, locus.end) for locus in loci]).T
+    return WindowPlan(loci[0].design, starts, ends, workers)
+
+
+def _tables(locus: Locus, draws: Draws, jointly: bool, keep: bool = False) -> Tables:
+    trait, design = locus.trait, locus.design
+    if design.form is Form.PRODUCT:
+        lead = np.abs(locus.dots[0] * design.gram.weights[locus.rows, 0]).argmax()
+        return draws.wild(trait.residual, trait.cohort, design.columns(locus.rows[[lead]])[0][0])
+    values = trait.values if jointly else sorted_within_strata(trait.values, trait.cohort)
+    return draws.shuffled(values, trait.cohort, design.basis, keep)

@@ -1,0 +1,89 @@
+"""Cuts a study's phenotypes into chunks, by the data alone."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Ints
+from locusfit.qtl.options import CisOptions
+from locusfit.qtl.stretches import variants_per_stretch
+from locusfit.qtl.study import Study
+
+_ENOUGH_GENES = 256
+_LEAST_WINDOWS = 6  # neighbouring chunks share a window's worth of variants, so span several
+_MOST_PAIRS = 4_000_000
+_MOST_NULL_VALUES = 1 << 24
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows of the study's phenotypes on one chromosome. A group is never split.
+
+    `earlier_end` is the last base of a phenotype in an earlier chunk. The variants within a
+    window of it have been counted there.
+    """
+
+    chrom: str
+    phenotypes: Ints
+    earlier_end: int | None
+
+
+def first_of_group(phenotypes: pl.DataFrame) -> Ints:
+    """For each phenotype, the first row of its group."""
+    if "group_id" not in phenotypes.columns:
+        return np.arange(len(phenotypes))
+    row = pl.int_range(pl.len())
+    first = (
+        pl.when(pl.col("group_id").is_null())
+        .then("row")
+        .otherwise(pl.col("row").min().over("group_id"))
+    )
+    return phenotypes.with_columns(row=row).select(first).to_series().to_numpy()
+
+
+def plan_chunks(study: Study, options: CisOptions) -> list[Chunk]:
+    table = study.phenotypes.with_row_index("row").with_columns(
+        unit=first_of_group(study.phenotypes)
+    )
+    chunks: list[Chunk] = []
+    for part in table.filter("selected").drop_nulls("chrom").partition_by("chrom"):
+        units = part.group_by("unit", maintain_order=True).agg(
+            "row", pl.min("start"), pl.max("end")
+        )
+        earlier_end = None
+        for first, after in _cuts(study, options, part["chrom"][0], units):
+            rows = np.sort(np.concatenate(units["row"][first:after].to_list()))
+            chunks.append(Chunk(part["chrom"][0], rows, earlier_end))
+            earlier_end = max(earlier_end or 0, int(units["end"][first:after].to_numpy().max()))
+    return chunks
+
+
+def _cuts(
+    study: Study, options: CisOptions, chrom: str, units: pl.DataFrame
+) -> Iterator[tuple[int, int]]:
+    starts, ends = (
+        units["start"].to_numpy() - options.window,
+        units["end"].to_numpy() + options.window,
+    )
+    sizes = units["row"].list.len().to_numpy()
+    in_window = study.genotypes.count(chrom, starts, ends)
+    most_genes = max(1, min(8 * _ENOUGH_GENES, _MOST_NULL_VALUES // max(options.permutations, 1)))
+    most_variants = variants_per_stretch(len(study.samples))
+    first = 0
+    while first < len(starts):
+        ahead = slice(first, first + most_genes)
+        variants = study.genotypes.count(
+            chrom, starts[ahead][:1], np.maximum.accumulate(ends[ahead])
+        )
+        widest = np.maximum.accumulate(in_window[ahead])
+        genes = np.cumsum(sizes[ahead])
+        full = (
+            (variants > np.maximum(most_variants, 2 * widest))
+            | (np.cumsum(in_window[ahead] * sizes[ahead]) > _MOST_PAIRS)
+            | ((genes > _ENOUGH_GENES) & (variants >= _LEAST_WINDOWS * widest))
+        )
+        after = first + max(1, int(np.argmax(full)) if full.any() else len(full))
+        yield first, after
+        first = after

@@ -1,0 +1,146 @@
+"""`map_cis`: from a study to a result folder."""
+
+import os
+from typing import Any, overload
+
+import polars as pl
+
+from locusfit.errors import InputError, counted
+from locusfit.io.atomic import write_tsv
+from locusfit.qtl import columns
+from locusfit.qtl.analysis import plan_scan
+from locusfit.qtl.calls import Calls, call
+from locusfit.qtl.chunks import ChunkStore
+from locusfit.qtl.cis.scan import CisScan
+from locusfit.qtl.options import CisOptions
+from locusfit.qtl.result import REPORT, ScanResult, publish
+from locusfit.qtl.runs import Run, ShardResult
+from locusfit.qtl.study import Study
+
+Out = str | os.PathLike[str] | None
+
+
+@overload
+def map_cis(study: Study, out: Out = None, *, shard: None = None, **options: Any) -> ScanResult: ...
+@overload
+def map_cis(
+    study: Study, out: Out, *, shard: str | tuple[int, int], **options: Any
+) -> ShardResult: ...
+def map_cis(
+    study: Study,
+    out: Out = None,
+    *,
+    report: bool | None = None,
+    threads: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    client: Any = None,
+    **options: Any,
+) -> ScanResult | ShardResult:
+    """Test the variants near each phenotype, with permutations and a false discovery rate.
+
+    `options` are those of `locusfit cis`, such as `transform` and `permutations`; `CisOptions`
+    lists them. With `out`, the result is written there, with a report unless `report=False`,
+    and an interrupted run carries on. `client` is a `dask.distributed.Client`.
+    """
+    settings = CisOptions.named(options)
+    _check(study, settings)
+    report = out is not None if report is None else report
+    with Run(
+        "cis", study, settings, result_files(study, settings, report), out, threads, shard, client
+    ) as run:
+        scan = CisScan.plan(study, settings, plan_scan(study, settings))
+        store = run.compute("scan", scan, "Mapping")
+        if run.shard:
+            return run.shard_result()
+        effects = store.read("effects")
+        calls = call(
+            study, settings, scan.analyses, store.read("genes"), store.read("variants"), effects
+        )
+        genes, findings = calls.genes, []
+        write_tsv(genes, run.folder.stage("genes.tsv"))
+        if settings.permutations:
+            _write_significant_pairs(run, store, calls)
+        store.publish("pairs", run.folder.stage)
+        if effects is not None:
+            table = calls.labelled(effects, "variant_id", "effect_allele")
+            write_tsv(table, run.folder.stage("population_effects.tsv"))
+        if settings.independent or settings.fine_map:
+            findings += _follow_up(run, scan, calls)
+        record = run.record() | {"analyses": calls.analyses, "findings": findings}
+        return publish(run, genes, record, report)
+
+
+def result_files(study: Study, options: CisOptions, report: bool) -> list[str]:
+    wanted = {
+        "genes.tsv": True,
+        "significant_pairs.parquet": options.permutations,
+        "pairs/00000.parquet": options.all_pairs,
+        "signals.tsv": options.independent,
+        "credible_sets.tsv": options.fine_map,
+        "population_effects.tsv": study.populations is not None,
+        "snp_and_cnv.tsv": study.copy_numbers is not None and options.permutations,
+        REPORT: report,
+    }
+    return [name for name, written in wanted.items() if written]
+
+
+def _check(study: Study, options: CisOptions) -> None:
+    if study.phenotypes["chrom"].is_null().all():
+        raise InputError(
+            "The phenotypes have no positions. Use a BED file, or give --phenotype-positions "
+            "(a table, GTF or GFF3)."
+        )
+    if study.variable is not None and (options.independent or options.fine_map):
+        raise InputError(
+            "--independent and --fine-map work on main effects, so not with --interaction."
+        )
+
+
+def _write_significant_pairs(run: Run, store: ChunkStore, calls: Calls) -> None:
+    candidates = store.scan("candidates")
+    if candidates is None:
+        passing = calls.genes.select("^(phenotype_id|population|variant_type)$").lazy().clear()
+    elif calls.significant.is_empty():
+        passing = candidates.clear()
+    else:
+        thresholds = calls.significant.lazy().select(
+            "_analysis", "_score_threshold", _lead_row="_row"
+        )
+        passing = candidates.join(
+            thresholds, ["_analysis", "_lead_row"], maintain_order="left"
+        ).filter(pl.col("_score") >= pl.col("_score_threshold"))
+    with run.folder.stage("significant_pairs.parquet").open("wb") as file:
+        columns.arranged(passing, columns.PAIR).sink_parquet(file)
+
+
+def _follow_up(run: Run, scan: CisScan, calls: Calls) -> list[str]:
+    from locusfit.qtl.cis.fine_map import SET_SCHEMA
+    from locusfit.qtl.cis.follow_up import FollowUp
+
+    cutoffs = [analysis.get("pval_cutoff", 0.0) for analysis in calls.analyses]
+    store = run.compute(
+        "follow-up", FollowUp(scan, calls.significant, cutoffs), "Resolving signals"
+    )
+    findings = []
+    if scan.options.independent:
+        found = store.read("signals")
+        signals = calls.labelled(
+            calls.rows.clear().with_columns(rank=0) if found is None else found
+        )
+        table = columns.arranged(signals.lazy(), columns.SIGNAL).drop(
+            columns.NOT_IN_SIGNALS, strict=False
+        )
+        write_tsv(table.collect(), run.folder.stage("signals.tsv"))
+        several = counted(len(signals.filter(rank=2)), "gene")
+        findings.append(
+            f"{counted(len(signals), 'independent signal')}; {several} with more than one."
+        )
+    if scan.options.fine_map:
+        found = store.read("credible_sets")
+        sets = pl.DataFrame(schema=SET_SCHEMA) if found is None else found
+        write_tsv(calls.labelled(sets), run.folder.stage("credible_sets.tsv"))
+        genes = counted(sets.n_unique(["_analysis", "_row"]), "gene")
+        findings.append(
+            f"{counted(sets.n_unique(['_analysis', '_row', 'cs_id']), 'credible set')} in {genes}."
+        )
+    return findings

@@ -1,0 +1,177 @@
+"""The first pass over a chunk: every pair, each gene's lead and its gene-level p-value."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from locusfit.parallel import Workers
+from locusfit.progress import Advance
+from locusfit.qtl import columns
+from locusfit.qtl.analysis import OK, Analysis
+from locusfit.qtl.chunks import ChunkTables
+from locusfit.qtl.cis.locus import Locus, Stretch, Unit, gathered
+from locusfit.qtl.cis.permutation import permutation_tests
+from locusfit.qtl.cis.plan import Chunk, plan_chunks
+from locusfit.qtl.coding import Form, Verdict
+from locusfit.qtl.draws import Draws
+from locusfit.qtl.gene_level import loosest_cutoff, score_thresholds
+from locusfit.qtl.options import CisOptions
+from locusfit.qtl.populations import population_effects
+from locusfit.qtl.study import Study
+
+NOT_GROUP_LEAD = "not_group_lead"
+_THRESHOLD_SLACK = 1 - 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class CisScan:
+    """A `Job`. Its tables are `genes`, `variants` (counts), `candidates`, `pairs` and `effects`.
+
+    Which pairs are significant is known only after every chunk, so `candidates` holds all that
+    the loosest possible cut-off would pass. Rows carry `_analysis`, an index in `analyses`, and
+    `_row` and `_lead_row`: the phenotype and the strongest of its group.
+    """
+
+    study: Study
+    options: CisOptions
+    analyses: Sequence[Analysis]
+    chunks: Sequence[Chunk]
+    draws: Sequence[Draws]
+
+    @classmethod
+    def plan(cls, study: Study, options: CisOptions, analyses: Sequence[Analysis]) -> Self:
+        draws = [Draws.of(analysis, options) for analysis in analyses]
+        return cls(study, options, analyses, plan_chunks(study, options), draws)
+
+    @cached_property
+    def sizes(self) -> list[float]:
+        return [len(chunk.phenotypes) * len(self.analyses) for chunk in self.chunks]
+
+    def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
+        parts = [
+            self._analyse(self.chunks[index], k, workers, advance)
+            for k in range(len(self.analyses))
+        ]
+        tables = combined(parts)
+        if self.study.populations is not None and "_site" in tables["genes"].columns:
+            leads = tables["genes"].drop_nulls("_site")
+            tables["effects"] = population_effects(
+                self.study, self.options, self.analyses, leads, workers
+            )
+        return tables
+
+    def _analyse(
+        self, chunk: Chunk, k: int, workers: Workers, advance: Advance
+    ) -> dict[str, pl.DataFrame]:
+        analysis = self.analyses[k]
+        stretch = Stretch(self.study, self.options, analysis, chunk.phenotypes, workers)
+        parts = stretch.map_units(lambda units: self._test(stretch, units, self.draws[k], advance))
+        untested = {"_row": list(stretch.reasons), "status": list(stretch.reasons.values())}
+        parts.append({"genes": pl.DataFrame(untested, {"_row": pl.Int64, "status": pl.String})})
+        if analysis.cohort is not None:
+            parts.append({"variants": _count_variants(stretch, chunk)})
+        tables = {
+            name: table.with_columns(_analysis=pl.lit(k, pl.Int64))
+            for name, table in combined(parts).items()
+        }
+        for name, kept in (("candidates", ["_analysis", "_lead_row", "_score"]), ("pairs", [])):
+            if name in tables:
+                table = (
+                    tables[name]
+                    .sort("_row", maintain_order=True)
+                    .with_columns(**analysis.labels(self.study))
+                )
+                tables[name] = (
+                    columns.arranged(table.lazy(), {})
+                    .collect()
+                    .with_columns(table[name] for name in kept)
+                )
+        return tables
+
+    def _test(
+        self, stretch: Stretch, units: list[Unit], draws: Draws, advance: Advance
+    ) -> dict[str, pl.DataFrame]:
+        tables = {"genes": lead_rows(stretch, units)}
+        if self.options.all_pairs:
+            tables["pairs"] = _pairs_above(stretch, units, np.zeros(len(units)))
+        if draws.count:
+            loosest = loosest_cutoff(self.options)
+            tests = permutation_tests(units, draws, loosest, stretch.workers, advance)
+            floors = np.minimum(score_thresholds(tests, loosest), 1) * _THRESHOLD_SLACK
+            tables["candidates"] = _pairs_above(stretch, units, floors)
+            tests = tests.with_columns(
+                _row=pl.Series([_lead_row(unit) for unit in units], dtype=pl.Int64)
+            )
+            tables["genes"] = tables["genes"].join(tests, "_row", "left")
+        return tables
+
+
+def combined(parts: Iterable[ChunkTables]) -> dict[str, pl.DataFrame]:
+    by_name = defaultdict(list)
+    for part in parts:
+        for name, table in part.items():
+            by_name[name].append(table)
+    return {name: pl.concat(tables, how="diagonal_relaxed") for name, tables in by_name.items()}
+
+
+def lead_rows(stretch: Stretch, units: Sequence[Unit]) -> pl.DataFrame:
+    """A row for each locus. In a group, only the strongest has the status `ok`."""
+    loci = [
+        (unit, locus, lead)
+        for unit in units
+        for locus, lead in zip(unit.loci, unit.leads, strict=True)
+    ]
+    options, parts = stretch.options, []
+    for pairs, chosen in gathered((locus, np.array([lead])) for _, locus, lead in loci):
+        own = [loci[k][:2] for k in chosen]
+        extra = {
+            "status": [
+                OK if _lead_row(unit) == locus.trait.phenotype else NOT_GROUP_LEAD
+                for unit, locus in own
+            ],
+            "num_var": [len(locus.rows) for _, locus in own],
+            **pairs.untransformed(),
+        }
+        if "group_id" in stretch.study.phenotypes.columns:
+            extra["group_size"] = [len(unit.loci) for unit, _ in own]
+        diploid = (
+            stretch.analysis.variant_type == "snp" and stretch.analysis.variants.source.ploidy == 2
+        )
+        if diploid and options.model == "additive" and pairs.design.form is not Form.PRODUCT:
+            extra["best_model"] = pairs.best_models(options.min_carriers)
+        parts.append(stretch.table(pairs).hstack(pl.DataFrame(extra)))
+    return pl.concat(parts)
+
+
+def _lead_row(unit: Unit) -> int:
+    return unit.loci[unit.strongest].trait.phenotype
+
+
+def _pairs_above(stretch: Stretch, units: Sequence[Unit], floors: np.ndarray) -> pl.DataFrame:
+    choices: list[tuple[Locus, np.ndarray]] = []
+    scores, lead_rows = [], []
+    for unit, floor in zip(units, floors, strict=True):
+        for locus, all_scores in zip(unit.loci, unit.scores, strict=True):
+            places = np.flatnonzero(all_scores >= floor)
+            choices.append((locus, places))
+            scores.append(all_scores[places])
+            lead_rows.append(_lead_row(unit))
+    return pl.concat(
+        stretch.table(pairs).with_columns(
+            _score=np.concatenate([scores[k] for k in chosen]),
+            _lead_row=np.array(lead_rows)[chosen][pairs.trait],
+        )
+        for pairs, chosen in gathered(choices)
+    )
+
+
+def _count_variants(stretch: Stretch, chunk: Chunk) -> pl.DataFrame:
+    design = stretch.whole
+    new = design.pos > (-1 if chunk.earlier_end is None else chunk.earlier_end + stretch.reach)
+    counts = np.bincount(design.verdict[new], minlength=len(Verdict))
+    return pl.DataFrame({verdict.name.lower(): [counts[verdict]] for verdict in Verdict})

@@ -1,0 +1,192 @@
+"""The largest score of each null draw among a set of variants.
+
+Variants are planned once, a piece at a time: as sparse differences where those are cheaper,
+and otherwise for BLAS. The plan then serves every draw.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.kernels import differences, maxima, variant_rows
+from locusfit.kernels.lanes import LANES
+from locusfit.parallel import Workers
+from locusfit.qtl.association import Scale
+from locusfit.qtl.coding import Channel, Form
+from locusfit.qtl.design import Design
+from locusfit.qtl.draws import Draws, Tables
+
+_PIECE = 4096  # distinct variants
+_DENSE_ROWS = 512
+_DENSE_ADVANTAGE = 4  # BLAS does a multiply-add this many times faster than the sparse kernel
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Either `programs` or dense `columns`: one for each channel that the score needs."""
+
+    rows: Ints
+    segment: Ints
+    paired: bool
+    programs: tuple[maxima.Program, ...] = ()
+    columns: tuple[Floats, ...] = ()
+
+
+class SegmentPlan:
+    """Maxima over each `segment` (numbered from 0) of some `rows` of a design."""
+
+    def __init__(self, design: Design, rows: Ints, segment: Ints, workers: Workers) -> None:
+        self.segments = int(segment.max(initial=-1)) + 1
+        distinct = _first_of_each(design, rows, segment)
+        rows, segment = rows[distinct], segment[distinct]
+        paired = np.full(len(rows), design.form is not Form.SINGLE)
+        if design.coded.has_dominance is not None:
+            paired = design.coded.has_dominance[rows]
+        parts = [
+            part
+            for chosen in (np.flatnonzero(paired), np.flatnonzero(~paired))
+            if len(chosen)
+            for part in np.array_split(chosen, max(1, round(len(chosen) / _PIECE)))
+        ]
+        self._pieces = workers.map(
+            lambda part: _plan_piece(design, rows[part], segment[part], bool(paired[part[0]])),
+            parts,
+        )
+
+    def weights(self, design: Design) -> list[Floats]:
+        """What turns each piece's dot products into r². The design may be a conditioned one."""
+        return [_weights(design, piece) for piece in self._pieces]
+
+    def maxima(self, design: Design, weights: Sequence[Floats], table: Floats) -> Floats:
+        """Blocks of lanes by segments by lanes, on the design's scale."""
+        shape = table.shape[1] // LANES, self.segments, LANES
+        best = one_term = maxima.aligned_zeros(*shape)
+        if design.form is Form.JOINT:
+            one_term = maxima.aligned_zeros(*shape)
+        tables = table, table
+        if (variable := design.cohort.variable) is not None:
+            tables = table, table * _standardised(variable).astype(np.float32)[:, None]
+        works = (
+            maxima.workspace(len(table)),
+            maxima.workspace(len(table) * (design.form is not Form.SINGLE)),
+        )
+        partial = design.form is Form.PRODUCT
+        for piece, weight in zip(self._pieces, weights, strict=True):
+            out = best if piece.paired else one_term
+            if piece.columns:
+                _dense_maxima(piece, table, weight, partial, out)
+            elif piece.paired:
+                maxima.pair_maxima(
+                    piece.programs, tables, works, weight, partial, piece.segment, out
+                )
+            else:
+                maxima.single_maxima(piece.programs[0], table, works[0], weight, piece.segment, out)
+        if design.form is Form.JOINT and one_term.any():
+            np.maximum(
+                best, design.scale.approximate_score_of(one_term, Scale(design.dof, 1)), best
+            )
+        return best
+
+
+class WindowPlan:
+    """Maxima over stretches that may overlap. The variants between two edges are scanned once."""
+
+    def __init__(self, design: Design, starts: Ints, ends: Ints, workers: Workers) -> None:
+        rows = design.window(int(starts.min()), int(ends.max()))
+        # Two variants are in the same windows if the same edges lie on each side of them.
+        opened = np.sort(starts).searchsorted(design.end[rows], side="right")
+        closed = np.sort(ends).searchsorted(design.pos[rows])
+        rows, place = rows[opened > closed], (opened * (len(ends) + 1) + closed)[opened > closed]
+        _, first, segment = np.unique(place, return_index=True, return_inverse=True)
+        self._holds = design.overlaps(rows[first], starts, ends)
+        self._plan = SegmentPlan(design, rows, segment, workers)
+
+    def maxima(self, design: Design, draws: Draws, tables: Tables, workers: Workers) -> Floats:
+        """Windows by draws."""
+        weights = self._plan.weights(design)
+        out = np.empty((len(self._holds), len(draws.batches) * draws.width), np.float32)
+
+        def scan(batch: int) -> None:
+            part = np.empty((len(out), draws.width), np.float32)
+            maxima.window_maxima(
+                self._plan.maxima(design, weights, tables(batch)), self._holds, part
+            )
+            out[:, batch * draws.width : (batch + 1) * draws.width] = part
+
+        workers.map(scan, draws.batches)
+        return out[:, : draws.count]
+
+
+def _first_of_each(design: Design, rows: Ints, segment: Ints) -> Ints:
+    """Identical variants in a segment have identical scores, so one stands for all."""
+    channel = design.coded.main
+    probe = np.random.default_rng(0).random(channel.values.shape[1]) - 0.5
+    signature = variant_rows.signatures(
+        channel.values, channel.missing, rows, channel.origin, channel.mean, probe
+    )
+    keys = np.abs(signature).view(np.uint64) + segment.astype(np.uint64) * np.uint64(
+        0x9E3779B97F4A7C15
+    )
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def _plan_piece(design: Design, rows: Ints, segment: Ints, paired: bool) -> _Piece:
+    coded = design.coded
+    programs = [_encode(coded.main, rows)]
+    if paired:
+        programs.append(
+            programs[0] if coded.heterozygous is None else _encode(coded.heterozygous, rows)
+        )
+    if all(len(steps) for steps, _, _ in programs):
+        return _Piece(rows, segment, paired, programs=tuple(programs))
+    terms = design.gram.terms if paired else 1
+    columns = np.empty((terms, len(rows), len(design.cohort.columns)), np.float32)
+    for block in design.blocks(np.arange(len(rows))):
+        for term, column in enumerate(design.columns(rows[block])[:terms]):
+            columns[term, block] = column
+    return _Piece(rows, segment, paired, columns=tuple(columns))
+
+
+def _encode(channel: Channel, rows: Ints) -> maxima.Program:
+    budget = channel.values.shape[1] // _DENSE_ADVANTAGE + 4
+    return differences.encode(
+        channel.values, channel.missing, rows, channel.mean, channel.origin, channel.sign, budget
+    )
+
+
+def _standardised(variable: Floats) -> Floats:
+    return (variable - variable.mean()) / variable.std()
+
+
+def _weights(design: Design, piece: _Piece) -> Floats:
+    coded, weights = design.coded, design.gram.weights[piece.rows]
+    if max(len(piece.programs), len(piece.columns)) == 1:
+        return (weights[:, 0] ** 2).astype(np.float32)
+    mix = np.zeros((len(weights), 4))
+    if coded.rank_weights is not None:
+        mix[:, :2] = weights * coded.rank_weights[piece.rows]
+    else:
+        mix[:, [0, 2, 3]] = weights
+    if piece.programs:
+        mix[:, ::2] *= coded.main.sign[piece.rows, None]
+        if design.cohort.variable is not None:
+            mix[:, 3] *= coded.main.sign[piece.rows] * design.cohort.variable.std()
+    return mix.astype(np.float32)
+
+
+def _dense_maxima(
+    piece: _Piece, table: Floats, weights: Floats, partial: bool, best: Floats
+) -> None:
+    for first in range(0, len(piece.rows), _DENSE_ROWS):
+        block = slice(first, first + _DENSE_ROWS)
+        dots, scale = piece.columns[0][block] @ table, weights[block]
+        if len(piece.columns) == 2:
+            u, v = (
+                dots * scale[:, :1],
+                dots * scale[:, 2:3] + piece.columns[1][block] @ table * scale[:, 3:],
+            )
+            dots = v / np.sqrt(np.maximum(1 - u * u, 1e-6)) if partial else np.sqrt(u * u + v * v)
+            scale = np.ones(len(dots), np.float32)
+        maxima.dense_maxima(dots, scale, piece.segment[block], best)

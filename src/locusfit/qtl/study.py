@@ -1,0 +1,239 @@
+"""A study: genotypes, phenotypes and covariates, joined by sample ID."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Array, Floats
+from locusfit.errors import InputError, counted, listing
+from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
+from locusfit.io.covariates import read_covariates
+from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
+from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.phenotypes import Phenotypes, read_phenotypes
+from locusfit.io.samples import read_labels, read_sample_list, read_sample_map
+from locusfit.qtl.aligned import ABSENT, AlignedVariants
+from locusfit.qtl.covariates import encode_covariates, encode_variable
+from locusfit.qtl.roster import Roster
+
+POOLED = "pooled"
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """Samples are sorted by ID and phenotypes by position, so no file's order can matter.
+
+    `phenotypes` has `phenotype_id`, `chrom` (a chromosome key), `start` and `end` (1-based,
+    inclusive), `selected` (inside the region asked for) and, with groups, `group_id`. `values`
+    is phenotypes by samples, with NaN for missing. `arguments` would read the study again.
+    """
+
+    samples: tuple[str, ...]
+    genotypes: AlignedVariants
+    copy_numbers: AlignedVariants | None
+    phenotypes: pl.DataFrame
+    values: Floats
+    covariates: Floats
+    covariate_names: tuple[str, ...]
+    populations: Array | None
+    variable: Floats | None
+    variable_name: str | None
+    samples_left_out: Mapping[str, list[str]]
+    arguments: Mapping[str, Any]
+    paths: tuple[Path, ...]
+
+    def __repr__(self) -> str:
+        parts = [
+            counted(len(self.samples), "sample"),
+            counted(self.genotypes.total, "variant"),
+            counted(int(self.phenotypes["selected"].sum()), "phenotype"),
+            counted(len(self.covariate_names), "covariate"),
+        ]
+        return f"Study({', '.join(parts)})"
+
+
+def read_study(
+    genotypes: Any,
+    phenotypes: Any,
+    covariates: Any = None,
+    *,
+    variant_positions: Any = None,
+    phenotype_positions: Any = None,
+    samples: Any = None,
+    sample_map: Any = None,
+    region: str | None = None,
+    populations: Any = None,
+    population_column: str = "population",
+    cnv: Any = None,
+    interaction: Any = None,
+    groups: Any = None,
+    scratch: Path | None = None,
+) -> Study:
+    """Read and align a study. Each input is a path, or a pandas or polars frame.
+
+    The arguments are those of `locusfit cis`. Genotypes stay on disk, and those that cannot be
+    read in place are converted once into `scratch`, by default a temporary folder.
+    """
+    given = {name: value for name, value in locals().items() if name != "scratch"}
+    stretch = _parse_region(region)
+    source, traits, renamed = _open_main_inputs(given, scratch)
+    roster = Roster(source.samples, traits.samples, renamed)
+    if samples is not None:
+        roster.keep_listed(read_sample_list(samples, roster.known_ids))
+    tables = {
+        what: roster.require(read_covariates(table, roster.known_ids), what)
+        for what, table in (("covariate", covariates), ("interaction", interaction))
+        if table is not None
+    }
+    if populations is not None:
+        labels = read_labels(populations, population_column, roster.known_ids)
+        tables["population"] = roster.require(_population_table(labels), "population")
+    kept = roster.samples
+    tables = {what: roster.in_order(table) for what, table in tables.items()}
+
+    table = _arranged(traits.table, stretch, groups)
+    chromosomes = traits.table["chrom"].drop_nulls().unique().to_list()
+    copy_numbers = None
+    if cnv is not None:
+        cnv_source = open_copy_numbers(cnv, samples=kept, scratch=scratch and scratch / "cnv")
+        copy_numbers = AlignedVariants.align(cnv_source, kept, chromosomes, "copy numbers")
+        roster.note_absent(copy_numbers.columns == ABSENT, cnv_source.samples, "copy numbers")
+    matrix, names = encode_covariates(tables.get("covariate", pl.DataFrame()))
+    variable = encode_variable(tables["interaction"]) if interaction is not None else (None, None)
+    arguments = {name: _argument(name, value) for name, value in given.items()}
+    files = [Path(path) for path in _file_arguments(arguments)]
+    return Study(
+        samples=kept,
+        genotypes=AlignedVariants.align(source, kept, chromosomes, "genotypes"),
+        copy_numbers=copy_numbers,
+        phenotypes=table.drop("row"),
+        values=traits.values[np.ix_(table["row"].to_numpy(), roster.phenotype_columns)],
+        covariates=matrix.reshape(len(kept), len(names)),
+        covariate_names=names,
+        populations=tables["population"].to_series().to_numpy() if "population" in tables else None,
+        variable=variable[0],
+        variable_name=variable[1],
+        samples_left_out=roster.left_out,
+        arguments=arguments,
+        paths=_distinct(
+            [*source.paths, *(copy_numbers.source.paths if copy_numbers else ()), *files]
+        ),
+    )
+
+
+def _open_main_inputs(
+    given: Mapping[str, Any], scratch: Path | None
+) -> tuple[GenotypeSource, Phenotypes, dict[str, str]]:
+    """Each side's sample IDs tell which way round the other's matrix lies."""
+    phenotypes, positions, sample_map = (
+        given[name] for name in ("phenotypes", "phenotype_positions", "sample_map")
+    )
+    traits = read_phenotypes(phenotypes, positions)
+    mapped = [] if sample_map is None else [*chain(*read_sample_map(sample_map).items())]
+    source = open_genotypes(
+        given["genotypes"],
+        positions=given["variant_positions"],
+        samples=[*traits.samples, *traits.table["phenotype_id"], *mapped],
+        scratch=scratch and scratch / "genotypes",
+    )
+    known = {*source.samples, *mapped}
+    if known.isdisjoint(traits.samples):
+        traits = read_phenotypes(phenotypes, positions, known)
+    if sample_map is None:
+        return source, traits, {}
+    return source, traits, read_sample_map(sample_map, traits.samples, source.samples)
+
+
+def _population_table(labels: Mapping[str, str | None]) -> pl.DataFrame:
+    if POOLED in labels.values():
+        raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
+    schema = {"sample": pl.String, "population": pl.String}
+    return pl.DataFrame(list(labels.items()), schema, orient="row").drop_nulls()
+
+
+def _parse_region(region: str | None) -> tuple[str, int, int] | None:
+    if region is None:
+        return None
+    match = re.fullmatch(r"([^:]+)(?::(\d{1,15})-(\d{1,15}))?", re.sub(r"[,\s]", "", str(region)))
+    if not match or (match[2] and int(match[2]) > int(match[3])):
+        raise InputError(
+            f"--region must look like chr22 or chr22:16000000-18000000, not {region!r}."
+        )
+    return match[1], int(match[2] or 0), int(match[3] or 10**15)
+
+
+def _arranged(
+    table: pl.DataFrame, region: tuple[str, int, int] | None, groups: Any
+) -> pl.DataFrame:
+    names = table["chrom"].drop_nulls().unique().to_list()
+    keys = {name: chromosome_key(name) for name in names}
+    ordered = sorted(set(keys.values()), key=chromosome_order)
+    selected = pl.lit(True)
+    if region:
+        there = [keys[name] for name in match_chromosomes([region[0]], names)[region[0]]]
+        overlaps = (pl.col("end") >= region[1]) & (pl.col("start") <= region[2])
+        selected = (pl.col("chrom").is_in(there) & overlaps).fill_null(False)
+    table = (
+        table.select("phenotype_id", pl.col("chrom").replace(keys), "start", "end")
+        .with_row_index("row")
+        .with_columns(selected=selected)
+        .sort(
+            pl.col("chrom").cast(pl.Enum(ordered)), "start", "end", "phenotype_id", nulls_last=True
+        )
+    )
+    if not table["selected"].any():
+        raise InputError(
+            f"No phenotype lies in the --region. The phenotypes are on {listing(ordered, 8)}."
+        )
+    return table if groups is None else _grouped(table, groups)
+
+
+def _grouped(table: pl.DataFrame, groups: Any) -> pl.DataFrame:
+    """A phenotype that the file leaves out is a group of its own, with no `group_id`."""
+    ids = table["phenotype_id"].to_list()
+    labels = read_labels(groups, "group_id", ids)
+    table = table.with_columns(
+        group_id=pl.Series([labels.get(id_) for id_ in ids], dtype=pl.String)
+    )
+    named = table.drop_nulls("group_id")
+    if named.is_empty():
+        raise InputError(f"The groups name none of the phenotypes, which are {listing(ids)}.")
+    split = named.drop_nulls("chrom").filter(pl.col("chrom").n_unique().over("group_id") > 1)
+    if len(split):
+        raise InputError(
+            f"The group {listing(split['group_id'].unique(maintain_order=True))} has phenotypes on "
+            "several chromosomes. A group is tested against one stretch of variants."
+        )
+    whole_groups = pl.col("selected").any().over("group_id") & pl.col("group_id").is_not_null()
+    return table.with_columns(pl.col("selected") | whole_groups)
+
+
+IN_MEMORY = {"in_memory": True}
+_NOT_FILES = ("region", "population_column")
+
+
+def _argument(name: str, value: Any) -> Any:
+    """As `run.json` stores it."""
+    if value is None or name in _NOT_FILES:
+        return value if value is None else str(value)
+    if isinstance(value, str | os.PathLike):
+        return os.path.abspath(value)
+    if isinstance(value, list | tuple):
+        return [str(item) if name == "samples" else _argument(name, item) for item in value]
+    return IN_MEMORY
+
+
+def _file_arguments(arguments: Mapping[str, Any]) -> Sequence[str]:
+    paths = (value for name, value in arguments.items() if name not in _NOT_FILES)
+    return [path for path in paths if isinstance(path, str) and os.path.isfile(path)]
+
+
+def _distinct(paths: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(path.resolve() for path in paths))

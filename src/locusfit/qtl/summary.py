@@ -1,0 +1,137 @@
+"""What a scan read, left out and found, in words, from its `run.json`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from locusfit.errors import counted, listing
+from locusfit.regression.display import Summary, Table, facts
+
+Record = Mapping[str, Any]
+
+SLOPE_SCALES = {
+    "residual-normal": "normal scores of the covariate-adjusted phenotype",
+    "rank-normal": "normal scores of the phenotype",
+    "none": "the phenotype's own units",
+}
+_VARIANT_REASONS = {
+    "no_variation": "no variation in these samples",
+    "below_maf": "minor allele frequency below {maf:g}",
+    "too_few_carriers": "fewer than {min_carriers} carriers",
+    "explained_by_covariates": "explained by the covariates",
+    "outside_every_window": "outside every window",
+}
+_NOUNS = {"snp": "variant", "cnv": "CNV"}
+
+
+def summarise(record: Record) -> Summary:
+    tables = [facts(dict(what_was_read(record)), "Read")]
+    if left_out := list(what_was_left_out(record)):
+        tables.append(Table((), left_out, "Left out", labels=2))
+    if len(record["analyses"]) > 1:
+        tables.append(_by_analysis(record))
+    return Summary(headline(record), tables, list(notes(record)))
+
+
+def analysis_name(record: Record, analysis: Record) -> str:
+    """Empty where the run has one analysis."""
+    kind = f"{analysis['variant_type'].upper()}s" if "cnv" in record["variants"] else None
+    return ", ".join(filter(None, (analysis["population"], kind)))
+
+
+def headline(record: Record) -> str:
+    options = record["options"]
+    main = [analysis for analysis in record["analyses"] if analysis["variant_type"] == "snp"][-1]
+    name = analysis_name(record, main)
+    tested = counted(
+        main["phenotypes_tested"], "group" if record["arguments"]["groups"] else "gene"
+    )
+    pairs = counted(main["pairs_tested"], "pair") + (f"; {name}" if name else "")
+    scope = f"{tested} in {record['command']} ({pairs})"
+    if not options["permutations"]:
+        return f"Tested {scope}. Without permutations, none is called."
+    level = f"{100 * options['fdr']:g}% FDR"
+    if options["gene_alpha"]:
+        level = f"gene-level p ≤ {options['gene_alpha']:g}"
+    noun = "interaction eGene" if record["interaction"] else "eGene"
+    return f"Found {counted(main['significant'], noun)} at {level} among {scope}."
+
+
+def what_was_read(record: Record) -> Iterator[tuple[str, str]]:
+    yield "Samples", f"{len(record['samples']['used']):,}"
+    for kind, source in record["variants"].items():
+        yield "Variants" if kind == "snp" else "CNVs", f"{source['read']:,} ({source['format']})"
+    yield "Phenotypes", f"{record['phenotypes']['read']:,}"
+    used = max((analysis["covariates"] for analysis in record["analyses"]), key=len)
+    added = len(used) - len(record["covariates"])
+    extra = f", and {added} added ({listing(n for n in used if n not in record['covariates'])})"
+    yield "Covariates", f"{len(record['covariates']):,}{extra if added else ''}"
+    if record["interaction"]:
+        yield "Interaction", record["interaction"]
+
+
+def what_was_left_out(record: Record) -> Iterator[tuple[str, str]]:
+    for reason, names in record["samples"]["left_out"].items():
+        yield counted(len(names), "sample"), f"{reason}: {listing(names)}"
+    if outside := record["phenotypes"]["outside_region"]:
+        yield counted(outside, "phenotype"), "outside --region"
+    for kind, source in record["variants"].items():
+        for reason, count in source["records_skipped"].items():
+            yield counted(count, f"{_NOUNS[kind]} record"), reason
+    where: dict[tuple[str, str], list[str]] = {}
+    for analysis in record["analyses"]:
+        for row in _left_out_of(analysis, record["options"]):
+            where.setdefault(row, []).append(analysis_name(record, analysis))
+    for (what, why), names in where.items():
+        yield what, why if len(names) == len(record["analyses"]) else f"[{'; '.join(names)}] {why}"
+
+
+def _left_out_of(analysis: Record, options: Record) -> Iterator[tuple[str, str]]:
+    if not analysis["fitted"]:
+        pooled = ", so also left out of pooled" * (analysis["variant_type"] == "snp")
+        yield counted(analysis["samples"], "sample"), f"too few to fit the covariates{pooled}"
+        return
+    for reason, count in analysis["variants_left_out"].items():
+        yield (
+            counted(count, _NOUNS[analysis["variant_type"]]),
+            _VARIANT_REASONS[reason].format(**options),
+        )
+    for status, names in analysis["phenotypes_left_out"].items():
+        if status != "not_group_lead":
+            yield (
+                counted(len(names), "phenotype"),
+                f"{status.replace('_', ' ')}: {listing(names, 3)}",
+            )
+    if redundant := analysis["redundant_covariates"]:
+        yield counted(len(redundant), "covariate"), f"redundant: {listing(redundant)}"
+
+
+def _by_analysis(record: Record) -> Table:
+    keys = ("samples", "variants_tested", "phenotypes_tested", "significant")
+    rows = [
+        [analysis_name(record, analysis), *(f"{analysis[key]:,}" for key in keys)]
+        for analysis in record["analyses"]
+    ]
+    width = 5 if record["options"]["permutations"] else 4
+    return Table(
+        ["", "Samples", "Variants", "Genes", "eGenes"][:width],
+        [row[:width] for row in rows],
+        "Tested",
+    )
+
+
+def notes(record: Record) -> Iterator[str]:
+    options = record["options"]
+    yield from record.get("findings", ())
+    scale = SLOPE_SCALES[options["transform"]]
+    if options["test"] == "spearman":
+        scale = "ranks, scaled from 0 to 1"
+    own = "" if scale == SLOPE_SCALES["none"] else "; slope_raw is in the phenotype's own units"
+    yield f"slope is in {scale}{own}."
+    if record["variants"]["snp"]["ploidy"] == 1:
+        yield "The genotypes are haploid, and count 0 or 1."
+    if unfitted := sum(analysis["without_beta_fit"] for analysis in record["analyses"]):
+        yield f"For {counted(unfitted, 'gene')} no Beta distribution fits, so pval_beta is pval_perm."
+    if reused := record["chunks"]["reused"]:
+        yield f"{reused:,} of {counted(record['chunks']['total'], 'chunk')} had already finished."
+    if record.get("report_error"):
+        yield f"The tables are complete, but drawing the report failed: {record['report_error']}"

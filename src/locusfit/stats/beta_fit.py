@@ -1,0 +1,98 @@
+"""Fits a Beta distribution to the smallest p-value of each shuffle (Ongen et al. 2016)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from locusfit.arrays import Bools, Floats
+
+_BINS = 36
+_SECANT_STEPS, _NEWTON_STEPS = 20, 30
+_SETTLED = 1e-5
+_P_RANGE = (1e-300, 1 - 1e-12)
+
+
+@dataclass(frozen=True)
+class BetaFits:
+    """One entry for each row of maxima, NaN where the fit failed."""
+
+    true_df: Floats
+    shape1: Floats
+    shape2: Floats
+
+
+def fit_beta(sorted_r2: Floats, dof: Floats, terms: Floats) -> BetaFits:
+    """`true_df` makes the moment estimate of the first shape 1; the shapes are then the MLE."""
+    with np.errstate(all="ignore"):
+        nodes, weights = _nodes(sorted_r2)
+        true_df, p, found = _effective_dof(nodes, weights, dof, terms)
+        shape1, shape2, converged = _likeliest_shapes(p, weights)
+    return BetaFits(*(np.where(found & converged, x, np.nan) for x in (true_df, shape1, shape2)))
+
+
+def _nodes(sorted_r2: Floats) -> tuple[Floats, Floats]:
+    """Two weighted values of r² for each bin of ranks, with the bin's mean and variance of |r|.
+
+    The bins narrow towards both ends, where the logarithms in the likelihood change fastest.
+    """
+    count = sorted_r2.shape[1]
+    logits = np.linspace(-1, 1, _BINS + 1) ** 3 * 0.45 + np.linspace(-1, 1, _BINS + 1) * 0.55
+    edges = np.unique(np.r_[0, np.rint(count * special.expit(logits * np.log(count))), count])
+    first, size = edges[:-1].astype(np.intp), np.diff(edges)
+    r = np.sqrt(sorted_r2)
+    mean = np.add.reduceat(r, first, axis=1) / size
+    deviation = r - np.repeat(mean.astype(r.dtype), size.astype(np.intp), axis=1)
+    spread = np.sqrt(np.add.reduceat(deviation * deviation, first, axis=1) / size)
+    nodes = np.clip(np.c_[mean - spread, mean + spread], r[:, :1], r[:, -1:])
+    return np.minimum(nodes**2, 1), np.r_[size, size] / (2 * count)
+
+
+def _moment_shapes(p: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    mean = (p * weights).sum(1)
+    variance = ((p - mean[:, None]) ** 2 * weights).sum(1)
+    shape1 = mean * (mean * (1 - mean) / variance - 1)
+    return shape1, shape1 * (1 / mean - 1)
+
+
+def _effective_dof(
+    nodes: Floats, weights: Floats, dof: Floats, terms: Floats
+) -> tuple[Floats, Floats, Bools]:
+    """The secant method on log degrees of freedom. Each row stops on its own."""
+    p = np.empty(nodes.shape)
+    x, slope = np.log(dof), np.full(len(dof), -1.5)
+    error, step = np.full(len(dof), np.nan), np.zeros(len(dof))
+    active = np.arange(len(dof))
+    for attempt in range(_SECANT_STEPS):
+        x[active] += step[active]
+        half_dof = np.exp(x[active, None]) / 2
+        p[active] = special.betainc(half_dof, terms[active, None] / 2, 1 - nodes[active])
+        latest = np.log(_moment_shapes(p[active], weights)[0])
+        if attempt:
+            slope[active] = (latest - error[active]) / step[active]
+        error[active] = latest
+        step[active] = np.clip(-latest / slope[active], -1, 1)
+        active = active[np.abs(latest) > _SETTLED]
+        if not len(active):
+            break
+    return np.exp(x), np.clip(p, *_P_RANGE), np.abs(error) <= _SETTLED
+
+
+def _likeliest_shapes(p: Floats, weights: Floats) -> tuple[Floats, Floats, Bools]:
+    """Newton's method, from the moment estimates."""
+    mean_log, mean_log_rest = (np.log(p) * weights).sum(1), (np.log1p(-p) * weights).sum(1)
+    a, b = _moment_shapes(p, weights)
+    moving = np.ones(len(p), bool)
+    for _ in range(_NEWTON_STEPS):
+        both, shared = special.digamma(a + b), special.zeta(2, a + b)
+        slope_a = special.digamma(a) - both - mean_log
+        slope_b = special.digamma(b) - both - mean_log_rest
+        curve_a, curve_b = special.zeta(2, a) - shared, special.zeta(2, b) - shared
+        determinant = curve_a * curve_b - shared**2
+        step_a = moving * (curve_b * slope_a + shared * slope_b) / determinant
+        step_b = moving * (shared * slope_a + curve_a * slope_b) / determinant
+        a, b = np.maximum(a - step_a, a / 2), np.maximum(b - step_b, b / 2)
+        moving &= np.abs(step_a / a) + np.abs(step_b / b) > _SETTLED
+        if not moving.any():
+            break
+    return a, b, ~moving & np.isfinite(a + b)
