@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -115,13 +116,12 @@ def cross_validate(
 
     # With one thread, BLAS is left alone: limiting it is slow, and the caller may be a thread.
     with nullcontext(Workers(1)) if threads == 1 else Workers(threads) as workers:
-        problem.whole  # noqa: B018  (what the folds share is built once, before any thread)
         path = None if stop_early else problem.path(lambdas)
+        problem.prepare_for_folds()
         totals, size = np.empty((len(parts), 0)), LAMBDAS_PER_ROUND if stop_early else len(lambdas)
         for start in range(0, len(lambdas), size):
-            run = lambdas[start : start + size]
-            new = workers.map(lambda part, run=run: part.advance(run, stop_early), parts)  # type: ignore[misc]
-            totals = np.hstack([totals, new])
+            advance = methodcaller("advance", lambdas[start : start + size], stop_early)
+            totals = np.hstack([totals, workers.map(advance, parts)])
             if stop_early and _past_minimum(totals, parts_weights, lambdas):
                 break
         path = path or problem.path(lambdas[: totals.shape[1]])

@@ -182,35 +182,52 @@ class TallSolver(GaussianSolver):
         self._extend(np.setdiff1d(np.flatnonzero(self.l1 == 0), self.columns))
         return self
 
+    def prepare_for_folds(self) -> None:
+        """With most of the Gram matrix known, the rest is cheaper than each fold's additions."""
+        if len(self.coef) / 2 < len(self.columns) and len(self.coef) <= self.most_columns:
+            self._extend(np.setdiff1d(np.arange(len(self.coef)), self.columns))
+
+    @property
+    def most_columns(self) -> int:
+        return min(2 * MOST_ACTIVE, MOST_ROW_ENTRIES // len(self.target))
+
     def _subtract_held_out(self, whole: "TallSolver") -> None:
         self.columns, self.chunks = whole.columns, list(whole.chunks)
         out = np.flatnonzero(self.weights == 0)
         held = np.vstack([chunk.take(out, axis=1) for chunk in self.chunks])
-        held *= np.sqrt(whole.weights[out])
-        kept_share, means = whole.weights[self.weights > 0].sum(), self.means[self.columns]
-        self.gram = (whole.gram - held @ held.T) / kept_share - np.outer(means, means)
+        kept_share = whole.weights[self.weights > 0].sum()
+        # One product removes both the held-out rows and the shift of the means.
+        shift = self.means[self.columns, None] * np.sqrt(kept_share)
+        held = np.hstack([held * np.sqrt(whole.weights[out]), shift])
+        self.gram = held @ held.T
+        np.subtract(whole.gram, self.gram, out=self.gram)
+        self.gram /= kept_share
         self.products = np.concatenate([c @ (self.weights * self.target) for c in self.chunks])
 
     def _extend(self, columns: Ints) -> None:
         if not len(columns):
             return
-        rows, roots = self.design.rows_of(columns), np.sqrt(self.weights)
-        scaled = rows - self.means[columns, None]
-        scaled *= roots
-        corner = scaled @ scaled.T
-        scaled *= roots
+        rows = scaled = self.design.rows_of(columns)
+        if self.weights is self.design.weights and np.ptp(self.weights) == 0:
+            corner, share = rows @ rows.T, self.weights[0]
+        else:
+            scaled, roots, share = rows - self.means[columns, None], np.sqrt(self.weights), 1.0
+            scaled *= roots
+            corner = scaled @ scaled.T
+            scaled *= roots
         side = np.vstack([np.empty((0, len(columns))), *(c @ scaled.T for c in self.chunks)])
+        side *= share
+        corner *= share
         self.gram = np.block([[self.gram, side], [side.T, corner]])
-        self.products = np.concatenate([self.products, scaled @ self.target])
+        self.products = np.concatenate([self.products, scaled @ self.target * share])
         self.columns = np.concatenate([self.columns, columns])
         self.chunks.append(rows)
 
     def _attempt(self, lambdas: Floats, keep_coef: bool) -> Attempt:
         coef = np.zeros((len(lambdas) * keep_coef, len(self.coef)))
         residuals, gaps = np.empty((len(lambdas), len(self.target))), np.empty(len(lambdas))
-        most = min(MOST_ACTIVE * 2, MOST_ROW_ENTRIES // len(self.target))
         done, failed = 0, False
-        while done < len(lambdas) and len(self.columns) <= most:
+        while done < len(lambdas) and len(self.columns) <= self.most_columns:
             foreseen = int((lambdas[done:] >= self.foreseen).sum()) if self.foreseen else 0
             run = lambdas[done : done + (foreseen or LAMBDAS_PER_CHECK)]
             if not failed and not foreseen:

@@ -17,6 +17,9 @@ from locusfit.regression.penalised.penalties import Penalty, SparseGroup
 from locusfit.regression.penalised.solver import Segment, Solver, WorkingSetSolver
 
 MOST_FITTED_VALUES = 10_000_000  # held at once by one solver
+# Up to either size, products from the data cost less than keeping a Gram matrix.
+MOST_WIDE_ROWS = 1000
+MOST_WIDE_ENTRIES = 500_000
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,11 @@ class Problem:
         assert isinstance(self.penalty, SparseGroup)
         return gaussian.DistinctColumns.of(self.data.design, self.penalty.factors)
 
+    def prepare_for_folds(self) -> None:
+        """Build what the folds share, before any thread needs it."""
+        if isinstance(self.whole, gaussian.TallSolver):
+            self.whole.prepare_for_folds()
+
     def solver(self, weights: Floats) -> Solver:
         """For the rows' own weights, or for a fold's: those with some set to zero, summing to 1."""
         design, loss, offset = self.data.design, self.data.loss, self.data.offset
@@ -82,7 +90,11 @@ class Problem:
             parts = (design, weights, loss, offset, penalty, self.tolerance)
             if penalty.norm or len(penalty.factors) < p or not design.factors.any():
                 pass
-            elif penalty.l1 and design.is_dense and (n <= 1000 or n * p <= 500_000):
+            elif (
+                penalty.l1
+                and design.is_dense
+                and (n <= MOST_WIDE_ROWS or n * p <= MOST_WIDE_ENTRIES)
+            ):
                 return gaussian.WideSolver(*parts).use(self.distinct)
             elif penalty.l1:
                 whole = None if is_whole else self.whole
