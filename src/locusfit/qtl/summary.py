@@ -130,7 +130,7 @@ def notes(record: Record) -> Iterator[str]:
     if record["variants"]["snp"]["ploidy"] == 1:
         yield "The genotypes are haploid, and count 0 or 1."
     if unfitted := sum(analysis["without_beta_fit"] for analysis in record["analyses"]):
-        yield f"For {counted(unfitted, 'gene')} no Beta distribution fits, so pval_beta is pval_perm."
+        yield f"For {counted(unfitted, 'gene')} no Beta curve fits, so pval_beta is pval_perm."
     if reused := record["chunks"]["reused"]:
         yield f"{reused:,} of {counted(record['chunks']['total'], 'chunk')} had already finished."
     if record.get("report_error"):

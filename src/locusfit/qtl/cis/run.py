@@ -64,6 +64,11 @@ def map_cis(
         if effects is not None:
             table = calls.labelled(effects, "variant_id", "effect_allele")
             write_tsv(table, run.folder.stage("population_effects.tsv"))
+        if study.copy_numbers is not None and settings.permutations:
+            from locusfit.qtl.cis.copy_number import snp_and_cnv
+
+            table, findings = snp_and_cnv(study, settings, scan.analyses, calls, run.workers)
+            write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
         if settings.independent or settings.fine_map:
             findings += _follow_up(run, scan, calls)
         record = run.record() | {"analyses": calls.analyses, "findings": findings}

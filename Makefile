@@ -1,0 +1,31 @@
+# Each target sets up what it needs in .venv. Choose an interpreter with PYTHON=python3.13.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint validate
+
+demo: .venv/has-locusfit
+	$(BIN)/locusfit demo
+
+test: .venv/has-test
+	$(BIN)/pytest -n auto --dist loadfile
+
+lint: .venv/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+validate: .venv/has-test
+	$(BIN)/python -m validation
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-locusfit: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
+	touch $@
