@@ -4,6 +4,7 @@ import gc
 import pickle
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -144,3 +145,10 @@ def test_arrays_give_the_same_blocks_as_files(vcf):
         ArrayGenotypes(sites, calls, source.samples, ploidy=1)
     with pytest.raises(InputError, match="ArrayGenotypes"):
         open_genotypes(calls)
+
+
+def test_the_example_in_the_manual_runs():
+    page = (Path(__file__).parents[3] / "docs/genotypes.md").read_text()
+    names = {}
+    exec(page.split("```python")[1].split("```")[0], names)
+    assert names["block"].values.tolist() == [[0, 1, 2]]

@@ -6,17 +6,20 @@ Only the table of pieces stays in memory, whether or not the input was sorted.
 import io
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Array, Ints
+from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes import sites as rules
 from locusfit.io.genotypes.source import BIN_BP
 
 BUCKET_BP = 256 * BIN_BP
 PENDING_ROWS = 1 << 18
+_MOST_RUNS = 128  # beyond this, sorting a batch costs less than writing its runs one by one
 _HASH_EDGES = np.arange(256, dtype=np.uint64) << np.uint64(56)
 
 
@@ -31,7 +34,7 @@ def read_pieces(file: BinaryIO, pieces: Iterable[Piece]) -> pl.DataFrame:
     frames = []
     for piece in pieces:
         file.seek(piece.offset)
-        frames.append(pl.read_ipc(file.read(piece.size)))
+        frames.append(pl.read_ipc_stream(file.read(piece.size)))
     return pl.concat(frames)
 
 
@@ -88,15 +91,19 @@ class IndexWriter:
         if not rows:
             return
         sites = pl.concat(pending, rechunk=True)
-        self.spellings.update(dict(sites["chrom"].value_counts().rows()))
         hashes = np.sort(sites["variant_id"].hash().to_numpy())
         edges = np.append(np.searchsorted(hashes, _HASH_EDGES), len(hashes))
         self._hash_offsets.append(self._hashes.tell() + edges * hashes.itemsize)
         self._hashes.write(hashes.data)
-        keyed = rules.with_chromosome_keys(sites).with_columns(bucket=pl.col("pos") // BUCKET_BP)
-        parts = keyed.partition_by("key", "bucket", as_dict=True, include_key=False)
-        for (key, number), part in parts.items():
-            self._buckets[key, number].append(self._write((key, number), part))
+        starts = _run_starts(sites)
+        if len(starts) > _MOST_RUNS:
+            sites = sites.sort("chrom", "pos")
+            starts = _run_starts(sites)
+        for start, stop in pairwise([*starts.tolist(), sites.height]):
+            chrom = sites["chrom"][start]
+            self.spellings[chrom] += stop - start
+            bucket = (chromosome_key(chrom), sites["pos"][start] // BUCKET_BP)
+            self._buckets[bucket].append(self._write(bucket, sites[start:stop]))
 
     def _write(self, bucket: tuple[str, int], sites: pl.DataFrame) -> Piece:
         positions = sites["pos"].to_numpy()
@@ -105,7 +112,7 @@ class IndexWriter:
         self._bins[bucket][: len(before)] += before
         buffer = io.BytesIO()
         # The oldest layout copies only this piece's text, not the batch's shared buffers.
-        sites.write_ipc(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
+        sites.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
         offset = self._file.seek(0, io.SEEK_END)
         size = self._file.write(buffer.getbuffer())
         return Piece(int(positions.min()), int(sites["end"].to_numpy().max()), offset, size)
@@ -123,6 +130,15 @@ class IndexWriter:
             hashes = np.sort(np.frombuffer(b"".join(parts), np.uint64))
             found.append(np.unique(hashes[1:][hashes[1:] == hashes[:-1]]))
         return np.concatenate(found)
+
+
+def _run_starts(sites: pl.DataFrame) -> Ints:
+    """Where the chromosome or the bucket changes."""
+    chrom = sites["chrom"]
+    changes = (chrom[1:] != chrom[:-1]).to_numpy() | (
+        np.diff(sites["pos"].to_numpy() // BUCKET_BP) != 0
+    )
+    return np.append(0, np.flatnonzero(changes) + 1)
 
 
 def _among(values: Array, ascending: Array) -> Array:

@@ -44,8 +44,11 @@ class ArrayGenotypes:
         )
         lost = {rules.UNPLACED: len(sites) - len(placed), rules.DUPLICATE: len(placed) - len(kept)}
         self.skipped = {reason: number for reason, number in lost.items() if number}
-        self._names = rules.chromosome_names(Counter(dict(kept["chrom"].value_counts().rows())))
-        keyed = rules.with_chromosome_keys(kept).sort(rules.SITE_ORDER)
+        spellings = Counter(dict(placed["chrom"].value_counts().rows()))
+        self._names = rules.chromosome_names(spellings)
+        keys = {name: chromosome_key(name) for name in spellings}
+        key = pl.col("chrom").replace_strict(keys, return_dtype=pl.String)
+        keyed = kept.with_columns(key=key).sort(rules.SITE_ORDER)
         self._sites = {part["key"][0]: part for part in keyed.partition_by("key")}
         self._no_sites = keyed.clear()
         self.variant_counts = {

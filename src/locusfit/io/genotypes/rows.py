@@ -97,7 +97,7 @@ class Rows:
         raw = np.empty((len(rows), width), np.uint8)
         runs = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist(), len(rows)]
         path = self._folder / segment.file
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             for first, stop in pairwise(runs):
                 file.seek(segment.offset + int(rows[first]) * width)
                 if file.readinto(raw[first:stop].data) != (stop - first) * width:

@@ -53,11 +53,6 @@ def placed_sites(sites: pl.DataFrame, first_row: int, where: object) -> pl.DataF
     return sites.with_columns(_ID.fill_null(_PLACE)) if sites["variant_id"].has_nulls() else sites
 
 
-def with_chromosome_keys(sites: pl.DataFrame) -> pl.DataFrame:
-    keys = {name: chromosome_key(name) for name in sites["chrom"].unique()}
-    return sites.with_columns(key=pl.col("chrom").replace_strict(keys, return_dtype=pl.String))
-
-
 def told_apart(
     sites: pl.DataFrame, repeated: pl.Series, values_of: Callable[[Ints], Array]
 ) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from locusfit.errors import InputError
 
-BLOCK_BYTES = 1 << 24
+BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 28
 _BGZF_EOF = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
