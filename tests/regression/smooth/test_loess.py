@@ -3,18 +3,9 @@ import pytest
 
 from locusfit import InputError, loess
 from locusfit.regression.smooth import surface
+from locusfit.regression.smooth.radii import radii
 from tests.regression.reference import case_names, load_case
-
-AWKWARD = {
-    "uniform": lambda rng, n: rng.uniform(-3, 3, n),
-    "heavy tails": lambda rng, n: rng.standard_cauchy(n),
-    "many scales": lambda rng, n: rng.lognormal(0, 4, n),
-    "tight clusters": lambda rng, n: rng.integers(3, size=n) + rng.normal(0, 1e-6, n),
-    "gap": lambda rng, n: rng.uniform(size=n) + 50 * (rng.uniform(size=n) < 0.3),
-    "mostly tied": lambda rng, n: rng.exponential(size=n) * (rng.uniform(size=n) < 0.3),
-    "plane": lambda rng, n: rng.normal(size=(n, 2)),
-    "stripes": lambda rng, n: np.c_[rng.normal(size=n), rng.integers(3, size=n)],
-}
+from tests.regression.smooth.designs import AWKWARD, rough_response
 
 
 def plain_fit(x, y, target, span, degree):
@@ -61,12 +52,20 @@ def test_interpolation_keeps_its_promise(monkeypatch, design, span, robust):
     monkeypatch.setattr(surface, "_EXACT_PAIRS", 0)
     rng = np.random.default_rng(1)
     x = AWKWARD[design](rng, 3000)
-    rank = x.reshape(len(x), -1)[:, 0].argsort().argsort() / len(x)
-    y = np.sin(9 * rank) + (rank > 0.6) + 0.2 * rng.standard_t(3, len(x))
+    y = rough_response(rng, x)
     fast, exact = loess(x, y, span, 2, robust), loess(x, y, span, 2, robust, exact=True)
     assert exact.exact
     np.testing.assert_allclose(fast.fitted, exact.fitted, atol=1e-3 * y.std(), rtol=0)
     np.testing.assert_allclose(fast.se, exact.se, rtol=0.02)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_radii_are_the_kth_distances(width):
+    rng = np.random.default_rng(7)
+    x, targets = rng.normal(size=(width, 900)).round(1), rng.normal(0, 2, (width, 300))
+    distances = np.sort(np.linalg.norm(x[:, None] - targets[:, :, None], axis=0), axis=1)
+    for k in (1, 200, 900):
+        np.testing.assert_allclose(radii(x, targets, k), distances[:, k - 1])
 
 
 def test_exact_fits_do_not_multiply_with_the_rows(monkeypatch):

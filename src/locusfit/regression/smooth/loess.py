@@ -13,7 +13,7 @@ from locusfit.regression.smooth.result import Smooth, residual_scale
 from locusfit.regression.smooth.surface import Neighbourhoods, Targets, evaluate, term_count
 
 ROBUST_REFITS = 3
-_TOLERANCE = 2e-4  # in SDs of y, at the probes; a fifth of what is promised everywhere
+_TOLERANCE = 1.25e-4  # in SDs of y, at the probes; an eighth of what is promised everywhere
 _FINEST_TOLERANCE = 1e-7
 _FULL_MATRIX_ROWS = 1000
 

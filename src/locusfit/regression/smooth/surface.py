@@ -7,6 +7,7 @@ import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.kernels.local_polynomial import local_fits
+from locusfit.regression.smooth.radii import bounding_ball, kth_smallest, radii, squared_distances
 
 # Each term after the constant, as (earlier term, predictor), by predictors and then degree.
 _TERMS = {1: [(0, 0), (1, 0)], 2: [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1)]}
@@ -14,8 +15,10 @@ _EXACT_PAIRS = 25_000_000  # of a target and a point: up to here nothing is inte
 _CELL_PAIRS = 100_000  # a cell with less work than this is not worth dividing
 _BATCH_PAIRS = 1_000_000
 _PATCH_DEGREE = 4
-_GRID = {1: 8, 2: 6}  # a cell is probed once in each box of a grid with this many to a side
+_GRID = {1: 10, 2: 6}  # a cell is probed once in each box of a grid with this many to a side
 _LOG_VARIANCE_TOLERANCE = 0.01
+_LEAST_SINGULAR = 1e-7
+_MOST_RADII = 20_000  # targets in a cell of the plane whose radii cost less than dividing it
 _MOST_LEVERAGE = 3.0  # beyond this, a target is too far from the probes to trust the patch
 
 
@@ -45,31 +48,21 @@ class Neighbourhoods:
         for start in range(0, len(out), step):
             part = slice(start, start + step)
             batch = np.ascontiguousarray(targets[:, part])
-            squared = self._squared_distances(batch)
-            reach = self._squared_radius(squared) * self.stretch
+            squared = squared_distances(self.x, batch)
+            reach = kth_smallest(squared, self.neighbours) * self.stretch
             kept = np.empty((0, 0)) if rows is None else rows[part]
             local_fits(self.x, self.y, self.robust, batch, squared, reach, terms, out[part], kept)
         return out
 
     def around(self, centre: Floats, extent: float) -> tuple[Self, float]:
         """The points that can weigh on a target within `extent` of `centre`, and its radius."""
-        squared = self._squared_distances(centre[:, None])
-        radius = float(np.sqrt(self._squared_radius(squared)[0]))
+        squared = squared_distances(self.x, centre[:, None])
+        radius = float(np.sqrt(kth_smallest(squared, self.neighbours)[0]))
         near = np.flatnonzero(squared[0] <= (radius + 2 * extent) ** 2 * (1 + 1e-9))
         if len(near) > 0.9 * len(self.y):
             return self, radius
         x = self.x.take(near, axis=1)
         return replace(self, x=x, y=self.y[near], robust=self.robust[near]), radius
-
-    def _squared_distances(self, targets: Floats) -> Floats:
-        squared = self.x[0] - targets[0][:, None]
-        squared *= squared
-        if len(self.x) == 2:
-            squared += np.square(self.x[1] - targets[1][:, None])
-        return squared
-
-    def _squared_radius(self, squared: Floats) -> Floats:
-        return np.partition(squared, self.neighbours - 1, axis=1)[:, self.neighbours - 1]
 
 
 @dataclass(frozen=True)
@@ -96,66 +89,89 @@ def evaluate(data: Neighbourhoods, targets: Targets, tolerance: float) -> tuple[
     Cells are halved until a polynomial passes within `tolerance` of exact fits spread over them.
     """
     points = targets.points
-    out = np.full((points.shape[1], 3), np.nan)
-    if len(out) * len(data.y) <= _EXACT_PAIRS:
-        tolerance = 0.0
-    exact = True
-    cells = [(np.arange(len(out)), data)] if len(out) else []
+    surface = _Surface(points, tolerance if points.shape[1] * len(data.y) > _EXACT_PAIRS else 0.0)
+    cells = [(np.arange(points.shape[1]), data)] if points.size else []
     while cells:
         members, data = cells.pop()
         inside = points.take(members, axis=1)
-        low, high = inside.min(axis=1), inside.max(axis=1)
-        extent = float(np.linalg.norm(high - low)) / 2
-        data, radius = data.around((low + high) / 2, extent)
-        few = len(members) <= 3 * _GRID[len(points)] ** len(points)
+        centre, extent = bounding_ball(inside)
+        data, radius = data.around(centre, extent)
+        few = len(members) <= 2 * _GRID[len(points)] ** len(points)
         if few or len(members) * len(data.y) <= _CELL_PAIRS:
-            _fill_exactly(out, data, points, members)
-            continue
-        if tolerance and extent <= radius / 3:
-            unit = (inside - low[:, None]) / np.where(high > low, high - low, 1)[:, None]
-            if _interpolate(out, data, points, members, unit, tolerance):
-                exact = False
-                continue
-        axis = np.argmax(high - low)
-        middle = (low[axis] + high[axis]) / 2
-        lower = inside[axis] < middle if middle > low[axis] else inside[axis] <= middle
-        cells += [(members[lower], data), (members[~lower], data)]
-    return out[targets.index], exact
+            surface.fill_exactly(data, members)
+        elif not (surface.tolerance and extent <= radius / 3 and surface.patch(data, members)):
+            axis = np.ptp(inside, axis=1).argmax()
+            lower = inside[axis] < centre[axis]
+            lower = lower if lower.any() else inside[axis] <= centre[axis]
+            cells += [(members[lower], data), (members[~lower], data)]
+    return surface.values[targets.index], surface.exact
 
 
-def _fill_exactly(out: Floats, data: Neighbourhoods, points: Floats, members: Ints) -> None:
-    wanted = members[np.isnan(out[members, 0])]
-    out[wanted] = data.exact(points[:, wanted])
+class _Surface:
+    """The values found so far, with NaN for the others."""
+
+    def __init__(self, points: Floats, tolerance: float) -> None:
+        self.points, self.tolerance = points, tolerance
+        self.values = np.full((points.shape[1], 3), np.nan)
+        self.radii = np.full(points.shape[1], np.nan)
+        self.exact = True
+
+    def fill_exactly(self, data: Neighbourhoods, members: Ints) -> None:
+        wanted = members[np.isnan(self.values[members, 0])]
+        self.values[wanted] = data.exact(self.points[:, wanted])
+
+    def patch(self, data: Neighbourhoods, members: Ints) -> bool:
+        """Fill a cell from one polynomial, if that agrees with every exact fit in the cell.
+
+        The fit is smooth in position and radius together, but the radius is rough in position.
+        So the radius is a variable of the polynomial wherever it is affordable.
+        """
+        inside = self.points.take(members, axis=1)
+        unit = _unit_range(inside)
+        self.fill_exactly(data, members[_probes(unit)])
+        terms = _monomials(unit)
+        if np.isnan(self.radii[members[0]]):
+            if len(inside) == 2 and self._interpolate(data, members, terms):
+                return True
+            if len(inside) == 2 and len(members) > _MOST_RADII:
+                return False
+            self.radii[members] = radii(data.x, inside, data.neighbours)
+        reach = self.radii[members] / self.radii[members].max()
+        reach -= terms @ np.linalg.lstsq(terms[:500], reach[:500])[0]
+        self.fill_exactly(data, members[[reach.argmin(), reach.argmax()]])
+        reach /= max(np.abs(reach).max(), 1e-4)
+        terms = np.column_stack([terms, reach, reach**2, *(reach * unit)])
+        return self._interpolate(data, members, terms)
+
+    def _interpolate(self, data: Neighbourhoods, members: Ints, terms: Floats) -> bool:
+        known = ~np.isnan(self.values[members, 0])
+        values = self.values[members[known]]
+        values[:, 1:] = np.log(values[:, 1:])
+        left, singular, right = np.linalg.svd(terms[known], full_matrices=False)
+        left = left * (singular > _LEAST_SINGULAR)
+        coefficients = left.T @ values
+        # A probe pulls the patch towards itself, so its residual understates the error near it.
+        slack = np.sqrt(np.maximum(1 - np.sum(left**2, axis=1), 0.04))[:, None]
+        allowed = np.array([self.tolerance, _LOG_VARIANCE_TOLERANCE, _LOG_VARIANCE_TOLERANCE])
+        too_few = len(values) < terms.shape[1] + 4
+        if too_few or np.any(np.abs(values - left @ coefficients) > allowed * slack):
+            return False
+        basis = terms[~known] @ (right.T / np.maximum(singular, _LEAST_SINGULAR))
+        remote = np.einsum("ij,ij->i", basis, basis) > _MOST_LEVERAGE
+        if remote.sum() > 2 * len(values):
+            return False
+        patch = basis @ coefficients
+        patch[remote] = np.nan
+        patch[:, 1:] = np.exp(patch[:, 1:])
+        self.values[members[~known]] = patch
+        self.fill_exactly(data, members)
+        self.exact = False
+        return True
 
 
-def _interpolate(
-    out: Floats, data: Neighbourhoods, points: Floats, members: Ints, unit: Floats, tolerance: float
-) -> bool:
-    """Fill a cell from one polynomial patch, if that agrees with every exact fit in the cell."""
-    _fill_exactly(out, data, points, members[_probes(unit)])
-    known = ~np.isnan(out[members, 0])
-    values = out[members[known]]
-    values[:, 1:] = np.log(values[:, 1:])
-    left, singular, right = np.linalg.svd(_monomials(unit[:, known]), full_matrices=False)
-    left = left * (singular > 1e-9)
-    whiten = right.T / np.maximum(singular, 1e-9)
-    coefficients = left.T @ values
-    # A probe pulls the patch towards itself, so its residual understates the error near it.
-    slack = np.maximum(1 - np.sum(left**2, axis=1), 0.1)[:, None]
-    allowed = np.array([tolerance, _LOG_VARIANCE_TOLERANCE, _LOG_VARIANCE_TOLERANCE])
-    too_few = len(values) < len(whiten) + 3
-    if too_few or np.any(np.abs(values - left @ coefficients) > allowed * slack):
-        return False
-    basis = _monomials(unit[:, ~known]) @ whiten
-    remote = np.einsum("ij,ij->i", basis, basis) > _MOST_LEVERAGE
-    if remote.sum() > 2 * len(values):
-        return False
-    patch = basis @ coefficients
-    patch[remote] = np.nan
-    patch[:, 1:] = np.exp(patch[:, 1:])
-    out[members[~known]] = patch
-    _fill_exactly(out, data, points, members)
-    return True
+def _unit_range(points: Floats) -> Floats:
+    width = np.ptp(points, axis=1, keepdims=True)
+    return (points - points.min(axis=1, keepdims=True)) / np.where(width > 0, width, 1)
 
 
 def _probes(unit: Floats) -> Ints:
