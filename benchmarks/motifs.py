@@ -1,0 +1,39 @@
+"""Scanning yeast promoters for the YeTFaSCo motifs beside Biopython, on one thread."""
+
+import sys
+import time
+
+import numpy as np
+
+from benchmarks.harness import SHARED, best_seconds, print_table
+from locusfit.io.fasta import iter_fasta
+from locusfit.io.motifs import read_motifs
+from locusfit.regulation.motifs.scan import count_matches
+from tests.regulation.motifs.biopython_scan import biopython_counts
+
+UPSTREAM = 600
+
+
+def main():
+    folder = SHARED / "data" / "yeast_motifs"
+    sequences = [text[-UPSTREAM:] for _, text in iter_fasta(folder / "promoters_1000bp.fa.gz")]
+    motifs = read_motifs(folder / "yetfasco.meme")
+    if "--quick" in sys.argv:
+        sequences, motifs = sequences[:50], motifs[:20]
+    counts = count_matches(sequences, motifs)
+    ours = best_seconds(lambda: count_matches(sequences, motifs))
+    start = time.perf_counter()
+    expected = biopython_counts(sequences, motifs)
+    theirs = time.perf_counter() - start
+    differing = np.count_nonzero(counts != expected)
+    job = f"{len(motifs)} motifs, {len(sequences):,} promoters of {UPSTREAM} bp, both strands"
+    times = f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f}"
+    print_table(
+        ["Job", "locusfit (s)", "Biopython (s)", "Ratio", "Matches", "Counts that differ"],
+        [[job, *times, f"{counts.sum():,}", differing]],
+    )
+    sys.exit(int(differing > 0))
+
+
+if __name__ == "__main__":
+    main()

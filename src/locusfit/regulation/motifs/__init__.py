@@ -1,0 +1,1 @@
+"""Which transcription-factor motifs explain expression."""

@@ -1,0 +1,140 @@
+"""The result of motif regression, and its folder."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from locusfit.errors import InputError, counted, listing
+from locusfit.figures import draw
+from locusfit.io.atomic import write_tsv
+from locusfit.io.folder import ResultFolder, read_run
+from locusfit.regression.display import Summarised, Summary, Table, number
+
+TEXT, WHOLE, REAL = pl.String, pl.Int64, pl.Float64
+COLUMNS: dict[str, dict[str, Any]] = {
+    "motifs": {
+        "condition": TEXT, "motif": TEXT, "coefficient": REAL, "rank": WHOLE, "name": TEXT,
+        "standardised": REAL, "group": TEXT, "similar": TEXT,
+    },
+    "fit": {
+        "condition": TEXT, "n": WHOLE, "cv_r2": REAL, "cv_r2_se": REAL, "train_r2": REAL,
+        "num_motifs": WHOLE, "intercept": REAL, "status": TEXT,
+    },
+    "path": {
+        "condition": TEXT, "step": WHOLE, "num_motifs": WHOLE, "train_r2": REAL,
+        "held_out_r2": REAL,
+    },
+    "library": {
+        "motif": TEXT, "name": TEXT, "consensus": TEXT, "group": TEXT, "matches": WHOLE,
+        "genes_matched": WHOLE,
+    },
+    "frequencies": {"motif": TEXT, "position": WHOLE, "A": REAL, "C": REAL, "G": REAL, "T": REAL},
+}  # fmt: skip
+_PARQUET = ("counts", "predictions")
+_FIGURES = {"overfitting.png": "plot", "effects.png": "plot_effects"}
+FILES = (*(f"{name}.tsv" for name in COLUMNS), *(f"{n}.parquet" for n in _PARQUET), *_FIGURES)
+_RECORD = ("options", "inputs", "background", "genes_used", "excluded")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class MotifResult(Summarised):
+    """Each table is the file of that name in the folder; `record` is its `run.json`.
+
+    `motifs` ranks the motifs in each condition, and `fit` scores each condition. `path` has the
+    training and held-out r² as motifs are added. `library` and `frequencies` describe the motifs.
+    `counts` is gene by motif, and `predictions` has each gene's held-out prediction.
+    """
+
+    motifs: pl.DataFrame
+    fit: pl.DataFrame
+    path: pl.DataFrame
+    library: pl.DataFrame
+    frequencies: pl.DataFrame
+    counts: pl.DataFrame
+    predictions: pl.DataFrame
+    record: dict[str, Any]
+
+    def groups(self, condition: str) -> pl.DataFrame:
+        """The selected motifs of one condition, with near-identical ones in one row, by rank.
+
+        `standardised` is summed over the members, among which the fit divides their effect.
+        """
+        if condition not in self.fit["condition"]:
+            known = listing(self.fit["condition"])
+            raise InputError(f"There is no condition {condition!r}. The result has {known}.")
+        selected = self.motifs.filter(pl.col("condition") == condition, pl.col("coefficient") != 0)
+        return selected.group_by("group", maintain_order=True).agg(
+            pl.col("rank").min(),
+            pl.col("name").unique(maintain_order=True).str.join("/").alias("names"),
+            pl.col("motif").alias("motifs"),
+            pl.col("standardised").sum(),
+        )
+
+    def summary(self) -> Summary:
+        rows = [
+            (
+                fit["condition"],
+                self._leaders(fit["condition"]) if fit["status"] == "ok" else f"({fit['status']})",
+                f"{fit['n']:,}",
+                "NA" if fit["num_motifs"] is None else str(fit["num_motifs"]),
+                *("NA" if fit[k] is None else f"{fit[k]:.3f}" for k in ("train_r2", "cv_r2")),
+                number(fit["cv_r2_se"], 2),
+            )
+            for fit in self.fit.iter_rows(named=True)
+        ]
+        header = ("condition", "first motifs", "genes", "selected", "training r²", "cv r²", "se")
+        notes = ["+ raises expression and - lowers it. A/B are near-identical motifs."]
+        if (self.fit["cv_r2"] < self.fit["cv_r2_se"]).any():
+            notes.append("Where cv r² is not above its standard error, the motifs may be noise.")
+        for reason, names in self.record["excluded"].items():
+            if names:
+                notes.append(f"Left out {reason.replace('_', ' ')}: {listing(names, 3)}.")
+        sizes = f"{counted(len(self.library), 'motif')}, {counted(len(self.counts), 'gene')}"
+        title = f"Motif regression ({self.record['options']['method']}): {sizes}"
+        return Summary(title, [Table(header, rows, labels=2)], notes)
+
+    def _leaders(self, condition: str) -> str:
+        first = self.groups(condition).head(3).select("names", "standardised").iter_rows()
+        return ", ".join(f"{'+' if effect > 0 else '-'}{names}" for names, effect in first)
+
+    def plot(self, path: str | os.PathLike[str] | None = None, condition: str | None = None) -> Any:
+        """Training and held-out r² as motifs are added."""
+        return draw("motif_figures.overfitting", self, path, condition)
+
+    def plot_effects(
+        self, path: str | os.PathLike[str] | None = None, condition: str | None = None
+    ) -> Any:
+        """The signed effects of the first motifs."""
+        return draw("motif_figures.effects", self, path, condition)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        with ResultFolder(folder, FILES) as target:
+            self.write(target)
+
+    def write(self, folder: ResultFolder) -> None:
+        """Fill and finish a folder that was opened for `FILES`."""
+        for name in COLUMNS:
+            write_tsv(getattr(self, name), folder.stage(f"{name}.tsv"))
+        for name in _PARQUET:
+            getattr(self, name).write_parquet(folder.stage(f"{name}.parquet"))
+        for name, method in _FIGURES.items():
+            getattr(self, method)(folder.stage(name))
+        folder.finish("motifs", json.loads(json.dumps(self.record, default=lambda n: n.item())))
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        run, root = read_run(folder, "motifs"), Path(folder)
+        tables = {name: _read_tsv(root / f"{name}.tsv", kinds) for name, kinds in COLUMNS.items()}
+        for name in _PARQUET:
+            tables[name] = pl.read_parquet(root / f"{name}.parquet", glob=False)
+        return cls(**tables, record={key: run[key] for key in _RECORD})
+
+
+def _read_tsv(path: Path, kinds: dict[str, Any]) -> pl.DataFrame:
+    """A name may be the text NA, so only the columns that can be missing read it so."""
+    missing = {name: "NA" for name, kind in kinds.items() if kind != TEXT or name == "similar"}
+    return pl.read_csv(path.read_bytes(), separator="\t", schema=kinds, null_values=missing)

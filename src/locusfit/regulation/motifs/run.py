@@ -1,0 +1,180 @@
+"""Motif regression from files to a result."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.errors import InputError, listing
+from locusfit.io.folder import fingerprint
+from locusfit.io.matrices import Matrix, read_matrix
+from locusfit.io.motifs import BASES, Motif, read_motifs
+from locusfit.io.sheets import is_path, refuse_repeats, source_name
+from locusfit.parallel import Workers
+from locusfit.progress import progress_bar
+from locusfit.regulation.motifs import promoters, scan
+from locusfit.regulation.motifs.models import Method, fit_condition
+from locusfit.regulation.motifs.result import MotifResult
+from locusfit.regulation.motifs.tables import Condition, tabulate
+
+FEWEST_GENES = 20
+MAX_MOTIFS = 10_000
+_STATUSES = {
+    "too_few_genes": f"fewer than {FEWEST_GENES} genes, or than --folds, have a sequence and a value",
+    "constant": "expression is the same for every gene",
+    "no_matches": "no motif's count differs between genes. Lower --threshold",
+    "too_many_motifs": "least squares needs more genes than motifs. Use --method elastic-net",
+}
+
+
+@dataclass(frozen=True)
+class _Options:
+    upstream: int | None
+    threshold: float
+    method: Method
+    l1_ratio: float
+    folds: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        scan.check_threshold(self.threshold)
+        if self.method not in get_args(Method):
+            raise InputError(f"--method is one of {listing(get_args(Method))}, not {self.method}.")
+        if self.upstream is not None and self.upstream < 1:
+            raise InputError(f"--upstream must be at least 1, not {self.upstream}.")
+        if not 0 <= self.l1_ratio <= 1:
+            raise InputError(f"--l1-ratio must be from 0 to 1, not {self.l1_ratio}.")
+        if self.folds < 2 or self.seed < 0:
+            raise InputError("--folds must be at least 2, and --seed at least 0.")
+
+
+def explain_by_motifs(
+    sequences: promoters.Sequences,
+    motifs: str | os.PathLike[str] | Sequence[Motif],
+    expression: Any,
+    *,
+    genes: Any = None,
+    upstream: int | None = None,
+    threshold: float = 0.8,
+    conditions: Sequence[str] | None = None,
+    method: Method = "elastic-net",
+    l1_ratio: float = 0.5,
+    folds: int = 10,
+    seed: int = 0,
+    threads: int | None = None,
+) -> MotifResult:
+    """Regress each condition's expression on the number of matches of each motif in a promoter.
+
+    `sequences` is a FASTA file or a mapping: promoters, cut to their last `upstream` letters if
+    that is given; or with `genes` (GFF3, GTF, BED or a table) a genome, from which `upstream`
+    letters (600) ahead of each gene are taken. `expression` is genes by conditions. A match
+    scores `threshold` of the best possible log-odds. `cv_r2` is measured on genes that took no
+    part in choosing the motifs or the penalty.
+    """
+    if genes is not None and upstream is None:
+        upstream = promoters.DEFAULT_UPSTREAM
+    options = _Options(upstream, threshold, method, l1_ratio, folds, seed)
+    library = _library(motifs)
+    table = read_matrix(expression)
+    ids = [*table.rows, *table.columns]
+    if genes is None:
+        found = promoters.given_promoters(sequences, ids, upstream)
+    else:
+        found = promoters.genome_promoters(sequences, genes, ids, upstream or 0)
+    table = table.transposed().facing(found).transposed()
+    table = _chosen_conditions(table, conditions, source_name(expression))
+    # Sorted, so that the folds do not depend on the order of any file.
+    used = sorted(gene for gene in table.rows if found.get(gene, "").upper().strip("NX.*-"))
+    letters, place = [found[gene] for gene in used], {gene: i for i, gene in enumerate(table.rows)}
+    values = table.values[[place[gene] for gene in used]]
+    with Workers(threads) as workers:
+        with progress_bar("Scanning promoters", None):
+            counts = scan.count_matches(letters, library, threshold, workers)
+        fitted = _fit_all(counts, values, table.columns, options, workers)
+    inputs = {"sequences": sequences, "motifs": motifs, "expression": expression, "genes": genes}
+    record = {
+        "options": asdict(options) | {"conditions": list(table.columns)},
+        "inputs": {name: _fingerprints(path) for name, path in inputs.items() if is_path(path)},
+        "background": dict(zip(BASES, scan.base_composition(letters).tolist(), strict=True)),
+        "genes_used": len(used),
+        "excluded": {
+            "genes_without_a_promoter": sorted(place.keys() - set(used)),
+            "sequences_without_expression": sorted(found.keys() - place.keys()),
+            "motifs_without_a_match": [library[j].id for j in np.flatnonzero(~counts.any(axis=0))],
+        },
+    }
+    return tabulate(used, library, counts, fitted, record)
+
+
+def _library(motifs: str | os.PathLike[str] | Sequence[Motif]) -> Sequence[Motif]:
+    library = read_motifs(motifs) if isinstance(motifs, str | os.PathLike) else motifs
+    if not 1 <= len(library) <= MAX_MOTIFS:
+        raise InputError(f"There are {len(library):,} motifs. Give from 1 to {MAX_MOTIFS:,}.")
+    refuse_repeats(["gene_id", *(motif.id for motif in library)], "IDs", "The motifs")
+    return library
+
+
+def _chosen_conditions(table: Matrix, names: Sequence[str] | None, source: str) -> Matrix:
+    if names is not None:
+        names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        absent = [repr(name) for name in names if name not in table.columns]
+        if absent or not names:
+            raise InputError(
+                f"{source} has no condition {listing(absent)}. It has {listing(table.columns, 20)}."
+            )
+        columns = [table.columns.index(name) for name in names]
+        table = Matrix(table.rows, tuple(names), table.values[:, columns])
+    if len(infinite := np.argwhere(np.isinf(table.values))):
+        gene, condition = table.rows[infinite[0, 0]], table.columns[infinite[0, 1]]
+        raise InputError(f"{source}: {gene} is infinite in {condition}. Correct it, or write NA.")
+    return table
+
+
+def _fit_all(
+    counts: Ints, values: Floats, names: Sequence[str], options: _Options, workers: Workers
+) -> list[Condition]:
+    planned = [_plan(name, y, counts, options) for name, y in zip(names, values.T, strict=True)]
+    if all(condition.status != "ok" for condition in planned):
+        first = planned[0]
+        raise InputError(
+            f"No condition can be fitted. In {first.name}, with {len(first.y):,} genes and "
+            f"{counts.shape[1]:,} motifs, {_STATUSES[first.status]}."
+        )
+    settings = options.method, options.l1_ratio, options.folds, options.seed
+    with progress_bar("Fitting conditions", len(planned)) as advance:
+
+        def fit(condition: Condition) -> Condition:
+            if condition.status == "ok":
+                X = counts[condition.observed].astype(float)
+                condition = replace(
+                    condition, fit=fit_condition(X, condition.y, *settings, workers)
+                )
+            advance(1)
+            return condition
+
+        return workers.map(fit, planned)
+
+
+def _plan(name: str, values: Floats, counts: Ints, options: _Options) -> Condition:
+    observed = ~np.isnan(values)
+    y = values[observed]
+    if len(y) < max(FEWEST_GENES, options.folds):
+        return Condition(name, observed, y, "too_few_genes")
+    varying = np.count_nonzero(np.ptp(counts[observed], axis=0))
+    training = len(y) * (options.folds - 1) // options.folds
+    faults = {
+        "constant": np.ptp(y) == 0,
+        "no_matches": varying == 0,
+        "too_many_motifs": options.method == "ols" and varying > training - 2,
+    }
+    return Condition(name, observed, y, next((k for k, holds in faults.items() if holds), "ok"))
+
+
+def _fingerprints(source: Any) -> list[dict[str, Any]]:
+    path = Path(source).expanduser()
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return [fingerprint(file) for file in files if file.is_file()]

@@ -1,0 +1,119 @@
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from locusfit import InputError
+from locusfit.io.motifs import Motif
+from locusfit.regulation.motifs.models import forward_path
+from locusfit.regulation.motifs.result import COLUMNS, MotifResult
+from locusfit.regulation.motifs.run import explain_by_motifs
+
+GUIDE = Path(__file__).resolve().parents[3] / "docs/guides/motifs.md"
+
+
+def motif_of(name, word):
+    return Motif(name, name, np.eye(4)[["ACGT".index(base) for base in word]])
+
+
+@pytest.fixture(scope="module")
+def study():
+    rng = np.random.default_rng(0)
+    sequences = {f"g{i}": "".join(rng.choice(list("ACGT"), 400)) for i in range(150)}
+    motifs = [motif_of("up", "GATAA"), motif_of("twin", "TTATC"), motif_of("down", "CCCCT")]
+    motifs += [motif_of(f"m{j}", rng.choice(list("ACGT"), 5)) for j in range(50)]
+    up, down = (
+        np.array([len(re.findall(f"(?={word})", s)) for s in sequences.values()])
+        for word in ("GATAA|TTATC", "CCCCT|AGGGG")
+    )
+    signal = 2 * up - down + rng.normal(0, 0.5, 150)
+    signal[:10] = np.nan
+    columns = {"signal": signal, "noise": rng.normal(size=150), "flat": 1.0}
+    return sequences, motifs, pl.DataFrame({"gene": list(sequences), **columns})
+
+
+@pytest.mark.parametrize("method", ["elastic-net", "stepwise", "ols"])
+def test_finds_planted_motifs_and_is_not_fooled_by_noise(study, method):
+    result = explain_by_motifs(*study, method=method, folds=5, threads=1)
+    signal, noise, flat = result.fit.iter_rows(named=True)
+    assert (signal["n"], noise["n"], flat["status"]) == (140, 150, "constant")
+    assert signal["cv_r2"] > 0.8 and noise["cv_r2"] < 0.02
+    first, second = result.groups("signal").head(2).iter_rows(named=True)
+    assert (first["group"], second["group"]) == ("up", "down")
+    assert first["standardised"] > 0 > second["standardised"]
+    effects = result.motifs.filter(condition="signal", group="up")
+    assert effects["coefficient"].sum() == pytest.approx(2, abs=0.25)
+    assert "twin" in effects["similar"][0] + effects["motif"][0]
+    last = result.path.filter(condition="noise").row(-1, named=True)
+    assert last["train_r2"] > 0.15 and last["held_out_r2"] < 0
+
+
+@pytest.mark.parametrize("method", ["elastic-net", "stepwise"])
+def test_a_genes_own_value_never_reaches_its_prediction(study, method):
+    sequences, motifs, table = study
+    changed = table.clone()
+    changed[20, "signal"] += 30
+    before, after = (
+        explain_by_motifs(sequences, motifs, t, conditions="signal", method=method, folds=3)
+        for t in (table, changed)
+    )
+    moved = before.predictions["held_out"] - after.predictions["held_out"]
+    assert abs(moved.filter(before.predictions["gene_id"] == "g20").item()) < 1e-9
+    assert moved.abs().max() > 0.1
+
+
+def test_forward_path_is_least_squares():
+    rng = np.random.default_rng(1)
+    X, y = rng.normal(size=(40, 6)), rng.normal(size=40)
+    X[:, 5] = X[:, 0]
+    steps, order = forward_path(X, y, 6)
+    assert sorted(order) == [0, 1, 2, 3, 4]
+    assert order[0] == np.abs(np.corrcoef(X[:, :5].T, y)[-1, :-1]).argmax()
+    for size in range(1, 6):
+        want = np.linalg.lstsq(np.c_[np.ones(40), X[:, order[:size]]], y)[0][1:]
+        np.testing.assert_allclose(steps[size, order[:size]], want)
+
+
+def test_order_and_orientation_of_the_table_do_not_matter(study):
+    sequences, motifs, table = study
+    turned = table.reverse().transpose(include_header=True, column_names="gene")
+    one, other = (explain_by_motifs(sequences, motifs, t, method="ols") for t in (table, turned))
+    assert_frame_equal(one.fit, other.fit)
+
+
+def test_a_folder_gives_the_result_back(study, tmp_path):
+    result = explain_by_motifs(*study, conditions=["signal", "flat"], method="ols", folds=2)
+    result.save(tmp_path / "out")
+    loaded = MotifResult.load(tmp_path / "out")
+    for name in (*COLUMNS, "counts", "predictions"):
+        assert_frame_equal(getattr(loaded, name), getattr(result, name))
+    assert loaded.record == result.record and repr(loaded) == repr(result)
+
+
+def test_refusals(study):
+    sequences, motifs, table = study
+    with pytest.raises(InputError, match=r"sequences are x; the expression table has g0, g1"):
+        explain_by_motifs({"x": "ACGT"}, motifs, table)
+    with pytest.raises(InputError, match=r"no condition 'heat'\. It has signal"):
+        explain_by_motifs(*study, conditions=["heat"])
+    with pytest.raises(InputError, match="more genes than motifs"):
+        explain_by_motifs(sequences, motifs, table[:40], method="ols")
+    with pytest.raises(InputError, match="Lower --threshold"):
+        explain_by_motifs(sequences, [motif_of("rare", "ACGT" * 8)], table)
+
+
+def test_the_guide_finds_pho4_and_msn2(shared, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = GUIDE.read_text().split("## Example")[1].split("```sh\n")[1].split("```")[0]
+    for line in script.replace("\\\n", "").splitlines():
+        words = [w.replace("$1", str(shared / "data/yeast_motifs")) for w in shlex.split(line)]
+        assert cli(*words[1:]).status == 0
+    for folder, factors, least in (("pho", {"PHO4"}, 0.0), ("heat", {"MSN2", "MSN4"}, 0.2)):
+        result = MotifResult.load(folder)
+        assert result.motifs.filter(rank=1)["name"].item() in factors
+        assert result.motifs.filter(rank=1)["coefficient"].item() > 0
+        assert result.fit["cv_r2"].item() > least
