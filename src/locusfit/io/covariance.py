@@ -40,7 +40,7 @@ def _layout(text: TextTable) -> tuple[TextTable, list[str], int]:
     names = text.column(0).to_list()
     if len(header) == 1:
         return (text.with_header_as_row() if looks_numeric(header[0]) else text), [], 0
-    if len(header) == rows + 1 and (header[1:] == names or not all(map(looks_numeric, header))):
+    if len(header) == rows + 1 and not all(map(looks_numeric, header)):
         if header[1:] != names and set(header[1:]) == set(names):
             raise InputError(f"{text.sheet.name}: put the rows in the same order as the columns.")
         return text, names, 1

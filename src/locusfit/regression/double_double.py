@@ -13,7 +13,8 @@ def residuals_and_gradient(
 ) -> tuple[Floats, Floats]:
     """e = y - X coef and X'We, each rounded only at the end."""
     residuals = np.empty(len(X))
-    gradient, gradient_error = np.zeros(X.width), np.zeros(X.width)
+    gradient: Floats = np.zeros(X.width)
+    gradient_error = np.zeros(X.width)
     for rows in X.blocks(12_000):
         block = X[rows].dense()
         halves = _split(block)

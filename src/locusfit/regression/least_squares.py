@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -57,7 +58,8 @@ def least_squares(X: Matrix, y: Floats, weights: Floats | None = None) -> Soluti
     X = X.keep(factorisation.kept)
     coef = factorisation.coef
     if factorisation.by_cholesky:
-        residuals, gradient = np.empty(len(X)), np.zeros(X.width)
+        residuals: Floats = np.empty(len(X))
+        gradient: Floats = np.zeros(X.width)
         for rows in X.blocks():
             part = np.subtract(y[rows], X[rows] @ coef, out=residuals[rows])
             gradient += X[rows].transposed_times(part if weights is None else part * weights[rows])
@@ -82,7 +84,8 @@ def factorise(
     by_cholesky = r is not None
     r = _by_qr(X, y, weights, shift) if r is None else r
     r[0] += r[0, 0] * shift
-    kept, aliases = np.ones(X.width, bool), np.empty((X.width, 0))
+    kept: Bools = np.ones(X.width, bool)
+    aliases: Floats = np.empty((X.width, 0))
     if find_aliases:
         r, kept, aliases = _drop_aliased(r, X.intercept)
     rank = int(kept.sum())
@@ -97,7 +100,11 @@ def triangle(X: Matrix, y: Floats, weights: Floats | None = None) -> Floats:
     return r
 
 
-def is_negligible(unexplained: Floats, spread: Floats, combined: Floats) -> Bools:
+def upper_factor(values: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(values, mode="r"))
+
+
+def is_negligible(unexplained: Any, spread: Any, combined: Any) -> Bools:
     """Whether what other columns leave of a column is no more than rounding."""
     return unexplained <= np.maximum(_NEGLIGIBLE * spread, _ROUNDING * combined)
 
@@ -148,9 +155,9 @@ def _by_cholesky(X: Matrix, y: Floats, weights: Floats | None, shift: Floats) ->
 
 
 def _by_qr(X: Matrix, y: Floats, weights: Floats | None, shift: Floats) -> Floats:
-    r = np.empty((0, X.width + 1))
+    r: Floats = np.empty((0, X.width + 1))
     for block in _centred_blocks(X, y, weights, shift, 100_000):
-        r = np.linalg.qr(np.vstack([r, block]), mode="r")
+        r = upper_factor(np.vstack([r, block]))
     sizes = np.abs(r).max(axis=0)
     if not np.all((sizes == 0) | ((sizes > 1e-140) & (sizes < 1e140))):
         raise InputError(

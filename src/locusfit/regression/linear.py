@@ -11,7 +11,7 @@ from locusfit.errors import InputError
 from locusfit.regression.display import Table, number
 from locusfit.regression.gls import VarianceModel, Whitener, estimate_variances
 from locusfit.regression.influence import Influence
-from locusfit.regression.least_squares import least_squares
+from locusfit.regression.least_squares import least_squares, upper_factor
 from locusfit.regression.model import Comparison, check_nested, wald_tests, with_gaps
 from locusfit.regression.predictor import Aliasing, Noise, Predictor
 from locusfit.regression.problem import Problem
@@ -101,7 +101,7 @@ class LinearModel(SingleModel):
             return Comparison(np.nan, df, self.df_resid, squares)
         if self.robust:
             assert self.predictor.root is not None
-            spread = np.linalg.qr((contrasts @ self.predictor.root).T, mode="r")
+            spread = upper_factor((contrasts @ self.predictor.root).T)
             wald = np.sum(np.linalg.solve(spread.T, contrasts @ self.coef[self._kept]) ** 2)
             return Comparison(float(wald) / df, df, self.df_resid, squares)
         if self.known_scale:

@@ -236,7 +236,9 @@ class Model(Summarised, Predicting):
 
     def _coefficient_table(self) -> Table:
         columns = self._coefficient_columns()
-        cells = {name: columns[name] for name in ("class", "term") if name in columns}
+        cells: dict[str, Any] = {
+            name: columns[name] for name in ("class", "term") if name in columns
+        }
         labels = len(cells)
         cells["estimate"] = ["aliased" if np.isnan(b) else number(b) for b in columns["estimate"]]
         for heading, values, show in (
@@ -247,7 +249,7 @@ class Model(Summarised, Predicting):
             ("p", self.log_p.ravel(), pvalue),
         ):
             if not np.isnan(values).all():
-                cells[heading] = ["" if np.isnan(value) else show(value) for value in values]
+                cells[heading] = ["" if np.isnan(value) else show(float(value)) for value in values]
         return Table(list(cells), list(zip(*cells.values(), strict=True)), labels=labels)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from locusfit.arrays import Floats
 from locusfit.errors import InputError, listing
 from locusfit.regression.formula.syntax import parse_formula
 from locusfit.regression.formula.terms import expand, term_label
@@ -14,6 +15,7 @@ from locusfit.regression.glm.model import maximum_of
 from locusfit.regression.glm.multinomial_model import multinomial_of
 from locusfit.regression.gls import Whitener
 from locusfit.regression.least_squares import least_squares
+from locusfit.regression.matrix import Matrix
 from locusfit.regression.problem import Problem
 from locusfit.regression.stepwise import LinearModels, Models, Score, Selection, search
 
@@ -67,9 +69,7 @@ def select_terms(
     # Without an intercept, a factor's columns depend on which terms come before it.
     fixed_columns = terms.intercept or not any(coding.levels for coding in design.codings.values())
     if (family, link.name) == ("gaussian", "identity") and fixed_columns:
-        X, y = problem.X, problem.y - problem.offset
-        X, y = whitener.apply(X, y) if whitener else (X, y)
-        models = LinearModels(X, y, problem.weights, design.slices)
+        models = LinearModels(*_whitened(problem, whitener), problem.weights, design.slices)
     else:
         models = _Refitted(problem, lambda smaller: _measure(smaller, family, link, whitener))
     selection = search(
@@ -88,14 +88,18 @@ def select_terms(
     return problem.with_terms(terms.subset(selection.selected)), selection
 
 
+def _whitened(problem: Problem, whitener: Whitener | None) -> tuple[Matrix, Floats]:
+    y = problem.y - problem.offset
+    return whitener.apply(problem.X, y) if whitener else (problem.X, y)
+
+
 def _measure(problem: Problem, family: str, link: Link, whitener: Whitener | None) -> Score:
     if family == "multinomial":
         classes, columns = multinomial_of(problem)
         deviance = -2 * classes.loglik(classes.log_means(classes.maximise()[0]))
         return Score(deviance, len(columns.r), deviance, classes.others)
     if (family, link.name) == ("gaussian", "identity"):
-        X, y = problem.X, problem.y - problem.offset
-        solution = least_squares(*(whitener.apply(X, y) if whitener else (X, y)), problem.weights)
+        solution = least_squares(*_whitened(problem, whitener), problem.weights)
         rss = float(problem.total_weights @ solution.residuals**2)
         return Score(problem.n * np.log(rss / problem.n), len(solution.coef), rss)
     found = maximum_of(problem, FAMILIES[family], link)

@@ -126,7 +126,7 @@ class LinearModels:
 
     def score(self) -> Score:
         residuals = self.rotated[len(self.active) :, -1]
-        return self._score(residuals @ residuals, len(self.active))
+        return self._score(float(residuals @ residuals), len(self.active))
 
     def toggle(self, term: int) -> None:
         entering: Sequence[int] = self.columns[term]

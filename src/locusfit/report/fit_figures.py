@@ -234,7 +234,7 @@ def _coefficient_paths(axes: Axes, model: "PenalisedModel") -> None:
     x = np.log10(np.maximum(path.lambdas, 1e-300))
     sizes = path.coef * path.column_sds if path.coef.ndim == 2 else path.sizes
     order = np.argsort(-np.abs(sizes[model.index]), kind="stable")
-    order = order[sizes.any(axis=0)[order]]
+    order = order[sizes[:, order].any(axis=0)]
     named, others = order[: len(PALETTE) - 1], order[len(PALETTE) - 1 : 500]
     if others.size:
         axes.plot(x, sizes[:, others], color=GREY, linewidth=0.5, alpha=0.5)

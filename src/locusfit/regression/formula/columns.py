@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.tables import read_table
 from locusfit.regression.formula.syntax import number_label
+
+_ACCENT = re.compile("[\u0300-\u036f]")
+_SIGNS_FIRST = {ord(sign): i for i, sign in enumerate(" _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$")}
 
 
 @dataclass(frozen=True)
@@ -46,12 +50,10 @@ def as_factor(values: Array | Factor) -> Factor:
     return Factor(codes, tuple(map(number_label, distinct)))
 
 
-def collation_key(level: str) -> tuple[Any, ...]:
+def collation_key(level: str) -> tuple[str, str]:
     """R's order in an English locale: signs, digits, then letters with case only as a tie-break."""
-    letters = (c for c in unicodedata.normalize("NFD", level) if not unicodedata.combining(c))
-    signs = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
-    ranks = [signs.index(c) - len(signs) if c in signs else ord(c.lower()[0]) for c in letters]
-    return ranks, level.swapcase()
+    letters = level if level.isascii() else _ACCENT.sub("", unicodedata.normalize("NFD", level))
+    return letters.lower().translate(_SIGNS_FIRST), level.swapcase()
 
 
 class Columns:
@@ -161,7 +163,7 @@ def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
 def matrix_columns(X: Any, names: Sequence[str] | None = None) -> Columns:
     """The columns of an array, named x1, x2 and so on, without copying it."""
     try:
-        block = np.ma.filled(np.ma.asarray(X, float), np.nan)
+        block: Floats = np.ma.filled(np.ma.asarray(X, float), np.nan)
     except (TypeError, ValueError) as error:
         raise InputError("X must be a dense array of numbers, or a data frame.") from error
     block = block[:, None] if block.ndim == 1 else block
@@ -187,7 +189,7 @@ def with_column(columns: Columns, name: str, values: Any) -> Columns:
     return extended
 
 
-def _ordered_categories(frame: Any) -> dict[str, pl.Series]:
+def _ordered_categories(frame: Any) -> dict[str, Any]:
     """The columns whose type fixes the order of their levels."""
     return {
         str(name): _vector(str(name), frame[name])

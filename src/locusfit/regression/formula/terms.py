@@ -147,7 +147,7 @@ class _Expansion:
 
 
 def _products(left: _Terms, right: _Terms) -> _Terms:
-    _check_count(len(left) * len(right) // 2)
+    _check_count(len(left) * len(right) // 2)  # a:b and b:a may be one term
     return dict.fromkeys(a | b for a in left for b in right)
 
 

@@ -101,7 +101,7 @@ def _climb(
             if constraint is not None:
                 normal = constraint @ root
                 free = root - np.outer(root @ normal, normal) / (normal @ normal)
-            inverse = free @ free.T
+            inverse: Floats = free @ free.T
         step = inverse @ gradient
         if constraint is not None:
             step -= constraint * (constraint @ step) / (constraint @ constraint)

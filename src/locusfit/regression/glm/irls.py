@@ -130,7 +130,7 @@ def _best_theta(y: Floats, mu: Floats, weights: Floats) -> float:
 
     low = -20.0
     for high in np.arange(-2, np.log(_MAX_THETA * max(1.0, y.mean())), 2):
-        if score(high) < 0:
+        if score(float(high)) < 0:
             return float(np.exp(brentq(score, low, high, xtol=1e-13)))
         low = float(high)
     return np.inf
@@ -169,7 +169,7 @@ def _score(likelihood: Likelihood, coef: Floats, tolerance: float) -> Maximum:
     point, last = likelihood.at(coef), np.inf
     edge = likelihood.family.on_edge(likelihood.y)
     for _ in range(_MAX_ITERATIONS):
-        if not np.isfinite(pearson := point.weights @ point.residuals**2):
+        if not np.isfinite(pearson := float(point.weights @ point.residuals**2)):
             break
         information = factorise(likelihood.X, point.residuals, point.weights, find_aliases=False)
         if not np.diag(information.r).all():
@@ -201,7 +201,7 @@ def _line_search(
     deviance, length = likelihood.deviance(point), 1.0
     for _ in range(60):
         trial = likelihood.at_predictor(point.eta + length * change)
-        slope = (trial.weights * trial.residuals) @ change
+        slope = float((trial.weights * trial.residuals) @ change)
         rise = likelihood.deviance(trial) - deviance
         if np.isfinite(rise + slope) and (rise <= 1e-9 * abs(deviance) or slope > -gain):
             if slope < -0.3 * gain:
@@ -233,9 +233,10 @@ def _start_from_sample(likelihood: Likelihood) -> Floats | None:
     if found.separated:
         return None
     point, root = found.point, found.information.root
-    dispersion = np.mean(point.weights * point.residuals**2)
+    dispersion = float(np.mean(point.weights * point.residuals**2))
     dispersion = dispersion if likelihood.family.estimates_dispersion else 1.0
-    inverse, coef = root @ root.T / _SAMPLE_EVERY, found.coef
+    inverse: Floats = root @ root.T / _SAMPLE_EVERY
+    coef = found.coef
     gradient = _gradient(likelihood, coef)
     for _ in range(20):
         step = inverse @ gradient

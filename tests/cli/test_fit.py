@@ -1,0 +1,91 @@
+"""`locusfit fit` and `locusfit predict`."""
+
+import io
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+import locusfit as lf
+from tests.regression.models import TABLE
+
+
+@pytest.fixture
+def table(tmp_path):
+    TABLE.write_csv(tmp_path / "table.tsv", separator="\t")
+    return tmp_path / "table.tsv"
+
+
+def test_json_has_full_precision(cli, table):
+    record = json.loads(cli("fit", table, "y ~ x", "--json").out)
+    slope, intercept = np.polyfit(TABLE["x"], TABLE["y"], 1)
+    assert [row["estimate"] for row in record["coefficients"]] == pytest.approx(
+        [intercept, slope], 1e-12
+    )
+    assert record.keys() >= {"n", "r2", "sigma", "rss", "loglik", "aic", "bic", "deviance"}
+    assert record["coefficients"][0].keys() >= {"term", "se", "statistic", "pval", "mlog10p"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments", "options"),
+    [
+        ("kind ~ x", "", {}),
+        (
+            "count ~ x",
+            "--family negbin --offset -log(dose)",
+            {"family": "negbin", "offset": "-log(dose)"},
+        ),
+        ("y ~ x", "--link power=2 --weights dose", {"link": "power=2", "weights": "dose"}),
+        ("y ~ x", "--variance ~x --robust", {"variance": "~x", "robust": True}),
+        ("y ~ x * dose", "--select aic --direction both", {"select": "aic", "direction": "both"}),
+        ("y ~ x + dose", "--penalty lasso --lambda 0.1", {"penalty": "lasso", "lambda_": 0.1}),
+        ("y ~ x + dose", "--penalty ridge --folds 3", {"penalty": "ridge", "folds": 3}),
+    ],
+)
+def test_options_reach_the_model(cli, table, formula, arguments, options):
+    outcome = cli("fit", table, formula, *arguments.split(), "--json")
+    assert json.loads(outcome.out) == lf.fit(formula, TABLE, **options).to_dict()
+
+
+def test_covariance_from_a_file(cli, table, tmp_path):
+    V = 0.5 ** np.abs(np.subtract.outer(range(90), range(90)))
+    np.savetxt(tmp_path / "v.txt", V)
+    record = json.loads(
+        cli("fit", table, "y ~ x", "--covariance", tmp_path / "v.txt", "--json").out
+    )
+    assert record["loglik"] == pytest.approx(lf.fit("y ~ x", TABLE, covariance=V).loglik)
+
+
+def test_save_plot_and_predict(cli, table, tmp_path):
+    model, figure, new = (tmp_path / name for name in ("m.json", "fit.png", "new.csv"))
+    outcome = cli("fit", table, "status ~ x + group", "--save", model, "--plot", figure)
+    assert "probability of well" in outcome.out
+    assert figure.read_bytes().startswith(b"\x89PNG")
+    new.write_text("sample,group,x\n001,wt,1\n002,KO,NA\n003,KO,5\n")
+    outcome = cli("predict", model, new, "--keep", "sample")
+    result = pl.read_csv(
+        io.StringIO(outcome.out),
+        separator="\t",
+        null_values="NA",
+        schema_overrides={"sample": pl.String},
+    )
+    assert result["sample"].to_list() == ["001", "002", "003"]
+    assert result["class"].to_list() == ["well", None, "ill"]
+    np.testing.assert_allclose(result["fit"], lf.fit("status ~ x + group", TABLE).predict(new))
+    assert "1 row could not be predicted" in outcome.err
+
+
+def test_mistakes_get_one_message_and_lose_nothing(cli, table, tmp_path):
+    before = table.read_bytes()
+    for arguments, message in (
+        (["fit", table, "y ~ dosage"], "Did you mean dose"),
+        (["fit", table, "y ~ x", "--save", table], "overwritten"),
+        (["fit", table, "y ~ x", "--plot", tmp_path / "fit.doc"], ".png"),
+        (["predict", table, table], "not a saved model"),
+        (["predict", tmp_path / "absent.json", table], "absent.json"),
+    ):
+        outcome = cli(*arguments)
+        assert (outcome.status, outcome.out) == (2, "")
+        assert message in outcome.err
+    assert table.read_bytes() == before

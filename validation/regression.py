@@ -1,0 +1,107 @@
+"""Coverage of 95% intervals for estimated variances and Firth's fit, and the dispersion test."""
+
+import argparse
+import sys
+
+import numpy as np
+
+import locusfit as lf
+from benchmarks.harness import print_table
+
+
+def covers(model, index, truth):
+    lower, upper = model.conf_int()[index]
+    return lower <= truth <= upper
+
+
+def unequal_variances(n, **options):
+    def trial(rng):
+        x = rng.normal(size=n)
+        y = 1 + 0.5 * x + np.exp(0.6 * x) * rng.normal(size=n)
+        return covers(lf.fit(x, y, **options), 1, 0.5)
+
+    return trial
+
+
+def rare_carriers(effect, **options):
+    """6 carriers among 60 people, so that their outcomes are often all the same."""
+
+    def trial(rng):
+        carrier = (np.arange(60) < 6).astype(float)
+        y = rng.logistic(size=60) < effect * carrier - 1
+        return covers(lf.fit(carrier, y, **options), 1, effect)
+
+    return trial
+
+
+def steep_slope(rng):
+    x = rng.normal(size=25)
+    return covers(lf.fit(x, rng.logistic(size=25) < 4 * x, firth=True), 1, 4)
+
+
+def poisson_passes(mean):
+    def trial(rng):
+        x = rng.normal(size=100)
+        model = lf.fit(x, rng.poisson(mean * np.exp(0.3 * x)), family="poisson")
+        return model.overdispersion_log_p > np.log(0.05)
+
+    return trial
+
+
+def overdispersed(family):
+    def trial(rng):
+        y = rng.negative_binomial(1, 1 / 21, 200)
+        return covers(lf.fit(rng.normal(size=200), y, family=family), 1, 0)
+
+    return trial
+
+
+# Each has its number of runs, and the range that its rate must reach; None is shown for contrast.
+SCENARIOS = [
+    (
+        "Unequal variances, n = 30, `variance`",
+        unequal_variances(30, variance="x1"),
+        1000,
+        (0.95, 0.95),
+    ),
+    (
+        "Unequal variances, n = 200, `variance`",
+        unequal_variances(200, variance="x1"),
+        1000,
+        (0.95, 0.95),
+    ),
+    (
+        "Unequal variances, n = 200, `robust`",
+        unequal_variances(200, robust=True),
+        1000,
+        (0.95, 0.95),
+    ),
+    ("Unequal variances, n = 200, ignored", unequal_variances(200), 500, None),
+    ("Rare carriers, no effect, default", rare_carriers(0), 400, (0.95, 1)),
+    ("Rare carriers, log odds ratio 3, default", rare_carriers(3), 400, (0.95, 1)),
+    ("Rare carriers, log odds ratio 3, `firth`", rare_carriers(3, firth=True), 400, (0.95, 1)),
+    ("Slope 4, n = 25, `firth`", steep_slope, 400, (0.95, 1)),
+    ("Over-dispersed counts, `negbin`", overdispersed("negbin"), 500, (0.95, 0.95)),
+    ("Over-dispersed counts, `poisson`", overdispersed("poisson"), 300, None),
+    ("Poisson mean 0.3 passes the dispersion test", poisson_passes(0.3), 500, (0.95, 0.95)),
+    ("Poisson mean 20 passes the dispersion test", poisson_passes(20), 500, (0.95, 0.95)),
+]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a twentieth of the runs")
+    quick, rows = parser.parse_args().quick, []
+    for seed, (title, trial, runs, bounds) in enumerate(SCENARIOS):
+        rng, runs = np.random.default_rng(seed), runs // 20 if quick else runs
+        rate, slack = np.mean([trial(rng) for _ in range(runs)]), 3 * np.sqrt(0.95 * 0.05 / runs)
+        passed = bounds and bounds[0] - slack <= rate <= bounds[1] + slack
+        rows.append(
+            (title, runs, f"{rate:.3f}", "" if bounds is None else "ok" if passed else "FAIL")
+        )
+    print_table(["Scenario", "Runs", "Rate (nominal 0.95)", "Within 3 standard errors"], rows)
+    sys.exit(any(row[-1] == "FAIL" for row in rows))
+
+
+if __name__ == "__main__":
+    main()
