@@ -49,6 +49,7 @@ def test_a_bim_file_reads_the_same_however_it_was_saved(bed):
         text.replace("\t", " "),
         "\n  " + text.replace("\t", "   ").replace("\n", " \r\n\r\n"),
         text.replace("\t100000\t", "\t1e+05\t").rstrip(),
+        text.replace("1\tv", "1.0\tv"),
     ):
         bim.write_text(saved, newline="")
         assert_same(open_genotypes(bed), expected)
@@ -62,6 +63,16 @@ def test_a_truncated_list_is_an_error(bed, suffix, cut):
     text = path.read_text()
     path.write_text("".join(text.splitlines(True)[:-1]) if cut == "line" else text[:-cut])
     with pytest.raises(InputError, match="truncated"):
+        open_genotypes(bed)
+
+
+def test_columns_never_shift(bed):
+    bim = bed.with_suffix(".bim")
+    text = bim.read_text()
+    bim.write_text(text.replace("\tv0\t", "\t\t"))
+    assert whole(open_genotypes(bed)).sites["variant_id"][:2].to_list() == ["1:100000:C:T", "v1"]
+    bim.write_text(text.replace("v3", "v 3"))
+    with pytest.raises(InputError, match="line 4: the wrong number of columns"):
         open_genotypes(bed)
 
 

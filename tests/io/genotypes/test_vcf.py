@@ -93,6 +93,7 @@ def test_records_that_give_no_variant_are_counted(read):
     [
         ("1 1 u A C . GT 0/0 0/1", "line 8 .* 2 sample columns"),
         ("1 1 u A C . GT 0/0 0/1 0/1 0/1", "4 sample columns"),
+        ("1 1 u v A C . GT 0/0 0/1 0/1", "4 sample columns"),
         ("1 1 u A C . GT", "fewer than ten"),
         ("1 1 u A C . GT 0/0 0/2 0/1", "sample b.*ALT does not list"),
         ("1 1 u A C . GT 0/0 0/0 A/C", "sample c.*not a genotype"),

@@ -13,6 +13,7 @@ from locusfit.io.genotypes.text import line_blocks, split_header
 
 BED_MAGIC = b"\x6c\x1b"
 _BIM_COLUMNS = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF"}
+_SURPLUS = "surplus"  # a column after the last, which must stay empty
 _SITE_NAMES = {
     "ID": "variant_id",
     "CHROM": "chrom",
@@ -89,42 +90,45 @@ def read_variants(path: Path) -> Iterator[pl.DataFrame]:
     header, lines, blocks = split_header(line_blocks(path))
     names = header[1:].decode(errors="replace").split() if header.startswith(b"#CHROM") else []
     for block in blocks:
-        # In a .pvar file, spaces may also stand within INFO, which comes after what is read.
-        if b" " in block or b"\t\t" in block or block.startswith(b"\t"):
+        if b" " in block:
             block = re.sub(rb"(?m)^\t|\t(?=\r?$)", b"", re.sub(rb"[ \t]+", b"\t", block))
         if not names:
-            names = _BIM_COLUMNS.get(len(block.split(b"\n", 1)[0].split()), "").split()
-        if not set(_SITE_NAMES) <= set(names):
+            width = block.split(b"\n", 1)[0].rstrip().count(b"\t") + 1
+            names = f"{_BIM_COLUMNS.get(width, '')} {_SURPLUS}".split()
+        if not set(_SITE_NAMES) <= set(names) or len(set(names)) < len(names):
             raise InputError(
                 f"{path} is not a PLINK variant list: it needs the columns chromosome, ID, "
                 "centimorgans, position and two alleles, or a #CHROM header."
             )
         table = pl.read_csv(
-            b"\t".join(b"%d" % column for column in range(len(names))) + b"\n" + block,
+            "\t".join(names).encode() + b"\n" + block,
             separator="\t",
             infer_schema=False,
             quote_char=None,
-            columns=sorted(names.index(name) for name in _SITE_NAMES),
-            truncate_ragged_lines=True,
+            columns=[name for name in names if name in (*_SITE_NAMES, _SURPLUS)],
+            truncate_ragged_lines=True,  # INFO may hold spaces, but comes after what is read
             encoding="utf8-lossy",
-        ).select(pl.col(str(names.index(name))).alias(ours) for name, ours in _SITE_NAMES.items())
-        yield _checked_sites(table, path, lines)
+        )
+        yield _checked_sites(table.rename(_SITE_NAMES), path, lines)
         lines += table.height
 
 
 def _checked_sites(table: pl.DataFrame, path: Path, lines_before: int) -> pl.DataFrame:
-    position = pl.col("pos").cast(pl.Float64, strict=False)  # R writes 100000 as 1e+05
+    number = pl.col("pos").cast(pl.Float64, strict=False)  # R writes 100000 as 1e+05
+    whole = pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
     sites = (
         table.with_row_index("line", lines_before + 1)
         .filter(pl.col("chrom").is_not_null() | pl.col("pos").is_not_null())
-        .with_columns(
-            pos=pl.when(position == position.floor()).then(position.cast(pl.Int64, strict=False))
-        )
+        .with_columns(pos=whole)
     )
-    if any(column.has_nulls() for column in sites):
-        line = sites.filter(pl.any_horizontal(pl.all().is_null()))["line"][0]
+    wrong = pl.any_horizontal(pl.exclude("variant_id", _SURPLUS).is_null())
+    if _SURPLUS in sites.columns:
+        wrong |= pl.col(_SURPLUS).is_not_null()
+    if (faults := sites.filter(wrong)).height:
         raise InputError(
-            f"{path}, line {line:,}: a column is missing, or the position is not a whole number. "
-            "The file is truncated or was edited."
+            f"{path}, line {faults['line'][0]:,}: the wrong number of columns, or a position that "
+            "is not a whole number. The file is truncated or was edited."
         )
-    return sites.drop("line")
+    if sites["chrom"].str.ends_with(".0").any():  # pandas writes 1 as 1.0
+        sites = sites.with_columns(pl.col("chrom").str.replace(r"^(\d+)\.0$", "$1"))
+    return sites.select(*_SITE_NAMES.values())

@@ -30,7 +30,9 @@ def read_vcf(path: Path) -> Reading:
         for records in blocks:
             table = records.table
             usable = (format_place(table, "GT") >= 0) | (format_place(table, "DS") >= 0)
-            skipped[NO_GENOTYPES] += int((~usable).sum())
+            for rows in table.filter(~usable).iter_slices(batch_rows(len(samples))):
+                records.numbers(rows, "DS")  # refuses a record whose columns have shifted
+                skipped[NO_GENOTYPES] += rows.height
             variants = _with_labels(split_alleles(table.filter(usable), "alt"))
             for rows in variants.iter_slices(batch_rows(len(samples))):
                 yield _batch(records, rows, skipped)
