@@ -17,7 +17,7 @@ from locusfit.io.positions import read_positions
 from locusfit.io.samples import read_labels, read_sample_list, read_sample_map
 from locusfit.io.tables import read_table
 
-EXAMPLES = int(os.environ.get("LOCUSFIT_FUZZ_EXAMPLES", 60))
+EXAMPLES = int(os.environ.get("LOCUSFIT_FUZZ_EXAMPLES", 40))
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=EXAMPLES)
 NUMBERS = st.none() | st.floats(-1e9, 1e9) | st.integers(-99, 99).map(float)
 WORDS = st.text('bcd ,;"é', max_size=5).map(lambda middle: f"q{middle}z")

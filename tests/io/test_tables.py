@@ -125,6 +125,7 @@ def test_categories_and_chosen_columns_stay_text(read):
         ("g;x\na;1.234\nb;1.234,5\n", [1234, 1234.5]),
         ("g;x\na;1 234,5\nb;2\n", [1234.5, 2]),
         ("g x\na 1,5\nb 2,25\nc 3,5\n", [1.5, 2.25, 3.5]),
+        ("x a b c d e f g h i j\n" + ("1,5 NA " + "2,5 " * 9 + "\n") * 2, [1.5, 1.5]),
         ("g,x\na,None\nb,2\n", [None, 2]),
         ("Title\ng,x\na,1\nb,2\n", [1, 2]),
         ("chr,x\n1,1\n2,2\nX,3\n", [1, 2, 3]),
@@ -144,6 +145,7 @@ def test_numbers(read, content, values):
         ("g\tx\na\t1,234\nb\t2,345\n", "'1,234' is ambiguous"),
         ("g;x\na;1.234\nb;2.345\n", "'1.234' is ambiguous"),
         ("g\tx\na\t0.5\nb\t2.5\nc\t1,234\n", "'1,234' is ambiguous"),
+        ("x;y\n1.200,5;0.5\n3.400,0;0.1\n5;0.2\n6.700,1;0.3\n7;0.4\n", "'1.200,5' is ambiguous"),
         ("g,x\na,5%\nb,7%\n", "'5%' is not a number"),
         ("g,x,x\na,1,2\n", "repeated column names: x"),
         ("g,x,y\na,1,2\nb,3,4\nc,5", "line 4: 2 fields where the header has 3"),
@@ -163,6 +165,10 @@ def test_faults_are_named(read, content, message):
     with pytest.raises(InputError, match=message) as error:
         read(content)
     assert "table.txt" in str(error.value)
+
+
+def test_ids_that_look_like_numbers(read):
+    assert read("sample_id,LIPID\n1e5,1e5\n1.10,2\n").rows() == [("1e5", 100000), ("1.10", 2)]
 
 
 def test_genotypes_may_differ_by_case(read):

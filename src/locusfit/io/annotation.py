@@ -34,7 +34,7 @@ def parse_genes(chunks: Iterable[list[str]], name: str) -> pl.DataFrame:
     for lines in chunks:
         sequence = next((i for i, line in enumerate(lines) if line == "##FASTA"), None)
         features = _features(lines[:sequence], first, name)
-        genes.append(_identify(features.filter(pl.col("kind").str.contains("(?i)gene$")), True))
+        genes.append(_identify(features.filter(pl.col("kind").str.contains(r"(?i)gene\s*$")), True))
         if not any(len(found) for found in genes):
             parts.append(_spans(_identify(features, False)))
         first += len(lines)

@@ -34,7 +34,7 @@ def name_key(name: str) -> str:
 
 
 def null_if_missing(text: pl.Series) -> pl.Series:
-    return text.set(text.is_in(MISSING).fill_null(False), None)  # type: ignore[arg-type]
+    return text.set(text.is_in(MISSING).fill_null(False), None)
 
 
 def decimal_mark(cells: pl.Series, separator: str) -> str:
@@ -83,7 +83,7 @@ def _cast(cells: pl.Series, mark: str) -> pl.Series:
 
 def is_other_notation(cells: pl.Series) -> pl.Series:
     """Which of these unread cells are numbers with another decimal mark, or percentages."""
-    return cells.str.contains(r"^[-+]?\d+([.,]\d+|([.,]\d+)? ?%)$")
+    return cells.str.contains(rf"^[-+]?\d+([.,]\d+|([.,]\d+)? ?%)$|{_grouped('.')}|{_grouped(',')}")
 
 
 def why_not_a_number(cell: str) -> str:

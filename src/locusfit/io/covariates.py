@@ -84,11 +84,13 @@ def _typed(table: TextTable, ids: list[str], text: dict[str, pl.Series]) -> pl.D
     cells = pl.concat(text.values())
     parsed = parse_numbers(cells, decimal_mark(cells, sheet.separator))
     values, words = (part.reshape(len(text), -1) for part in parsed)
-    padded = cells.str.contains(r"^0\d+$").to_numpy().reshape(len(text), -1).any(axis=1)
+    padded = cells.str.contains(r"^0\d+$").to_numpy().reshape(len(text), -1)
     factors = {c.name for c in sheet.columns or [] if c.dtype in (pl.Categorical, pl.Enum)}
     columns = {"sample": pl.Series(ids, dtype=pl.String)}
     for i, (name, spelt) in enumerate(text.items()):
-        is_code = name in factors or (padded[i] and not (values[i] > np.floor(values[i])).any())
+        is_code = name in factors or (
+            padded[i].any() and not (values[i] > np.floor(values[i])).any()
+        )
         at = None if is_code else stray_word(spelt, values[i], words[i])
         if at is None and not is_code and not words[i].any() and np.isinf(values[i]).any():
             at = int(np.isinf(values[i]).argmax())

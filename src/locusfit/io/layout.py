@@ -10,6 +10,7 @@ from locusfit.io.cells import is_word, looks_numeric
 HEAD_ROWS = 50
 GCT_VERSIONS = ("#1.2", "#1.3")
 _SEPARATORS = "\t;,| "
+_DECIMAL_COMMA = re.compile(r"(?<![^ ])[-+]?\d+,\d+([eE][-+]?\d+)?(?![^ ])")
 _SNIFFED_LINES, _SNIFFED_FIELDS, _SNIFFED_CHARACTERS = 12, 8, 2000
 
 
@@ -47,6 +48,8 @@ def _mask_quoted(lines: list[str]) -> list[str]:
 def _crop(line: str) -> str:
     """The first few fields: sniffing is slow on long lines."""
     line = line.strip(" ")
+    masked, decimals = _DECIMAL_COMMA.subn("1", line)
+    line = masked if decimals > 2 else line  # or their commas would be counted as fields
     for mark in _SEPARATORS:
         fields = line.split(mark, _SNIFFED_FIELDS)
         if len(fields) > _SNIFFED_FIELDS:

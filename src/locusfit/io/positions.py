@@ -123,7 +123,8 @@ def parse_spans(
 
 def _coordinates(text: pl.Series, j: int, place: Place) -> pl.Series:
     if not text.str.contains(r"\d{4}[.,]").any():  # positions are whole, so 1.000 is a thousand
-        text = text.str.replace(r"^([1-9]\d{0,2})[.,](\d{3})$", "${1}${2}")
+        grouped = text.str.contains(r"^[1-9]\d{0,2}([.,]\d{3})+$")
+        text = text.str.replace_all("[.,]", "").zip_with(grouped, text)
     values, wrong = parse_numbers(text, decimal_mark(text, ""))
     wrong |= (values < 0) | (values > MAX_POSITION) | (values > np.floor(values))
     wrong |= text.str.contains(r"^\d[.,]\d{1,5}E\+\d+$").to_numpy()  # Excel has dropped digits

@@ -173,10 +173,11 @@ def _unquoted(
     """Parse lines with quotes. A cell that runs past their end extends them by the next chunk."""
 
     def feed() -> Generator[str, None, None]:
-        at = 0
-        while at < len(lines) or lines.extend(next(chunks, [])) or at < len(lines):
-            yield (lines[at].strip() if separator == " " else lines[at]) + "\n"
-            at += 1
+        part = lines.copy()
+        while part:
+            yield from ((line.strip() if separator == " " else line) + "\n" for line in part)
+            part = next(chunks, [])
+            lines.extend(part)
 
     reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True, strict=True)
     numbers, rows = [], []

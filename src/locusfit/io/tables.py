@@ -20,10 +20,9 @@ from locusfit.io.cells import (
 from locusfit.io.frames import as_text
 from locusfit.io.sheets import Block, Sheet, Source, open_sheet, refuse_repeats
 
+_ID_NAME = re.compile(r"(?i:#?([fi]?id|sample|.*[_. ]id))|.*[a-z]I[Dd]")
 # Under these names a mixture of numbers and words is normal: chromosomes 1, 2 and X.
-_LABEL_NAME = re.compile(
-    r"(?i:#?(chr|chrom|chromosome|[fi]?id|sample|name|gene|(.*[_. ])(id|chr|chrom)))|.*(Chr|I[Dd])"
-)
+_LABEL_NAME = re.compile(rf"{_ID_NAME.pattern}|(?i:#?(.*[_. ])?(chr|chrom|chromosome))|.*Chr")
 _EXACT_INTEGERS = 2.0**53
 
 
@@ -117,7 +116,12 @@ def _parse_columns(sheet: Sheet, text: set[int]) -> list[pl.Series]:
             flags |= cells.str.contains(pattern).to_numpy().reshape(-1, width).any(axis=0)
         start = stop
     codes = {j for j in range(width) if not fractional[j] and _is_code(values[j], padded[j])}
-    spelt = _text_columns(blocks, width, text | codes | set(np.flatnonzero(words.any(axis=1))))
+    ids = {j for j, name in enumerate(sheet.header) if _ID_NAME.fullmatch(name)}
+    wordy = set(np.flatnonzero(words.any(axis=1)))
+    spelt = _text_columns(blocks, width, text | codes | ids | wordy)
+    for j in ids - text - codes - wordy:  # 1e5 and 1.10 are IDs here, but 1, 2, 3 may be a trend
+        if null_if_missing(spelt[j]).str.contains(r"^\d+$").all():
+            del spelt[j]
     columns = []
     for j in range(width):
         if j not in spelt:
