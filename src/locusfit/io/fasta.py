@@ -20,7 +20,7 @@ def iter_fasta(path: str | os.PathLike[str]) -> Iterator[tuple[str, str]]:
     first = next(lines, "")
     if not first.startswith(">"):
         raise InputError(f"{path} is not FASTA, which starts with a line such as '>YAL001C'.")
-    seen = set()
+    seen: set[str] = set()
     for title, letters in SimpleFastaParser(chain([first], lines)):
         if not title.split():
             raise InputError(f"{path}: sequence {len(seen) + 1:,} has no name after its '>'.")

@@ -41,5 +41,5 @@ def count_hits(
                 total = 0.0
                 for i in range(width):
                     total += scores[matrix, i, codes[start + i]]
-                # In single precision, so that a score equal to the threshold is not lost to rounding.
+                # Single precision keeps a score that equals the threshold but for rounding.
                 counts[s, matrix] += np.float32(total) >= np.float32(thresholds[matrix])

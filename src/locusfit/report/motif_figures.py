@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from locusfit.errors import InputError
-from locusfit.regulation.motifs.result import MotifResult
+from locusfit.regulation.motifs.result import MotifResult, shortened
 from locusfit.report.style import BLACK, BLUE, GREY, VERMILION, new_figure, save_figure
 
 Target = str | os.PathLike[str] | None
@@ -37,7 +37,7 @@ def effects(result: MotifResult, path: Target = None, condition: str | None = No
     def draw(axes: Axes, fit: dict[str, Any]) -> None:
         groups = result.groups(fit["condition"]).head(_MOST_EFFECTS)
         values = groups["standardised"].to_list()
-        labels = [name if len(name) <= 22 else name[:21] + "…" for name in groups["names"]]
+        labels = [shortened(names) for names in groups["names"]]
         axes.barh(range(len(values)), values, color=[VERMILION if v > 0 else BLUE for v in values])
         axes.set_yticks(range(len(values)), labels, fontsize=8)
         axes.set_ylim(max(len(values), 1) - 0.4, -0.6)

@@ -50,8 +50,7 @@ def _draw_curve(axes: Axes, fit: Smooth) -> None:
 def _draw_surface(figure: Figure, axes: Axes, fit: Smooth, shown: Ints) -> None:
     """Colour the data by their fit: a grid would mostly show extrapolation."""
     size = 30 if fit.n < 1000 else 6
-    points = axes.scatter(
-        *fit.x[shown].T, c=fit.fitted[shown], s=size, linewidths=0, rasterized=fit.n > 2000
-    )
+    x, z = fit.x[shown].T
+    points = axes.scatter(x, z, c=fit.fitted[shown], s=size, linewidths=0, rasterized=fit.n > 2000)
     figure.colorbar(points, ax=axes, label=f"Fitted {fit.y_name}")
     axes.set(xlabel=fit.x_names[0], ylabel=fit.x_names[1])

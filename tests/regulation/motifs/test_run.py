@@ -111,8 +111,8 @@ def test_the_guide_finds_pho4_and_msn2(shared, cli, tmp_path, monkeypatch):
     script = GUIDE.read_text().split("## Example")[1].split("```sh\n")[1].split("```")[0]
     for line in script.replace("\\\n", "").splitlines():
         words = [w.replace("$1", str(shared / "data/yeast_motifs")) for w in shlex.split(line)]
-        assert cli(*words[1:]).status == 0
-    for folder, factors, least in (("pho", {"PHO4"}, 0.0), ("heat", {"MSN2", "MSN4"}, 0.2)):
+        assert cli(*words[1:], "--folds", 3).status == 0
+    for folder, factors, least in (("pho", {"PHO4"}, 0.01), ("heat", {"MSN2", "MSN4"}, 0.2)):
         result = MotifResult.load(folder)
         assert result.motifs.filter(rank=1)["name"].item() in factors
         assert result.motifs.filter(rank=1)["coefficient"].item() > 0

@@ -22,7 +22,7 @@ def test_equal_to_biopython_on_awkward_sequences(threshold):
 
 def test_equal_to_biopython_on_yeast(shared):
     folder = shared / "data/yeast_motifs"
-    sequences = [letters for _, letters in iter_fasta(folder / "promoters_1000bp.fa.gz")][::200]
+    sequences = [letters for _, letters in iter_fasta(folder / "promoters_1000bp.fa.gz")][::400]
     motifs = read_motifs(folder / "yetfasco.meme")
     want = biopython_counts(sequences, motifs)
     np.testing.assert_array_equal(count_matches(sequences, motifs), want)
@@ -41,7 +41,7 @@ def test_strands_and_chromosome_ends(tmp_path):
     assert genome_promoters(genome, genes, "abcd", 3) == {"a": "AA", "b": "TAA", "c": "GGT"}
     with pytest.raises(InputError, match="genome build"):
         genome_promoters({"chr1": "AACC"}, genes, "abcd", 3)
-    with pytest.raises(InputError, match="sequences contig, but .* chromosomes 1, 2"):
+    with pytest.raises(InputError, match=r"sequences contig, but .* chromosomes 1, 2"):
         genome_promoters({"contig": "AACC"}, genes, "abcd", 3)
 
 

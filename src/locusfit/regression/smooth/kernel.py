@@ -29,7 +29,7 @@ class _Groups:
         distinct, index = np.unique(x, return_inverse=True)
         counts, sums = np.bincount(index), np.bincount(index, y)
         scatter = np.bincount(index, (y - (sums / counts)[index]) ** 2)
-        return cls(distinct, np.array([counts, sums]), scatter)
+        return cls(distinct, np.array([counts, sums]), scatter.astype(float))
 
     def smooth(self, points: Floats, bandwidth: float) -> tuple[Floats, Floats, Floats]:
         """The fit, its variance per unit of σ², and the total weight, at each point."""

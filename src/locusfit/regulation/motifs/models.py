@@ -11,7 +11,7 @@ from scipy import linalg
 from locusfit.arrays import Floats, Ints
 from locusfit.parallel import Workers
 from locusfit.regression.penalised.cross_validation import make_folds
-from locusfit.regression.penalised.elastic_net import elastic_net_cv
+from locusfit.regression.penalised.elastic_net import elastic_net, elastic_net_cv
 from locusfit.regression.stepwise import stepwise
 
 Method = Literal["elastic-net", "stepwise", "ols"]
@@ -101,11 +101,11 @@ def _no_models(steps: int, width: int) -> Models:
 
 
 def _penalised(X: Floats, y: Floats, l1_ratio: float, seed: int) -> Models:
+    path = elastic_net(X, y, l1_ratio, n_lambdas=_PENALTIES, lambda_min_ratio=_LEAST_PENALTY)
     cv = elastic_net_cv(
-        X, y, l1_ratio, INNER_FOLDS, n_lambdas=_PENALTIES, lambda_min_ratio=_LEAST_PENALTY,
-        seed=seed, threads=1,
-    )  # fmt: skip
-    return Models(cv.path.coef, cv.path.entry_order, cv.coef)
+        X, y, l1_ratio, INNER_FOLDS, lambdas=path.lambdas, stop_early=True, seed=seed, threads=1
+    )
+    return Models(path.coef, path.entry_order, path.coef[cv.index_min])
 
 
 def _least_squares(X: Floats, y: Floats, most: int, select: bool) -> Models:

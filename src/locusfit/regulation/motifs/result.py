@@ -92,14 +92,16 @@ class MotifResult(Summarised):
             notes.append("Where cv r² is not above its standard error, the motifs may be noise.")
         for reason, names in self.record["excluded"].items():
             if names:
-                notes.append(f"Left out {reason.replace('_', ' ')}: {listing(names, 3)}.")
+                notes.append(f"{reason.replace('_', ' ').capitalize()}: {listing(names, 3)}.")
         sizes = f"{counted(len(self.library), 'motif')}, {counted(len(self.counts), 'gene')}"
         title = f"Motif regression ({self.record['options']['method']}): {sizes}"
         return Summary(title, [Table(header, rows, labels=2)], notes)
 
     def _leaders(self, condition: str) -> str:
         first = self.groups(condition).head(3).select("names", "standardised").iter_rows()
-        return ", ".join(f"{'+' if effect > 0 else '-'}{names}" for names, effect in first)
+        return ", ".join(
+            f"{'+' if effect > 0 else '-'}{shortened(names)}" for names, effect in first
+        )
 
     def plot(self, path: str | os.PathLike[str] | None = None, condition: str | None = None) -> Any:
         """Training and held-out r² as motifs are added."""
@@ -132,6 +134,10 @@ class MotifResult(Summarised):
         for name in _PARQUET:
             tables[name] = pl.read_parquet(root / f"{name}.parquet", glob=False)
         return cls(**tables, record={key: run[key] for key in _RECORD})
+
+
+def shortened(label: str, width: int = 24) -> str:
+    return label if len(label) <= width else label[: width - 1] + "…"
 
 
 def _read_tsv(path: Path, kinds: dict[str, Any]) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -24,7 +25,7 @@ from locusfit.regulation.motifs.tables import Condition, tabulate
 FEWEST_GENES = 20
 MAX_MOTIFS = 10_000
 _STATUSES = {
-    "too_few_genes": f"fewer than {FEWEST_GENES} genes, or than --folds, have a sequence and a value",
+    "too_few_genes": f"at least {FEWEST_GENES} genes, and one for each fold, are needed",
     "constant": "expression is the same for every gene",
     "no_matches": "no motif's count differs between genes. Lower --threshold",
     "too_many_motifs": "least squares needs more genes than motifs. Use --method elastic-net",
@@ -104,7 +105,7 @@ def explain_by_motifs(
         "excluded": {
             "genes_without_a_promoter": sorted(place.keys() - set(used)),
             "sequences_without_expression": sorted(found.keys() - place.keys()),
-            "motifs_without_a_match": [library[j].id for j in np.flatnonzero(~counts.any(axis=0))],
+            "motifs_without_a_match": [m.id for m in compress(library, ~counts.any(axis=0))],
         },
     }
     return tabulate(used, library, counts, fitted, record)

@@ -28,7 +28,7 @@ def group_motifs(motifs: Sequence[Motif], counts: Ints) -> Ints:
 
 
 def matrix_similarity(motifs: Sequence[Motif]) -> Floats:
-    """The cosine of (frequency − ¼) at the best offset and strand. An overhang counts against it."""
+    """The cosine of (frequency − ¼) at the best offset and strand. Overhangs lower it."""
     width = max(len(motif.frequencies) for motif in motifs)
     forward = np.zeros((len(motifs), width, 4))
     for padded, motif in zip(forward, motifs, strict=True):

@@ -43,7 +43,7 @@ def tabulate(
         rows["frequencies"] += [
             (motif.id, *row) for row in _numbered(*motif.frequencies.T, first=1)
         ]
-        others = (motifs[k].id for k in np.flatnonzero(groups == groups[j]) if k != j)
+        others = (motifs[k].id for k in np.flatnonzero(groups == groups[j]).tolist() if k != j)
         similar.append(",".join(others) or None)
     gene_ids, predictions = pl.Series("gene_id", genes, pl.String), []
     for condition in conditions:
