@@ -1,0 +1,1 @@
+"""Allele frequencies, linkage disequilibrium, and the SNPs that tag copy-number variants."""

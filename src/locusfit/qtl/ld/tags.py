@@ -1,0 +1,51 @@
+"""Each copy-number variant's best tag SNP."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Ints
+from locusfit.io.chromosomes import match_chromosomes
+from locusfit.qtl.ld.panel import ROUNDING, Centred, Panel, Variants
+
+WELL_TAGGED = 0.8
+TAG_SCHEMA = {"tag_id": pl.String, "r2": pl.Float64, "tag_pos": pl.Int64}
+
+
+def best_tags(panel: Panel, cnvs: Variants, names: Sequence[str], window: int) -> pl.DataFrame:
+    """A row for each CNV of one chromosome, which the panel calls by `names`.
+
+    A tag lies within `window` of the CNV's span, and the lowest position wins a tie. The row is
+    null where there is none, or the CNV does not vary.
+    """
+    starts, ends = cnvs.pos - window, cnvs.end + window
+    best, tags = np.full(len(cnvs), -1.0), np.full((len(cnvs), 3), None)
+    for snps in _snps_near(panel, names, starts, ends):
+        near = np.flatnonzero((starts <= snps.pos[-1]) & (ends >= snps.pos[0]))
+        centred = Centred(snps.values)
+        for rows in (near[k : k + len(snps) + 64] for k in range(0, len(near), len(snps) + 64)):
+            r2 = np.minimum(Centred(cnvs.values[rows]).correlations(centred) ** 2, 1)
+            r2[np.isnan(r2) | (snps.pos < starts[rows, None]) | (snps.pos > ends[rows, None])] = -1
+            top = r2.max(1)
+            places = (r2 >= top[:, None] - ROUNDING).argmax(1)
+            for k in np.flatnonzero(top > best[rows] + ROUNDING):
+                place = int(places[k])
+                best[rows[k]] = top[k]
+                tags[rows[k]] = snps.sites["variant_id"][place], float(top[k]), int(snps.pos[place])
+    return pl.DataFrame(tags.tolist(), TAG_SCHEMA, orient="row")
+
+
+def panel_names(panel: Panel, chromosomes: Sequence[str]) -> dict[str, list[str]]:
+    return match_chromosomes(list(chromosomes), list(panel.source.variant_counts))
+
+
+def _snps_near(panel: Panel, names: Sequence[str], starts: Ints, ends: Ints) -> Iterator[Variants]:
+    """A file may hold both kinds of variant, and a structural one must not tag itself."""
+    for chrom, first, last in panel.stretches:
+        near = (starts <= last) & (ends >= first)
+        if chrom in names and near.any():
+            span = max(first, int(starts[near].min())), min(last, int(ends[near].max()))
+            for variants in panel.read(chrom, *span):
+                symbolic = variants.sites["effect_allele"].str.starts_with("<").fill_null(False)
+                yield from variants[np.flatnonzero(~symbolic.to_numpy())].tiles()
