@@ -117,7 +117,7 @@ def _parse_columns(sheet: Sheet, text: set[int]) -> list[pl.Series]:
         start = stop
     codes = {j for j in range(width) if not fractional[j] and _is_code(values[j], padded[j])}
     ids = {j for j, name in enumerate(sheet.header) if _ID_NAME.fullmatch(name)}
-    wordy = set(np.flatnonzero(words.any(axis=1)))
+    wordy = set(np.flatnonzero(words.any(axis=1)).tolist())
     spelt = _text_columns(blocks, width, text | codes | ids | wordy)
     for j in ids - text - codes - wordy:  # 1e5 and 1.10 are IDs here, but 1, 2, 3 may be a trend
         if null_if_missing(spelt[j]).str.contains(r"^\d+$").all():
