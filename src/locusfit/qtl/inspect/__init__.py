@@ -1,0 +1,1 @@
+"""A closer look at a finished scan: single genes, and the samples."""

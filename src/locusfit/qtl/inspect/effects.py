@@ -1,0 +1,146 @@
+"""Expression by genotype at a lead, as points that carry nothing of whose they are."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.qtl.inspect.leads import Lead, LeadFit, Leads
+
+_DECOYS = 5
+_MOST_CLASSES = 12
+_GENOTYPE_STEPS = 20
+_FEWEST_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """Points sorted by genotype and then by value, the model's fit, and each genotype's mean.
+
+    `classes`, `sizes` and `means` are empty where genotypes are not near a few whole numbers.
+    """
+
+    name: str | None
+    genotype: Floats
+    value: Floats
+    levels: Floats
+    fit: Floats
+    classes: Floats
+    sizes: Ints
+    means: Floats
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One population. It has two clouds under an interaction, and otherwise one."""
+
+    population: str | None
+    n: int
+    r2: float | None
+    mlog10p: float | None
+    clouds: list[Cloud]
+
+
+def effect_panels(
+    context: Leads, leads: Sequence[Lead], withheld: Sequence[int] = (), most: int | None = None
+) -> list[list[Panel]]:
+    """For each lead, a panel for each population, with about `most` points among them all.
+
+    Values are partial residuals: the phenotype as tested, less the covariates' part of the full
+    fit. The `withheld` samples are in the fit, but not in the points, counts or means.
+    """
+    own: dict[int, LeadFit | None] = {}
+    for analysis, places in context.by_analysis(leads):
+        own.update(zip(places, context.fits(analysis, [leads[k] for k in places]), strict=True))
+    hidden = {k: _hidden(context, fit, withheld) for k, fit in own.items() if fit}
+    panels: list[list[Panel]] = [[] for _ in leads]
+    share = most and most // len({analysis.population for analysis in context.analyses})
+    for analysis in context.analyses:
+        places = [k for k in hidden if leads[k].get("variant_type", "snp") == analysis.variant_type]
+        swapped = [fit.swapped for k in places if (fit := own[k])]
+        fits = context.fits(analysis, [leads[k] for k in places], swapped)
+        for k, fit in zip(places, fits, strict=True):
+            if fit is not None:
+                called = ~np.isnan(fit.genotype)
+                clouds = _clouds(context, fit, called & ~hidden[k][fit.samples], share)
+                panel = Panel(analysis.population, len(called), fit.r2, fit.mlog10p, clouds)
+                panels[k].append(panel)
+    return panels
+
+
+def _hidden(context: Leads, fit: LeadFit, withheld: Sequence[int]) -> Bools:
+    """The withheld samples and a few of each population more, which differ from gene to gene.
+
+    Without those, the allele frequency less the points would give the withheld genotypes. They
+    are drawn from the phenotype's exact values, which no page holds.
+    """
+    study = context.study
+    hidden = np.zeros(len(study.samples), bool)
+    groups = np.zeros(len(hidden)) if study.populations is None else study.populations
+    secret = hashlib.sha256(study.values[fit.trait.phenotype].tobytes()).digest()
+    rng = np.random.default_rng(list(secret))
+    hidden[list(withheld)] = True
+    for group in np.unique(groups[hidden]):
+        hidden[rng.permutation(np.flatnonzero((groups == group) & ~hidden))[:_DECOYS]] = True
+    return hidden
+
+
+def _clouds(context: Leads, fit: LeadFit, shown: Bools, most: int | None) -> list[Cloud]:
+    trait, variable = fit.trait, fit.trait.cohort.variable
+    centre, curve = trait.values.mean(), fit.terms.sum(0)
+    value = centre + trait.residual * trait.length - fit.explained + curve
+    parts: list[tuple[str | None, Bools, Floats]] = [(None, shown, curve)]
+    if variable is not None:  # only its half is shown: the variable itself would link the genes
+        parts = []
+        for name, half in _halves(context, fit.samples):
+            if half.any():
+                shift = variable[half].mean() - variable.mean()
+                parts.append((name, half & shown, fit.main * (fit.coefficients @ [1, shift])))
+    genotype = _coarse(fit.genotype)
+    return [
+        _cloud(name, genotype[kept], value[kept], centre + line[kept], most and most // len(parts))
+        for name, kept, line in parts
+        if kept.any()
+    ]
+
+
+def _halves(context: Leads, samples: Ints) -> list[tuple[str, Bools]]:
+    variable, name = context.study.variable, context.study.variable_name
+    assert variable is not None
+    levels, own = np.unique(variable), variable[samples]
+    if len(levels) == 2:
+        return [(f"{name}: {level:g}", own == level) for level in levels]
+    cut = min(np.median(variable), levels[-2])
+    return [(f"{name} ≤ {cut:.3g}", own <= cut), (f"{name} > {cut:.3g}", own > cut)]
+
+
+def _coarse(genotype: Floats) -> Floats:
+    """An exact dosage or log ratio would mark its owner in every gene that shares the lead."""
+    called = genotype[~np.isnan(genotype)]
+    if (called == np.rint(called)).all() or not np.ptp(called):
+        return genotype
+    step = 2.0 ** np.rint(np.log2(np.ptp(called) / _GENOTYPE_STEPS))
+    return np.rint(genotype / step) * step
+
+
+def _cloud(
+    name: str | None, genotype: Floats, value: Floats, fit: Floats, most: int | None
+) -> Cloud:
+    order = np.lexsort((value, genotype))
+    genotype, value, fit = genotype[order], value[order], fit[order]
+    levels, first, counts = np.unique(genotype, return_index=True, return_counts=True)
+    classes, starts, sizes = np.unique(np.rint(genotype), return_index=True, return_counts=True)
+    means = np.add.reduceat(value, starts) / sizes
+    whole = np.mean(np.abs(genotype - np.rint(genotype)) < 0.2) > 0.6 and genotype[0] > -0.2
+    if len(classes) > _MOST_CLASSES or not whole:
+        classes, sizes, means = classes[:0], sizes[:0], means[:0]
+    kept = np.arange(len(value))
+    if most is not None and len(value) > most:  # evenly spaced quantiles of each genotype
+        fewest = min(_FEWEST_SHOWN, max(most // len(levels), 1))
+        wanted = np.minimum(counts, np.maximum(counts * most // len(value), fewest))
+        spans = zip(first, first + counts - 1, wanted, strict=True)
+        kept = np.rint(np.concatenate([np.linspace(*span) for span in spans])).astype(int)
+    line = np.add.reduceat(fit, first) / counts
+    return Cloud(name, genotype[kept], value[kept], levels, line, classes, sizes, means)

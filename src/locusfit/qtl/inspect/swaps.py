@@ -1,0 +1,120 @@
+"""Finds samples whose expression does not fit their genotypes at the strong eQTLs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.qtl.analysis import OK
+from locusfit.qtl.inspect.leads import Lead, LeadFit, Leads
+from locusfit.qtl.study import POOLED
+from locusfit.stats.basis import row_dots
+
+FALSE_ALARM = 0.01  # the chance of naming any sample of a correctly labelled study
+_FEWEST_EQTLS = 5
+_MOST_EQTLS = 200
+_STRONG_MLOG10P = 3  # after Bonferroni's correction for the gene's variants
+_LINKED_R2 = 0.3
+_NOISE_SCALES = (1.0, 2.0, 4.0, 8.0)
+_MOST_FROM_ONE_EQTL = 4.0
+_MOST_MATCHED = 100
+
+
+@dataclass(frozen=True)
+class SwapCheck:
+    """`evidence` is log₁₀ of the likelihood ratio for "a stranger's genotypes" against "its own".
+
+    `if_swapped` is the same after giving each sample another's genotypes. `matches` gives, for a
+    suspect, the sample whose genotypes do fit its expression. Samples are indices in the study.
+    """
+
+    samples: Ints
+    eqtls: int
+    evidence: Floats
+    if_swapped: Floats
+    limit: float
+    matches: dict[int, int]
+
+    @property
+    def suspect(self) -> Bools:
+        return self.evidence > self.limit
+
+    @property
+    def power(self) -> float:
+        return float(np.mean(self.if_swapped > self.limit))
+
+
+def strong_leads(genes: pl.DataFrame) -> list[Lead]:
+    """The strongest SNP leads of the analysis that has every sample."""
+    main = {"status": OK, "population": POOLED, "variant_type": "snp"}
+    return (
+        genes.filter(**{name: value for name, value in main.items() if name in genes.columns})
+        .filter(pl.col("mlog10p") - pl.col("num_var").log10() > _STRONG_MLOG10P)
+        .sort("mlog10p", descending=True, maintain_order=True)
+        .head(_MOST_EQTLS)
+        .to_dicts()
+    )
+
+
+def check_swaps(context: Leads, leads: Sequence[Lead]) -> SwapCheck | None:
+    """None where there are too few unlinked eQTLs to try."""
+    if len(leads) < _FEWEST_EQTLS:
+        return None
+    analysis = context.analysis_of(leads[0])
+    fits = context.fits(analysis, leads, transform="rank-normal", test="pearson")
+    tables = np.array([_standardised(fit, len(context.study.samples)) for fit in fits if fit])
+    observed, predicted = tables[:, :, analysis.samples].swapaxes(0, 1)
+    kept = _unlinked(np.nan_to_num(predicted))
+    if len(kept) < _FEWEST_EQTLS:
+        return None
+    observed, predicted = observed[kept], predicted[kept]
+    genetic = np.nanmean(predicted**2, axis=1, keepdims=True)
+    n = len(analysis.samples)
+    limit = float(np.log10(n / FALSE_ALARM))
+    evidence = _evidence(observed, predicted, genetic)
+    order = np.random.default_rng(context.options.seed).permutation(n)
+    if_swapped = _evidence(observed[:, order], predicted[:, np.roll(order, 1)], genetic)
+    matches = {}
+    for suspect in np.argsort(-evidence)[: min(np.count_nonzero(evidence > limit), _MOST_MATCHED)]:
+        against = _evidence(observed[:, [suspect]], predicted, genetic)
+        if against.min() < -limit:
+            matches[int(analysis.samples[suspect])] = int(analysis.samples[against.argmin()])
+    return SwapCheck(analysis.samples, len(kept), evidence, if_swapped, limit, matches)
+
+
+def _standardised(fit: LeadFit, samples: int) -> Floats:
+    """Adjusted expression and its prediction, in units of the noise. NaN where either is unknown."""
+    basis, observed = fit.trait.cohort.basis, fit.trait.residual * fit.trait.length
+    room = 1 - row_dots(basis, basis)
+    variance = max(np.sum((observed - fit.explained) ** 2), 1e-4 * fit.trait.length**2) / room.sum()
+    known = (room > 1e-6) & ~np.isnan(fit.genotype)
+    table = np.full((2, samples), np.nan)
+    pair = np.array([observed, fit.explained])
+    table[:, fit.samples[known]] = pair[:, known] / np.sqrt(variance * room[known])
+    return table
+
+
+def _unlinked(predicted: Floats) -> list[int]:
+    """Linked eQTLs would count one genotype's evidence several times."""
+    products = predicted @ predicted.T
+    linked = products**2 > _LINKED_R2 * np.outer(products.diagonal(), products.diagonal())
+    kept: list[int] = []
+    for row in np.flatnonzero(products.diagonal()).tolist():
+        if not linked[row, kept].any():
+            kept.append(row)
+    return kept
+
+
+def _evidence(observed: Floats, predicted: Floats, genetic: Floats) -> Floats:
+    """Each hypothesis takes the noise level that suits it best, so a noisy sample is no suspect."""
+    known = ~np.isnan(observed + predicted)
+    squares, errors = np.nan_to_num(observed**2), np.nan_to_num((observed - predicted) ** 2)
+    own, stranger = [], []
+    for noise in _NOISE_SCALES:
+        unrelated = -(np.log(noise + genetic) + squares / (noise + genetic)) / 2
+        matched = np.maximum(-(np.log(noise) + errors / noise) / 2, unrelated - _MOST_FROM_ONE_EQTL)
+        own.append((matched * known).sum(0))
+        stranger.append((unrelated * known).sum(0))
+    return (np.max(stranger, axis=0) - np.max(own, axis=0)) / np.log(10)

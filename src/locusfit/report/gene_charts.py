@@ -1,0 +1,198 @@
+"""The charts of one gene: its locus, and its expression by genotype."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from locusfit.arrays import Floats
+from locusfit.qtl.inspect.effects import Cloud, Panel
+from locusfit.qtl.inspect.leads import Lead
+from locusfit.qtl.inspect.loci import LocusView
+from locusfit.regression.display import number, pvalue
+from locusfit.report.charts import COLOURS, MLOG10P, Axis, Chart, Colour, Layer
+
+Record = Mapping[str, Any]
+
+_MB = 1e6
+_LD_COLOURS: tuple[Colour, ...] = ("grey", "sky", "blue", "orange", "vermilion")
+_LD_LABELS = ("LD r² < 0.2", "0.2–0.4", "0.4–0.6", "0.6–0.8", "≥ 0.8")
+_SET_COLOURS: tuple[Colour, ...] = ("green", "purple", "black", "blue", "orange")
+_NAMED_VARIANTS = 150
+_LONGEST_ALLELE = 4
+_GOLDEN = (5**0.5 - 1) / 2
+_HEIGHT = 300
+
+
+def gene_title(lead: Lead) -> str:
+    kind = "CNVs" if lead.get("variant_type") == "cnv" else None
+    group = lead.get("group_id") and f"group {lead['group_id']}"
+    where = ", ".join(filter(None, (group, lead.get("population"), kind)))
+    return lead["phenotype_id"] + (f" ({where})" if where else "")
+
+
+def p_text(mlog10p: float) -> str:
+    return pvalue(-mlog10p * np.log(10))
+
+
+def locus_chart(run: Record, lead: Lead, view: LocusView) -> Chart:
+    x, y = view.pos / _MB, view.mlog10p
+    layers = []
+    start = lead.get("phenotype_start")
+    if run["command"] == "cis" and start is not None:
+        ends = sorted({start / _MB, lead["phenotype_end"] / _MB})
+        layers.append(Layer("rule", ends, (), "grey", "Gene" if ends[1:] else "TSS", size=1))
+    if threshold := lead["pval_nominal_threshold"]:
+        level = [-np.log10(threshold)]
+        layers.append(Layer("level", (), level, "black", "Threshold", size=1, dashed=True))
+    layers += [*_variants(view), *_marks(view)]
+    layers.append(
+        Layer(
+            "points", [lead["pos"] / _MB], [lead["mlog10p"]], "black", "Lead",
+            names=[lead["variant_id"]], marker="diamond", size=6,
+        )
+    )  # fmt: skip
+    caption = ""
+    if view.ld is None and len(x) < view.tested:
+        caption = f"The {len(x):,} of {view.tested:,} variants that the result folder holds."
+    elif len(x) < view.tested:
+        caption = (
+            f"{len(x):,} of {view.tested:,} variants: the strongest, and a sample of the rest."
+        )
+    return Chart(
+        "Locus",
+        Axis(
+            f"Position on chromosome {lead['chrom'].removeprefix('chr')} (Mb)",
+            [edge / _MB for edge in view.window[1:]] if view.ld is None else (),
+        ),
+        Axis(MLOG10P + (" of the interaction" if run["interaction"] else ""), [0, y.max() * 1.03]),
+        layers,
+        caption,
+        subtitle=f"Lead {lead['variant_id']}, p = {p_text(lead['mlog10p'])}",
+        wide=True,
+        height=_HEIGHT,
+    )
+
+
+def _variants(view: LocusView) -> Iterator[Layer]:
+    x, end, y = view.pos / _MB, view.end / _MB, view.mlog10p
+    if view.ld is None:
+        yield Layer("points", x, y, opacity=0.7)
+        return
+    floor = np.sort(y)[-_NAMED_VARIANTS:][0]
+    bins = np.minimum((view.ld * len(_LD_COLOURS)).astype(int), len(_LD_COLOURS) - 1)
+    for k, (colour, label) in enumerate(zip(_LD_COLOURS, _LD_LABELS, strict=True)):
+        own = np.flatnonzero(bins == k)
+        names = [view.variant_id[row] if y[row] >= floor else "" for row in own.tolist()]
+        if len(long := own[end[own] > x[own]]):
+            yield Layer("segments", x[long], y[long], colour, x2=end[long], size=2)
+        yield Layer(
+            "points", x[own], y[own], colour, label, names=names, opacity=0.85 if k else 0.4
+        )
+
+
+def _marks(view: LocusView) -> Iterator[Layer]:
+    row_of = {name: row for row, name in enumerate(view.variant_id)}
+    for (cs_id, members), colour in zip(sorted(view.marks.sets.items()), cycle(_SET_COLOURS)):
+        if rows := [row_of[name] for name in members if name in row_of]:
+            label = f"Credible set {cs_id} ({len(members):,})"
+            x, y = view.pos[rows] / _MB, view.mlog10p[rows]
+            yield Layer("points", x, y, colour, label, marker="ring", size=4.6)
+    if signals := {name: rank for name, rank in view.marks.signals.items() if name in row_of}:
+        rows = [row_of[name] for name in signals]
+        x, y = view.pos[rows] / _MB, view.mlog10p[rows]
+        names = [f"Signal {rank}: {name}" for name, rank in signals.items()]
+        yield Layer("points", x, y, "black", "Signal", names=names, marker="square", size=6.5)
+        yield Layer("text", x, y, "black", names=[str(rank) for rank in signals.values()])
+
+
+def effect_charts(run: Record, lead: Lead, panels: Sequence[Panel]) -> list[Chart]:
+    """The panels share their axes."""
+    clouds = [cloud for panel in panels for cloud in panel.clouds]
+    if not clouds:
+        return []
+    values = np.concatenate([cloud.value for cloud in clouds])
+    levels = np.unique(np.concatenate([cloud.levels for cloud in clouds]))
+    discrete = bool((levels == np.rint(levels)).all())
+    copy_number = lead.get("variant_type") == "cnv"
+    ploidy = run["variants"]["snp"]["ploidy"]
+    low, high = (levels[0], levels[-1]) if copy_number else (0, ploidy)
+    margin = 0.45 if discrete else (high - low) / 20
+    allele = lead["effect_allele"]
+    label = f"Copies of {allele if allele and len(allele) <= 12 else 'the effect allele'}"
+    if copy_number:
+        label = "Copy number" if low >= 0 else "Copy number (log ratio)"
+    charts = []
+    for panel in panels:
+        fit = f"n = {panel.n:,}; too few carriers to fit"
+        if panel.r2 is not None and panel.mlog10p is not None:
+            fit = f"n = {panel.n:,}, r² = {number(panel.r2, 2)}, p = {p_text(panel.mlog10p)}"
+        charts.append(
+            Chart(
+                panel.population or f"By {'copy number' if copy_number else 'genotype'}",
+                Axis(label, [low - margin, high + margin], _ticks(lead, panel, ploidy)),
+                Axis(_scale_label(run), [values.min(), values.max()]),
+                list(_effect_layers(run, lead, panel, discrete)),
+                subtitle=fit,
+                empty="No genotypes in this population.",
+                height=_HEIGHT,
+            )
+        )
+    return charts
+
+
+def _scale_label(run: Record) -> str:
+    options = run["options"]
+    unit = "" if options["transform"] == "none" else " (normal score)"
+    unit = " (rank)" if options["test"] == "spearman" else unit
+    adjusted = any(analysis["covariates"] for analysis in run["analyses"])
+    return f"{'Adjusted expression' if adjusted else 'Expression'}{unit}"
+
+
+def _ticks(lead: Lead, panel: Panel, ploidy: int) -> list[tuple[float, str]] | None:
+    if not all(len(cloud.classes) for cloud in panel.clouds):
+        return None
+    copy_number = lead.get("variant_type") == "cnv"
+    sizes = {} if copy_number else dict.fromkeys(range(ploidy + 1), 0)
+    for cloud in panel.clouds:
+        for copies, size in zip(cloud.classes.astype(int).tolist(), cloud.sizes, strict=True):
+            sizes[copies] = sizes.get(copies, 0) + size
+    other, effect = lead["other_allele"], lead["effect_allele"]
+    spelled = (
+        not copy_number and other and effect and max(len(other), len(effect)) <= _LONGEST_ALLELE
+    )
+
+    def name(copies: int) -> str:
+        alleles = "/".join([other] * (ploidy - copies) + [effect] * copies) if spelled else ""
+        return f"{copies} ({alleles})" if alleles else str(copies)
+
+    prefix = "n = " if len(sizes) <= 4 else ""
+    return [(copies, f"{name(copies)}\n{prefix}{sizes[copies]:,}") for copies in sorted(sizes)]
+
+
+def _effect_layers(run: Record, lead: Lead, panel: Panel, discrete: bool) -> Iterator[Layer]:
+    model = "linear" if lead.get("variant_type") == "cnv" else run["options"]["model"]
+    model = "rank" if run["options"]["test"] == "spearman" else model
+    count = len(panel.clouds)
+    width = 0.6 / max(count, 1) if discrete else 0.0
+    for k, (cloud, colour) in enumerate(zip(panel.clouds, COLOURS, strict=False)):
+        shift = (k - (count - 1) / 2) * width * 1.1
+        x = cloud.genotype + shift + width * _spread(cloud)
+        yield Layer("points", x, cloud.value, colour, cloud.name, size=2.3, opacity=0.5)
+        if panel.r2 is not None:
+            label = None if cloud.name else f"{model.capitalize()} fit"
+            line: Colour = colour if cloud.name else "vermilion"
+            yield Layer("line", cloud.levels + shift, cloud.fit, line, label, size=2)
+        if len(cloud.classes):
+            left, right = (cloud.classes + shift + side * (width or 0.2) / 2 for side in (-1, 1))
+            label = "Mean" if k == count - 1 else None
+            yield Layer("segments", left, cloud.means, "black", label, x2=right, size=2)
+
+
+def _spread(cloud: Cloud) -> Floats:
+    """Offsets within ±0.5, widest at a genotype's median. They follow from the sorted order alone."""
+    _, first, sizes = np.unique(cloud.genotype, return_index=True, return_counts=True)
+    rank, size = np.arange(sizes.sum()) - np.repeat(first, sizes), np.repeat(sizes, sizes)
+    quantile = (rank + 0.5) / size
+    return ((rank * _GOLDEN + 0.5) % 1 - 0.5) * 2 * np.sqrt(quantile * (1 - quantile))

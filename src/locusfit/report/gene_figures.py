@@ -1,0 +1,152 @@
+"""One gene's locus and its expression by genotype, as a figure for publication."""
+
+import difflib
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from locusfit.errors import InputError, listing
+from locusfit.parallel import Workers
+from locusfit.qtl.inspect.effects import effect_panels
+from locusfit.qtl.inspect.leads import Lead, Leads
+from locusfit.qtl.inspect.loci import locus_views, stored_locus
+from locusfit.qtl.inspect.moved import moved_study
+from locusfit.qtl.result import ScanResult
+from locusfit.report import style
+from locusfit.report.charts import MLOG10P, Chart, Layer
+from locusfit.report.gene_charts import effect_charts, gene_title, locus_chart
+
+_PANELS_PER_ROW = 4
+_MARKERS = {"dot": "o", "ring": "o", "diamond": "D", "square": "s"}
+_POINTS_PER_PIXEL = 0.75
+
+
+def plot_gene(
+    result: ScanResult,
+    gene: str,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    population: str | None = None,
+    variant_type: str | None = None,
+    inputs: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] = (),
+) -> Figure:
+    """`gene` is a phenotype or a group. Its strongest result is drawn, unless one is chosen.
+
+    `inputs` are the folders that the run's input files have moved to. Without those files, this
+    warns and draws the pairs that the result holds.
+    """
+    if path is not None:
+        style.figure_format(path)
+    lead = _find(result.genes, gene, population=population, variant_type=variant_type)
+    if inputs:
+        folders = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        result = replace(result, _study=moved_study(result, folders))
+    locus, *panels = _charts(result, lead)
+    locus = replace(locus, title=gene_title(lead))
+    if len(panels) == 1:
+        with style.new_figure(11, 4.2) as figure:
+            places = list(figure.subplots(1, 2, width_ratios=[2, 1]))
+            for axes, chart in zip(places, [locus, *panels], strict=True):
+                _draw(axes, chart)
+        return style.save_figure(figure, path)
+    across = min(len(panels), _PANELS_PER_ROW) or 1
+    rows = 1 - (-len(panels) // across)
+    with style.new_figure(max(8, 3.1 * across), 3.7 * rows) as figure:
+        grid = figure.add_gridspec(rows, across)
+        _draw(figure.add_subplot(grid[0, :]), locus)
+        for k, chart in enumerate(panels):
+            _draw(figure.add_subplot(grid[1 + k // across, k % across]), chart)
+    return style.save_figure(figure, path)
+
+
+def _find(genes: pl.DataFrame, gene: str, **labels: str | None) -> Lead:
+    rows = genes.filter(phenotype_id=gene)
+    if rows.is_empty() and "group_id" in genes.columns:
+        rows = (
+            genes.filter(group_id=gene)
+            .sort(pl.col("status") != "ok")
+            .unique([name for name in ("group_id", *labels) if name in genes.columns], keep="first")
+        )
+    if rows.is_empty():
+        names = {name.lower(): name for name in genes["phenotype_id"]}
+        close = [names[name] for name in difflib.get_close_matches(str(gene).lower(), names)]
+        hint = f"The closest are {listing(close)}" if close else f"It has {listing(names.values())}"
+        raise InputError(f"The result has no gene {gene!r}. {hint}.")
+    for name, value in labels.items():
+        if value is None or (name not in rows.columns and (name, value) == ("variant_type", "snp")):
+            continue
+        known = rows[name].unique(maintain_order=True).to_list() if name in rows.columns else []
+        if value not in known:
+            choices = f" It has {listing(known, 30)}." if known else ""
+            raise InputError(f"The result has no {name.replace('_', ' ')} {value!r}.{choices}")
+        rows = rows.filter(pl.col(name) == value)
+    tested = rows.drop_nulls("variant_id")
+    if tested.is_empty():
+        reasons = listing(status.replace("_", " ") for status in rows["status"].unique().sort())
+        raise InputError(f"{gene} was not tested ({reasons}), so there is nothing to draw.")
+    order = ["mlog10p_beta", "mlog10p"]
+    return tested.sort(order, descending=True, nulls_last=True).row(0, named=True)
+
+
+def _charts(result: ScanResult, lead: Lead) -> list[Chart]:
+    try:
+        result.study  # noqa: B018 (read now, to learn whether it can be)
+    except InputError as problem:
+        warnings.warn(
+            f"{problem} Drawing only the pairs in the result, without LD or genotypes. If the "
+            "files have moved, name their folder with --inputs.",
+            stacklevel=5,
+        )
+        return [locus_chart(result.run, lead, stored_locus(result, lead))]
+    with Workers(1) as workers:
+        context = Leads(result, [lead], workers)
+        view, panels = locus_views(context, [lead])[0], effect_panels(context, [lead])[0]
+    return [locus_chart(result.run, lead, view), *effect_charts(result.run, lead, panels)]
+
+
+def _draw(axes: Axes, chart: Chart) -> None:
+    for layer in chart.layers:
+        _draw_layer(axes, layer)
+    axes.set(xlim=chart.limits("x"), ylim=chart.limits("y"), xlabel=chart.x.label)
+    axes.set_ylabel(chart.y.label.replace(MLOG10P, r"$-\log_{10} p$"), parse_math=True)
+    axes.ticklabel_format(useOffset=False)
+    if chart.x.ticks:
+        axes.set_xticks(*zip(*chart.x.ticks, strict=True))
+    axes.set_title(chart.title, pad=18, fontweight="bold")
+    note = "   ".join(filter(None, (chart.subtitle, chart.caption)))
+    axes.annotate(note, (0, 1), (0, 5), "axes fraction", "offset points", fontsize=8.5)
+    if axes.get_legend_handles_labels()[0]:
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        if not chart.wide:
+            place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.24), "ncols": 2}
+        axes.legend(fontsize=8, handletextpad=0.4, **place)
+
+
+def _draw_layer(axes: Axes, layer: Layer) -> None:
+    x, y, size = layer.values("x"), layer.values("y"), layer.size * _POINTS_PER_PIXEL
+    colour = getattr(style, layer.colour.upper())
+    look: dict[str, Any] = {"color": colour, "alpha": layer.opacity, "label": layer.label}
+    line = look | {"linewidth": size, "linestyle": "--" if layer.dashed else "-"}
+    if layer.kind == "points":
+        hollow = layer.marker in ("ring", "square")
+        axes.plot(
+            x, y, _MARKERS[layer.marker], markersize=size * (1.5 if layer.marker == "diamond" else 2),
+            markerfacecolor="none" if hollow else colour, markeredgewidth=float(hollow), **look,
+        )  # fmt: skip
+    elif layer.kind == "line":
+        axes.plot(x, y, **line)
+    elif layer.kind == "segments":
+        axes.hlines(y, x, layer.values("x2"), zorder=3, **line)
+    elif layer.kind == "level":
+        axes.hlines(y, 0, 1, transform=axes.get_yaxis_transform(), **line)
+    elif layer.kind == "rule":
+        axes.vlines(x, 0, 1, transform=axes.get_xaxis_transform(), zorder=1, **line)
+    else:
+        for name, at, height in zip(layer.names, x, y, strict=True):
+            axes.annotate(name, (at, height), (7, 3), textcoords="offset points", fontsize=9)

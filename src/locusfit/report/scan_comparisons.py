@@ -1,0 +1,258 @@
+"""The sections that only some scans have: populations, CNVs and the trans map."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, islice
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats
+from locusfit.errors import counted
+from locusfit.io.chromosomes import chromosome_key, chromosome_order
+from locusfit.qtl.result import ScanResult
+from locusfit.qtl.study import POOLED
+from locusfit.regression.display import Table, number
+from locusfit.report.charts import Axis, Chart, Colour, Layer, diagonal, scatter
+from locusfit.report.page import Block, Text
+
+_MOST_COMPARISONS = 6
+_MOST_ROWS = 12
+_REPLICATION_P = 0.05
+_MAP_CELLS = 180
+_MAP_BIN_BP = 10_000
+_MOST_MAP_POINTS = 500_000
+
+
+def populations(result: ScanResult) -> list[Block]:
+    genes, effects = _snps(result.genes), result.population_effects
+    if "population" not in genes.columns:
+        return []
+    called = genes.filter("significant")
+    if called.is_empty():
+        return [
+            Text("No gene is called in any population, so there is nothing to compare.", "note")
+        ]
+    blocks: list[Block] = [_sharing(called)]
+    if effects is not None:
+        keys = ["phenotype_id", "population"]
+        effects = (
+            _snps(effects)
+            .with_columns(pl.col("slope_raw", "pval_raw").cast(pl.Float64))
+            .join(called.select(keys), keys, maintain_order="left")
+            .drop_nulls("slope_raw")
+        )
+        blocks += [*_replication(effects), *islice(_effect_pairs(effects), _MOST_COMPARISONS)]
+    return blocks
+
+
+def _snps(table: pl.DataFrame) -> pl.DataFrame:
+    return table.filter(variant_type="snp") if "variant_type" in table.columns else table
+
+
+def _sharing(called: pl.DataFrame) -> Table:
+    alone = pl.col("population").filter(pl.col("population") != POOLED).sort().str.join(" + ")
+    patterns = (
+        called.group_by("phenotype_id")
+        .agg(alone)
+        .group_by("population")
+        .len()
+        .sort("len", "population", descending=[True, False])
+        .rows()
+    )
+    rows = [(names or "Only when pooled", f"{n:,}") for names, n in patterns[:_MOST_ROWS]]
+    if rest := sum(n for _, n in patterns[_MOST_ROWS:]):
+        rows.append(("Other combinations", f"{rest:,}"))
+    return Table(("Called in", "Genes"), rows, "Sharing of eGenes")
+
+
+def _replication(effects: pl.DataFrame) -> Iterator[Table]:
+    """Calls depend on power, so each lead is also looked up in the other populations."""
+    home = pl.col("population") == pl.col("in_population")
+    found = effects.filter(home).select("phenotype_id", "population", first="slope_raw")
+    agrees = pl.col("slope_raw") * pl.col("first") > 0
+    counts = (
+        effects.filter(~home)
+        .join(found, ["phenotype_id", "population"])
+        .group_by("population", "in_population")
+        .agg(
+            pl.len(),
+            same=agrees.mean(),
+            again=(agrees & (pl.col("pval_raw") < _REPLICATION_P)).mean(),
+        )
+        .sort("len", "population", "in_population", descending=[True, False, False])
+        .head(_MOST_ROWS)
+    )
+    if len(counts):
+        rows = [(f"{a} → {b}", f"{n:,}", f"{s:.0%}", f"{r:.0%}") for a, b, n, s, r in counts.rows()]
+        header = ("Found → tested", "Leads", "Same sign", f"and p < {_REPLICATION_P}")
+        yield Table(header, rows, "Replication of leads")
+
+
+def _effect_pairs(effects: pl.DataFrame) -> Iterator[Chart]:
+    pooled = effects.filter(population=POOLED).select("phenotype_id", "in_population", "slope_raw")
+    parts = pooled.partition_by("in_population", as_dict=True)
+    for ((a,), first), ((b,), second) in combinations(sorted(parts.items()), 2):
+        both = first.join(second, "phenotype_id", maintain_order="left")
+        if len(both):
+            x, y = both["slope_raw"].to_numpy(), both["slope_raw_right"].to_numpy()
+            line = diagonal(min(x.min(), y.min(), 0), max(x.max(), y.max(), 0))
+            yield Chart(
+                f"Effects in {a} and {b}",
+                Axis(f"Slope in {a}"),
+                Axis(f"Slope in {b}"),
+                [line, scatter(x, y, both["phenotype_id"].to_list(), size=3)],
+                "The leads of the pooled eGenes, in the phenotypes' own units.",
+            )
+
+
+def snps_and_cnvs(result: ScanResult) -> list[Block]:
+    if "variant_type" not in result.genes.columns:
+        return []
+    genes = result.genes
+    if "population" in genes.columns:
+        genes = genes.filter(population=POOLED)
+    snp, cnv = (
+        genes.filter(variant_type=kind).select(
+            "phenotype_id", pl.col("r2").fill_null(0), pl.col("significant").fill_null(False)
+        )
+        for kind in ("snp", "cnv")
+    )
+    both = snp.join(cnv, "phenotype_id", suffix="_cnv", maintain_order="left")
+    kinds: list[tuple[str, bool, bool, Colour]] = [
+        ("Not called", False, False, "grey"),
+        ("SNP only", True, False, "blue"),
+        ("CNV only", False, True, "vermilion"),
+        ("Both", True, True, "black"),
+    ]
+    rows, layers = [], []
+    for label, by_snp, by_cnv, colour in kinds:
+        part = both.filter(significant=by_snp, significant_cnv=by_cnv)
+        x, y = part["r2"].to_numpy(), part["r2_cnv"].to_numpy()
+        medians = (
+            f"{np.median(r2):.2f}" if called and len(part) else ""
+            for r2, called in ((x, by_snp), (y, by_cnv))
+        )
+        rows.append((label, f"{len(part):,}", *medians))
+        if len(part):
+            layers.append(scatter(x, y, part["phenotype_id"].to_list(), colour=colour, label=label))
+    header = ("Called by", "Genes", "SNP r²", "CNV r²")
+    return [
+        Table(header, rows[::-1], "Genes by kind of effect, with the median r² of their leads"),
+        Chart(
+            "Variance explained",
+            Axis("r² of the lead SNP", [0]),
+            Axis("r² of the lead CNV", [0]),
+            layers,
+            "Each lead on its own, and 0 where none was tested. A SNP that tags a CNV explains the "
+            "same variance: snp_and_cnv.tsv fits the two together.",
+        ),
+    ]
+
+
+@dataclass(frozen=True)
+class _Genome:
+    """Chromosomes laid end to end, by their keys."""
+
+    lengths: dict[str, int]
+
+    @property
+    def edges(self) -> Floats:
+        return np.r_[0.0, np.cumsum(list(self.lengths.values()))]
+
+    def place(self, chrom: pl.Series, pos: pl.Series) -> Floats:
+        offset = dict(zip(self.lengths, self.edges.tolist(), strict=False))
+        known = {name: offset[chromosome_key(name)] for name in chrom.unique()}
+        return np.array([known[name] for name in chrom]) + pos.to_numpy()
+
+    def axis(self, label: str) -> Axis:
+        middles = ((self.edges[1:] + self.edges[:-1]) / 2).tolist()
+        ticks = [
+            (middle, name)
+            for middle, (name, length) in zip(middles, self.lengths.items(), strict=True)
+            if length > self.edges[-1] / 45
+        ]
+        return Axis(label, [0, self.edges[-1]], ticks)
+
+    @staticmethod
+    def covering(*tables: pl.DataFrame) -> "_Genome":
+        """Each table is a chromosome column and a position column."""
+        lengths: dict[str, int] = {}
+        for table in tables:
+            for name, last in table.group_by(table.columns[0]).max().rows():
+                lengths[chromosome_key(name)] = max(lengths.get(chromosome_key(name), 1), last)
+        return _Genome({name: lengths[name] for name in sorted(lengths, key=chromosome_order)})
+
+
+def trans_map(result: ScanResult) -> list[Block]:
+    if result.run["command"] != "trans":
+        return []
+    hotspots = result.hotspots
+    if hotspots is not None:
+        hotspots = _main(hotspots)
+    blocks: list[Block] = [_map(result, hotspots)]
+    if hotspots is not None and len(hotspots):
+        largest = hotspots.sort("num_genes", descending=True, maintain_order=True).head(_MOST_ROWS)
+        rows = [
+            (f"{chrom}:{start:,}–{end:,}", f"{genes:,}", number(p, 2))
+            for chrom, start, end, genes, p in largest[
+                "chrom", "start", "end", "num_genes", "pval"
+            ].rows()
+        ]
+        title = counted(len(hotspots), "hotspot") + ", the largest first"
+        blocks.append(Table(("Region", "Genes", "p"), rows, title))
+    elif hotspots is not None:
+        blocks.append(Text("No hotspot was found.", "note"))
+    return blocks
+
+
+def _main(table: pl.DataFrame) -> pl.DataFrame:
+    return _snps(table.filter(population=POOLED) if "population" in table.columns else table)
+
+
+def _map(result: ScanResult, hotspots: pl.DataFrame | None) -> Chart:
+    genes = _main(result.genes)
+    placed = genes.select("phenotype_id", "phenotype_chrom", "phenotype_start").drop_nulls()
+    leads = genes.filter("significant").select("phenotype_id", "chrom", "pos")
+    pairs, stored = leads.clear(), result.scan("pairs/")
+    if stored is not None:
+        labels = {"population": POOLED, "variant_type": "snp"}
+        for name in labels.keys() & stored.collect_schema().keys():
+            stored = stored.filter(pl.col(name) == labels[name])
+        binned = stored.select("phenotype_id", "chrom", pl.col("pos") // _MAP_BIN_BP * _MAP_BIN_BP)
+        pairs = binned.unique().collect(engine="streaming").sort(pl.all())
+        pairs = pairs.gather_every(len(pairs) // _MOST_MAP_POINTS + 1)
+    spots = leads[:0, 1:] if hotspots is None or hotspots.is_empty() else hotspots["chrom", "end"]
+    variants = _Genome.covering(genes["chrom", "pos"].drop_nulls(), pairs["chrom", "pos"], spots)
+    targets = _Genome.covering(placed["phenotype_chrom", "phenotype_start"])
+    layers = []
+    looks: list[tuple[pl.DataFrame, Colour, str, float]] = [
+        (pairs, "grey", "Pairs under --pval", 0.35),
+        (leads, "blue", "Leads of eGenes", 0.8),
+    ]
+    for table, colour, label, opacity in looks:
+        if len(part := table.join(placed, "phenotype_id", maintain_order="left")):
+            x = variants.place(part["chrom"], part["pos"])
+            y = targets.place(part["phenotype_chrom"], part["phenotype_start"])
+            names = part["phenotype_id"].to_list() if table is leads else []
+            look = {"colour": colour, "label": label, "opacity": opacity, "size": 1.8}
+            layers.append(scatter(x, y, names, _MAP_CELLS, **look))
+    if layers:
+        layers.insert(0, Layer("rule", variants.edges, (), "grey", size=1, opacity=0.25))
+    if layers and hotspots is not None and len(hotspots):
+        x = variants.place(hotspots["chrom"], (hotspots["start"] + hotspots["end"]) // 2)
+        names = [counted(count, "gene") for count in hotspots["num_genes"]]
+        top = np.full(len(x), targets.edges[-1] * 1.03)
+        layers.append(
+            Layer("points", x, top, "vermilion", "Hotspot", names=names, marker="diamond", size=6)
+        )
+    return Chart(
+        "Gene position against variant position",
+        variants.axis("Variant's chromosome"),
+        targets.axis("Gene's chromosome"),
+        layers,
+        "A vertical stripe is a locus that affects many genes. Any cis pairs lie on the diagonal.",
+        empty="No pair passed the threshold." if len(placed) else "The genes have no positions.",
+        wide=True,
+        height=520,
+    )

@@ -1,0 +1,213 @@
+"""The page of a cis or trans scan."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from locusfit.errors import counted
+from locusfit.parallel import Workers
+from locusfit.qtl.inspect.effects import effect_panels
+from locusfit.qtl.inspect.leads import Lead, Leads
+from locusfit.qtl.inspect.loci import locus_views
+from locusfit.qtl.inspect.samples import check_samples
+from locusfit.qtl.inspect.swaps import check_swaps, strong_leads
+from locusfit.qtl.result import ScanResult
+from locusfit.qtl.summary import summarise
+from locusfit.regression.display import number
+from locusfit.report.charts import Chart
+from locusfit.report.gene_charts import effect_charts, gene_title, locus_chart, p_text
+from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
+from locusfit.report.scan_checks import gene_checks, sample_report
+from locusfit.report.scan_comparisons import populations, snps_and_cnvs, trans_map
+
+Record = Mapping[str, Any]
+
+# These limits keep the page small and quick whatever the size of the study.
+_DETAILED_GENES = {"snp": 40, "cnv": 10}
+_MOST_DETAILS = {"snp": 80, "cnv": 20}
+_LOCUS_POINTS = 900
+_GENOTYPE_POINTS = 2000
+_TABLE_BYTES = 8_000_000
+_BYTES_OF_NUMBERS = 62
+
+_COLUMNS = (
+    Column("phenotype_id", "Gene"),
+    Column("group_id", "Group"),
+    Column("population", "Population"),
+    Column("variant_type", "Type"),
+    Column("result", "Result"),
+    Column("variant_id", "Lead variant"),
+    Column("chrom", "Chr"),
+    Column("pos", "Position", "whole"),
+    Column("af", "AF", "number"),
+    Column("slope", "Slope", "number"),
+    Column("r2", "r²", "number"),
+    Column("mlog10p", "Lead p", "pvalue"),
+    Column("mlog10p_beta", "Gene p", "pvalue"),
+    Column("mlog10q", "q", "pvalue"),
+)
+
+
+def write_report(result: ScanResult, path: str | os.PathLike[str], workers: Workers) -> None:
+    run, table = result.run, _ranked(result.genes)
+    shown = _within_budget(table)
+    detailed, strong = _detailed(shown), strong_leads(result.genes)
+    context = Leads(result, [*detailed, *strong], workers)
+    main = [analysis for analysis in context.analyses if analysis.variant_type == "snp"][-1]
+    samples = sample_report(
+        context.study.samples, check_samples(context.study, main), check_swaps(context, strong)
+    )
+    details = _details(context, detailed, samples.withheld)
+    summary = summarise(run)
+    findings = list(run.get("findings", ()))
+    notes = [Text(note, "note") for note in summary.notes if note not in findings]
+    Page(
+        run["command"],
+        summary.title,
+        _figures(run),
+        [*map(Text, findings), samples.verdict],
+        [
+            Section("The run", [*summary.tables, Text(_command(run), "code"), *notes]),
+            Section("Genes", _gene_blocks(shown, len(table), details)),
+            Section("Across the genome", trans_map(result)),
+            Section("Populations", populations(result)),
+            Section("SNPs and CNVs", snps_and_cnvs(result)),
+            Section("Checks", gene_checks(run, result.genes)),
+            Section("Samples", samples.blocks),
+        ],
+    ).write(path)
+
+
+def _figures(run: Record) -> dict[str, str]:
+    main = [analysis for analysis in run["analyses"] if analysis["variant_type"] == "snp"][-1]
+    counts = {
+        "eGenes": main["significant"] if run["options"]["permutations"] else None,
+        "groups tested" if run["arguments"]["groups"] else "genes tested": main[
+            "phenotypes_tested"
+        ],
+        "variants tested": main["variants_tested"],
+        "samples": main["samples"],
+        "permutations": run["options"]["permutations"],
+    }
+    return {name: f"{count:,}" for name, count in counts.items() if count is not None}
+
+
+def _command(run: Record) -> str:
+    if run["command_line"]:
+        return run["command_line"]
+    inputs = ", ".join(
+        f"{name}={'...' if isinstance(value, dict) else repr(value)}"
+        for name, value in run["arguments"].items()
+        if value is not None
+    )
+    options = ", ".join(f"{name}={value!r}" for name, value in run["options"].items())
+    return f"study = locusfit.read_study({inputs})\nlocusfit.map_{run['command']}(study, {options})"
+
+
+def _ranked(genes: pl.DataFrame) -> pl.DataFrame:
+    status = pl.col("status")
+    outcome = (
+        pl.when(status != "ok")
+        .then(status.str.replace_all("_", " "))
+        .when(pl.col("significant"))
+        .then(pl.lit("eGene"))
+        .when(pl.col("significant").is_null())
+        .then(pl.lit("tested"))
+        .otherwise(pl.lit("not significant"))
+    )
+    return genes.with_columns(result=outcome, mlog10q=-pl.col("qval").log10()).sort(
+        "mlog10p_beta", "mlog10p", descending=True, nulls_last=True, maintain_order=True
+    )
+
+
+def _within_budget(table: pl.DataFrame) -> pl.DataFrame:
+    """Where rows must go, every gene keeps its strongest before any gene gets a second."""
+    texts = [c.name for c in _COLUMNS if c.kind == "text" and c.name in table.columns]
+    cost = pl.sum_horizontal(
+        (pl.col(name).str.len_bytes().fill_null(0) + 3) * pl.col(name).is_first_distinct()
+        for name in texts
+    )
+    leading = pl.col("place") < 10 * _MOST_DETAILS["snp"]
+    return (
+        table.with_row_index("place")
+        .sort(~(pl.col("phenotype_id").is_first_distinct() | leading), maintain_order=True)
+        .filter((cost + _BYTES_OF_NUMBERS).cum_sum() <= _TABLE_BYTES)
+        .sort("place")
+        .drop("place")
+    )
+
+
+def _detailed(table: pl.DataFrame) -> list[Lead]:
+    """The strongest genes of each variant type, in as many of their populations as fit."""
+    tested = table.with_row_index("place").filter(status="ok")
+    leads = []
+    for kind, most in _DETAILED_GENES.items():
+        if "variant_type" in table.columns or kind == "snp":
+            own = tested.filter(variant_type=kind) if "variant_type" in table.columns else tested
+            genes = own["phenotype_id"].unique(maintain_order=True).head(most)
+            own = own.filter(pl.col("phenotype_id").is_in(genes.implode()))
+            own = own.sort(~pl.col("phenotype_id").is_first_distinct(), maintain_order=True)
+            leads += own.head(_MOST_DETAILS[kind]).to_dicts()
+    return leads
+
+
+def _details(context: Leads, leads: Sequence[Lead], withheld: Sequence[int]) -> dict[int, Detail]:
+    run = context.result.run
+    note = "Each point is a sample. Points carry no IDs, and their order differs from gene to gene."
+    if withheld:
+        note += (
+            f" The points and means leave out {counted(len(withheld), 'sample')} named under "
+            "Samples, and a few others at random. The fit, and locusfit plot, use everyone."
+        )
+    if len(context.study.samples) > _GENOTYPE_POINTS // (1 + (len(context.analyses) > 2)):
+        note += " Large groups are drawn as evenly spaced quantiles."
+    views = locus_views(context, leads, _LOCUS_POINTS)
+    panels = effect_panels(context, leads, withheld, _GENOTYPE_POINTS)
+    details = {}
+    for lead, view, own in zip(leads, views, panels, strict=True):
+        blocks: list[Text | Chart] = [
+            Text(_sentence(lead)),
+            locus_chart(run, lead, view),
+            *effect_charts(run, lead, own),
+            Text(note, "note"),
+        ]
+        details[lead["place"]] = Detail(gene_title(lead), blocks)
+    return details
+
+
+def _sentence(lead: Lead) -> str:
+    text = (
+        f"{lead['variant_id']} has slope {number(lead['slope'], 3)} (standard error "
+        f"{number(lead['slope_se'], 2)}) and partial r² {number(lead['r2'], 2)}."
+    )
+    if lead["mlog10p_beta"] is not None:
+        call = "an eGene" if lead["significant"] else "not significant"
+        text += f" Gene-level p = {p_text(lead['mlog10p_beta'])}: {call}."
+    if lead.get("best_model") not in (None, "additive"):
+        text += f" The {lead['best_model']} model fits better than the additive one."
+    if lead.get("heterogeneity_pval") is not None:
+        text += f" Difference between populations: p = {number(lead['heterogeneity_pval'], 2)}."
+    return text
+
+
+def _gene_blocks(table: pl.DataFrame, total: int, details: Mapping[int, Detail]) -> list[Block]:
+    columns = [
+        column
+        for column in _COLUMNS
+        if column.name in table.columns and table[column.name].null_count() < len(table)
+    ]
+    note = "Choose a gene in blue to see its locus and genotypes. " * bool(details)
+    if len(table) < total:
+        note += f"To stay small, this page has the strongest {len(table):,} of {total:,} rows. "
+    browser = Browser(
+        "gene",
+        table,
+        columns,
+        details,
+        filters=("population", "variant_type", "result"),
+        without_detail="This page holds plots for the strongest genes, which are in blue. To draw "
+        "any tested gene, run: locusfit plot DIR GENE -o figure.png",
+    )
+    return [Text(note + "genes.tsv has every row and column in full.", "note"), browser]
