@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -64,4 +65,6 @@ def _fail(message: str) -> int:
 
 
 def main() -> None:
+    # A scheduler's time limit then removes temporary files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     sys.exit(run(sys.argv[1:]))

@@ -53,7 +53,7 @@ class Draws:
         complete = len(cohort.columns) == len(self.strata)
 
         def table(batch: int) -> Floats:
-            order = self._cached(("order", batch), lambda: self._order(batch))
+            order = self._cached(("order", batch), lambda: self.order(batch))
             if not complete:
                 order = shuffles.restrict(order, cohort.columns)
             out = np.empty(order.shape, np.float32)
@@ -79,7 +79,7 @@ class Draws:
         noise32, basis32 = noise.astype(np.float32)[:, None], cohort.basis.astype(np.float32)
 
         def table(batch: int) -> Floats:
-            signs = self._cached(("signs", batch), lambda: self._signs(batch))
+            signs = self._cached(("signs", batch), lambda: self.signs(batch))
             return _adjusted(fitted + noise32 * signs[cohort.columns], basis32)
 
         return table
@@ -96,7 +96,8 @@ class Draws:
         first = batch * self.width // _STREAM
         return [np.random.default_rng([self.seed, first + k]) for k in range(self.width // _STREAM)]
 
-    def _order(self, batch: int) -> Ints:
+    def order(self, batch: int) -> Ints:
+        """Samples by draws: the sample whose value each one takes."""
         order = np.empty((len(self.strata), self.width), np.int32)
         strata = [np.flatnonzero(self.strata == stratum) for stratum in np.unique(self.strata)]
         for k, stream in enumerate(self._streams(batch)):
@@ -105,7 +106,7 @@ class Draws:
                 order[members, k * _STREAM : (k + 1) * _STREAM] = shuffled.T
         return order
 
-    def _signs(self, batch: int) -> Ints:
+    def signs(self, batch: int) -> Ints:
         shape = len(self.strata), _STREAM
         return np.hstack(
             [2 * s.integers(2, size=shape, dtype=np.int8) - 1 for s in self._streams(batch)]

@@ -85,7 +85,7 @@ class SegmentPlan:
                 maxima.single_maxima(piece.programs[0], table, works[0], weight, piece.segment, out)
         if design.form is Form.JOINT and one_term.any():
             np.maximum(
-                best, design.scale.approximate_score_of(one_term, Scale(design.dof, 1)), best
+                best, design.scale.approximate_score_of(one_term, Scale(design.dof, 1)), out=best
             )
         return best
 

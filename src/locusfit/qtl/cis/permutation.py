@@ -68,7 +68,7 @@ class OwnNull:
                 _tables(locus, self._draws, self._jointly),
             )
             own = plan.maxima(locus.design, self._draws, tables, self._workers)
-            np.maximum(best, unit.scale.approximate_score_of(own, locus.design.scale), best)
+            np.maximum(best, unit.scale.approximate_score_of(own, locus.design.scale), out=best)
         return best
 
 

@@ -1,0 +1,131 @@
+"""The permutation kernels against their plain NumPy twins."""
+
+import numpy as np
+import pytest
+
+from locusfit.kernels import differences, maxima, shuffles, variant_rows
+from locusfit.kernels.lanes import LANES
+from locusfit.qtl.simulate import simulate_calls
+from tests.qtl.plain import restricted
+
+
+def unit_table(rng, n):
+    table = rng.normal(size=(n, 2 * LANES))
+    table -= table.mean(0)
+    return (table / np.linalg.norm(table, axis=0)).astype(np.float32)
+
+
+def encoded(calls, budget=None):
+    """The program, and the values that it stands for."""
+    missing = -1.0 if calls.dtype == np.int8 else np.nan
+    values = np.where(calls == missing, np.nan, calls)
+    mean = np.nanmean(values, axis=1)
+    origin, sign = np.where(mean > 1, 2.0, 0.0), np.where(mean > 1, -1.0, 1.0)
+    program = differences.encode(
+        calls, missing, np.arange(len(calls)), mean, origin, sign, budget or 2 * calls.shape[1]
+    )
+    return program, sign[:, None] * (
+        np.where(np.isnan(values), mean[:, None], values) - origin[:, None]
+    )
+
+
+def plain_maxima(r2, segment):
+    return np.array([r2[segment == s].max(0) for s in range(segment.max() + 1)])
+
+
+@pytest.mark.parametrize(("n", "variants"), [(7, 300), (64, 300), (358, 6000), (1500, 300)])
+@pytest.mark.parametrize("kind", ["calls", "gaps", "dosages", "copy numbers"])
+def test_single_maxima(n, variants, kind):
+    rng = np.random.default_rng(n)
+    calls = simulate_calls(rng, variants, n)
+    if kind == "gaps":
+        calls[:, 1:][rng.random((variants, n - 1)) < 0.05] = -1
+    elif kind == "dosages":
+        calls = np.where(rng.random(calls.shape) < 0.1, rng.uniform(0, 2, calls.shape), calls)
+    elif kind == "copy numbers":
+        calls = calls * rng.integers(1, 200, (variants, 1)).astype(float)
+    program, values = encoded(calls)
+    table, segment = unit_table(rng, n), rng.permutation(variants) % 40
+    scale = 1 / np.maximum(values.var(1) * n, 1)
+    best = maxima.aligned_zeros(2, 40, LANES)
+    maxima.single_maxima(
+        program, table, maxima.workspace(n), scale.astype(np.float32), segment, best
+    )
+    expected = plain_maxima((values @ table) ** 2 * scale[:, None], segment)
+    np.testing.assert_allclose(np.sqrt(np.hstack(best)), np.sqrt(expected), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_pair_maxima(partial):
+    rng = np.random.default_rng(0)
+    (first, a), (second, b) = (encoded(simulate_calls(rng, 400, 90)) for _ in range(2))
+    tables, works = (
+        (unit_table(rng, 90), unit_table(rng, 90)),
+        (maxima.workspace(90), maxima.workspace(90)),
+    )
+    mix, segment = rng.normal(0, 0.03, (400, 4)).astype(np.float32), np.arange(400) // 100
+    best = maxima.aligned_zeros(2, 4, LANES)
+    maxima.pair_maxima((first, second), tables, works, mix, partial, segment, best)
+    u, v = (mix[:, [k]] * (a @ tables[0]) + mix[:, [k + 1]] * (b @ tables[1]) for k in (0, 2))
+    r2 = v**2 / (1 - u**2) if partial else u**2 + v**2
+    np.testing.assert_allclose(np.hstack(best), plain_maxima(r2, segment), rtol=2e-5)
+
+
+def test_dense_and_window_maxima():
+    rng = np.random.default_rng(1)
+    dots, scale, segment = unit_table(rng, 50), rng.random(50, np.float32), np.arange(50) % 5
+    best, out = maxima.aligned_zeros(2, 5, LANES), np.empty((2, 2 * LANES), np.float32)
+    maxima.dense_maxima(dots, scale, segment, best)
+    holds = np.array([[1, 1, 0, 0, 1], [0, 0, 1, 0, 0]], bool)
+    maxima.window_maxima(best, holds, out)
+    expected = plain_maxima(dots**2 * scale[:, None], segment)
+    np.testing.assert_allclose(out, [expected[row].max(0) for row in holds], rtol=1e-6)
+
+
+def test_linked_calls_need_few_terms_and_dense_dosages_are_declined():
+    rng = np.random.default_rng(2)
+    calls = simulate_calls(rng, 2000, 300)
+    (steps, terms, _), values = encoded(calls, 75)
+    assert len(steps) == 2000 and len(terms) < np.count_nonzero(values) / 3
+    assert len(encoded(rng.uniform(0, 2, calls.shape), 75)[0][0]) == 0
+
+
+def test_shuffle_tables():
+    rng = np.random.default_rng(3)
+    order = np.ascontiguousarray(
+        rng.permuted(np.tile(np.arange(9, dtype=np.int32), (6000, 1)), axis=1).T
+    )
+    seen = np.arange(9) % 3 == 0
+    kept = shuffles.restrict(order, np.flatnonzero(seen))
+    np.testing.assert_array_equal(kept, restricted(order, seen))
+    assert np.abs(np.unique(kept, axis=1, return_counts=True)[1] - 1000).max() < 120
+    values, table = rng.normal(size=9).astype(np.float32), np.empty(order.shape, np.float32)
+    shuffles.gather(values, order, table)
+    np.testing.assert_array_equal(table, values[order])
+    fitted = rng.normal(size=table.shape).astype(np.float32)
+    fitted[:, 0] = table[:, 0]
+    rest = table - fitted
+    shuffles.unit_residuals(table, fitted)
+    np.testing.assert_allclose(
+        table, rest / np.maximum(np.linalg.norm(rest, axis=0), 1e-30), atol=1e-6
+    )
+
+
+def test_row_passes():
+    rng = np.random.default_rng(4)
+    calls, rows = rng.integers(-1, 3, (20, 70), np.int8), np.array([3, 3, 11])
+    dosages = np.where(calls < 0, np.nan, calls + rng.uniform(-0.3, 0.3, calls.shape))
+    for tally, values, missing in (
+        (variant_rows.tally_calls, calls, -1.0),
+        (variant_rows.tally_dosages, dosages, np.nan),
+    ):
+        floats = np.where(calls < 0, np.nan, values)
+        classes, total = tally(values)
+        np.testing.assert_array_equal(classes, np.array([(calls == k).sum(1) for k in range(3)]).T)
+        np.testing.assert_allclose(total, np.nansum(floats, axis=1))
+        mean, probe = np.nanmean(floats, axis=1), rng.random(70)
+        centred = np.nan_to_num(floats - mean[:, None])[rows]
+        np.testing.assert_allclose(variant_rows.centred(values, missing, rows, mean), centred)
+        np.testing.assert_allclose(
+            variant_rows.signatures(values, missing, rows, mean, mean, probe), centred @ probe
+        )
