@@ -1,0 +1,61 @@
+"""The nominal trans scan beside tensorQTL: 20,000 phenotypes against GEUVADIS chromosome 22."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.harness import print_table, run_process
+from benchmarks.peers import GEUVADIS, geuvadis_plink, run_locusfit, tensorqtl_python
+from locusfit.stats.ranks import rank_normal
+
+TARGET = 5
+
+
+def write_phenotypes(path, count):
+    """Normal scores of noise, which neither program transforms further."""
+    real = pl.read_csv(GEUVADIS / "expression.int.bed.gz", separator="\t")
+    samples, rng = real.columns[4:], np.random.default_rng(1)
+    end = np.sort(rng.integers(16_000_000, 51_000_000, count))
+    ids = [f"p{k}" for k in range(count)]
+    labels = pl.DataFrame({"#chr": real[0, 0], "start": end - 1, "end": end, "phenotype_id": ids})
+    values = rank_normal(rng.normal(size=(count, len(samples)))).round(6)
+    labels.hstack(pl.DataFrame(values, samples, orient="row")).write_csv(path, separator="\t")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
+    quick = parser.parse_args().quick
+    count, covariates = 50 if quick else 20_000, GEUVADIS / "covariates.txt.gz"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        prefix, phenotypes = geuvadis_plink(folder), folder / "phenotypes.bed"
+        write_phenotypes(phenotypes, count)
+        ours = run_locusfit(
+            *("trans", f"{prefix}.bed", phenotypes, "-c", covariates, "-o", folder / "ours"),
+            *("--permutations", 0, "--exclude-cis", 0, "--transform", "rank-normal", "--no-report"),
+            repeats=1 if quick else 3,
+        )
+        script, out = Path(__file__).with_name("tensorqtl_trans.py"), folder / "theirs.parquet"
+        theirs = run_process([tensorqtl_python(), script, prefix, phenotypes, covariates, out])
+        hits = pl.read_parquet(folder / "ours/pairs/*.parquet"), pl.read_parquet(out)
+    print(f"Trans, {count:,} phenotypes, --permutations 0, whole process\n")
+    print_table(
+        ["Program", "Seconds", "Peak MB", "Pairs with p < 1e-5"],
+        [
+            (program, f"{run.seconds:.1f}", f"{run.peak_mb:,.0f}", f"{len(pairs):,}")
+            for program, run, pairs in zip(
+                ("locusfit", "tensorQTL"), (ours, theirs), hits, strict=True
+            )
+        ],
+    )
+    common = len(hits[0].join(hits[1], ["phenotype_id", "variant_id"]))
+    ratio = theirs.seconds / ours.seconds
+    print(f"{ratio:.1f} times as fast (target {TARGET}); {common:,} pairs in common.")
+
+
+if __name__ == "__main__":
+    main()

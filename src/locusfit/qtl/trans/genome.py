@@ -1,0 +1,79 @@
+"""All chromosomes laid along one line, so that a cis region is one interval of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Ints
+from locusfit.io.chromosomes import chromosome_order
+from locusfit.qtl.aligned import AlignedVariants
+from locusfit.qtl.design import Design
+
+CHROMOSOME_SPAN = 1 << 42
+NOWHERE = 1 << 62  # beyond every variant
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Intervals of the line, inclusive."""
+
+    first: Ints
+    last: Ints
+
+    def __getitem__(self, rows: Ints | slice) -> "Spans":
+        return Spans(self.first[rows], self.last[rows])
+
+    @classmethod
+    def of_tested(cls, design: Design, offset: int) -> Self:
+        return cls(design.pos[design.tested] + offset, design.end[design.tested] + offset)
+
+    def count_outside(self, regions: "Spans") -> Ints:
+        """For each region, the number of these spans that are clear of it."""
+        before = np.sort(self.last).searchsorted(regions.first)
+        after = len(self.first) - np.sort(self.first).searchsorted(regions.last, side="right")
+        return before + after
+
+    @property
+    def mirrored(self) -> "Spans":
+        """What lay after a region lies before it."""
+        return Spans(-self.last, -self.first)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """The line of one source of variants. Parts of a chromosome with separate names share it."""
+
+    variants: AlignedVariants
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(self.variants.source.variant_counts, key=chromosome_order)
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        offsets = {name: index * CHROMOSOME_SPAN for index, name in enumerate(self.names)}
+        for parts in self.variants.names.values():
+            offsets |= dict.fromkeys(parts, offsets[parts[0]])
+        return offsets
+
+    def chromosomes_of(self, phenotypes: pl.DataFrame) -> Ints:
+        """The offset of each phenotype's chromosome. `NOWHERE` if no variant is known on it."""
+        known = {key: self.offsets[parts[0]] for key, parts in self.variants.names.items() if parts}
+        return np.array([known.get(key, NOWHERE) for key in phenotypes["chrom"]], np.int64)
+
+    def regions(self, phenotypes: pl.DataFrame, reach: int) -> Spans:
+        """Each phenotype and `reach` on both sides. A reach of 0 gives no region at all."""
+        offset = self.chromosomes_of(phenotypes)
+        start, end = (phenotypes[name].fill_null(0).to_numpy() for name in ("start", "end"))
+        first, last = (
+            np.where(
+                (offset == NOWHERE) | (reach == 0),
+                NOWHERE,
+                offset + np.clip(edge, 0, CHROMOSOME_SPAN - 1),
+            )
+            for edge in (start - reach, end + reach)
+        )
+        return Spans(first, last)

@@ -1,0 +1,96 @@
+"""Joins the chunks into one row for each gene, holding one chunk at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from locusfit.parallel import Workers
+from locusfit.qtl.analysis import OK
+from locusfit.qtl.chunks import ChunkStore
+from locusfit.qtl.design import Design
+from locusfit.qtl.gene_level import loosest_cutoff
+from locusfit.qtl.pairs import Pairs
+from locusfit.qtl.trans.null import Rises, gene_tests
+from locusfit.qtl.trans.panels import samples_key
+from locusfit.qtl.trans.plan import Plan, Prepared
+from locusfit.qtl.trans.screen import TIED
+
+NO_DISTANT_VARIANTS = "no_variants_outside_cis"
+_VALUES_PER_BATCH = 1 << 19
+
+
+def chunk_tables(store: ChunkStore, name: str, analysis: int) -> Iterator[pl.DataFrame]:
+    for path in store.paths(name):
+        table = pl.read_parquet(path, glob=False, hive_partitioning=False)
+        if len(own := table.filter(_analysis=analysis)):
+            yield own
+
+
+def gene_rows(plan: Plan, store: ChunkStore, k: int, workers: Workers) -> pl.DataFrame:
+    """Every selected phenotype of analysis `k`: its status, its lead and its gene-level test."""
+    prepared = plan.prepared(workers)[k]
+    status = dict.fromkeys(prepared.genes.traits, NO_DISTANT_VARIANTS) | prepared.genes.reasons
+    leads = _strongest(chunk_tables(store, "leads", k), len(plan.study.phenotypes))
+    if leads is not None:
+        status |= dict.fromkeys(leads["_row"], OK)
+    rows = pl.DataFrame(
+        {"_row": list(status), "status": list(status.values()), "_analysis": [k] * len(status)}
+    )
+    if leads is None:
+        return rows
+    leads = leads.join(_described(plan, prepared, leads, workers), "_row", maintain_order="left")
+    if plan.options.permutations:
+        rises = Rises.joined([])
+        for table in chunk_tables(store, "rises", k):
+            rises = rises.merged(Rises.of_table(table))
+        loosest = loosest_cutoff(plan.options)
+        tests = gene_tests(rises, prepared.families, prepared.cis, leads, loosest, workers)
+        leads = leads.drop("_score", "_scale_dof", "_scale_terms").join(pl.concat(tests), "_row")
+    return rows.join(leads.drop("_analysis"), "_row", "left").sort("_row")
+
+
+def _strongest(chunks: Iterator[pl.DataFrame], phenotypes: int) -> pl.DataFrame | None:
+    """The leads in the genome's order. The earlier chunk wins a tie."""
+    top, tested = np.full(phenotypes, -1.0), np.zeros(phenotypes, np.int64)
+    leads = None
+    for chunk in chunks:
+        row, score = chunk["_row"].to_numpy(), chunk["_score"].to_numpy()
+        tested[row] += chunk["num_var"].to_numpy()
+        wins = score > top[row] * (1 + TIED)
+        top[row[wins]] = score[wins]
+        parts = [chunk.filter(wins).sort("pos", "_row")]
+        if leads is not None:
+            parts.insert(0, leads.filter(~np.isin(leads["_row"].to_numpy(), row[wins])))
+        leads = pl.concat(parts, rechunk=True)
+    return None if leads is None else leads.with_columns(num_var=tested[leads["_row"].to_numpy()])
+
+
+def _described(
+    plan: Plan, prepared: Prepared, leads: pl.DataFrame, workers: Workers
+) -> pl.DataFrame:
+    """Each lead's fit on untransformed values, and the genetic model that suits it best."""
+    analysis, options = prepared.analysis, plan.options
+    diploid = analysis.variant_type == "snp" and analysis.variants.source.ploidy == 2
+
+    def describe(batch: pl.DataFrame) -> pl.DataFrame:
+        block = analysis.variants.read_sites(batch, analysis.samples)
+        traits = [prepared.genes.traits[row] for row in batch["_row"]]
+        by_samples, parts = defaultdict(list), []
+        for place, trait in enumerate(traits):
+            by_samples[samples_key(trait.cohort)].append(place)
+        for places in by_samples.values():
+            own, each = [traits[place] for place in places], np.arange(len(places))
+            design = Design.build(
+                analysis, own[0].cohort, block, np.array(places), options, workers
+            )
+            pairs = Pairs(design, own, each, each, np.empty((0, len(own))))
+            numbers = {"_row": np.array([t.phenotype for t in own]), **pairs.untransformed()}
+            if diploid and options.model == "additive":
+                numbers["best_model"] = pairs.best_models(options.min_carriers)
+            parts.append(pl.DataFrame(numbers))
+        return pl.concat(parts)
+
+    size = max(16, _VALUES_PER_BATCH // len(analysis.samples))
+    return pl.concat(workers.map(describe, leads.iter_slices(size)))

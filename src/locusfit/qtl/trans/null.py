@@ -1,0 +1,175 @@
+"""Genome-wide null maxima that leave out each gene's own cis region, exactly.
+
+A gene's null is the larger of two running maxima: from the start of the genome up to its region,
+and from the end back to it. A running maximum rises only about log(segments) times in each
+shuffle, so only the rises are kept. A rise has a `track` (twice the number of its shuffle, plus
+its side), a `value`, and a `key`: how many of the family's region edges it lies beyond.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats, Ints
+from locusfit.kernels.trans_scan import rises
+from locusfit.parallel import Workers
+from locusfit.qtl.association import Scale
+from locusfit.qtl.design import Design
+from locusfit.qtl.draws import Draws
+from locusfit.qtl.gene_level import gene_pvalues
+from locusfit.qtl.null import SegmentPlan
+from locusfit.qtl.trans.families import Family
+from locusfit.qtl.trans.genome import Spans
+
+_NULL_VALUES = 1 << 19  # held at once for the Beta fit
+
+
+class Segments:
+    """A design's tested variants, cut wherever a cis region or a bin starts or ends.
+
+    `spans` has one variant of each segment, which is in the same regions as the others.
+    """
+
+    def __init__(
+        self, design: Design, variants: Spans, cis: Spans, bins: Ints, workers: Workers
+    ) -> None:
+        opened = np.sort(cis.first).searchsorted(variants.last, side="right")
+        closed = np.sort(cis.last).searchsorted(variants.first)
+        # Variants are in order of position, so `closed` and the bins only ever rise.
+        run = np.cumsum((np.diff(closed, prepend=0) != 0) | (np.diff(bins, prepend=0) != 0))
+        _, first, segment = np.unique(
+            run * (len(cis.first) + 1) + opened, return_index=True, return_inverse=True
+        )
+        self.design, self.spans, self.bins = design, variants[first], bins[first]
+        self._plan = SegmentPlan(design, design.tested, segment, workers)
+        self._weights = self._plan.weights(design)
+
+    def maxima(self, table: Floats) -> Floats:
+        return self._plan.maxima(self.design, self._weights, table)
+
+
+@dataclass(frozen=True)
+class Rises:
+    track: Ints
+    key: Ints
+    value: Floats
+
+    def __getitem__(self, chosen: Ints | slice) -> "Rises":
+        return Rises(self.track[chosen], self.key[chosen], self.value[chosen])
+
+    @classmethod
+    def joined(cls, parts: Iterable["Rises"]) -> Self:
+        every = [Rises(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, "f4")), *parts]
+        return cls(
+            np.concatenate([part.track for part in every]),
+            np.concatenate([part.key for part in every]),
+            np.concatenate([part.value for part in every]),
+        )
+
+    @classmethod
+    def of_table(cls, table: pl.DataFrame) -> Self:
+        return cls(*(table[name].to_numpy() for name in ("track", "key", "value")))
+
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame({"track": self.track, "key": self.key, "value": self.value})
+
+    def merged(self, other: "Rises") -> "Rises":
+        """The rises of the larger of the two, in order of track and key."""
+        both = Rises.joined([self, other])
+        both = both[
+            np.argsort(both.track * (both.key.max(initial=0) + 1) + both.key, kind="stable")
+        ]
+        # Positive floats sort as their bits do, so one running maximum serves every track.
+        height = np.maximum.accumulate((both.track << 31) + both.value.view(np.int32))
+        both = both[np.flatnonzero(np.diff(height, prepend=-1))]
+        moves_on = (np.diff(both.track, append=-1) != 0) | (np.diff(both.key, append=-1) != 0)
+        return both[np.flatnonzero(moves_on)]
+
+
+def family_rises(
+    segments: Segments, family: Family, cis: Spans, draws: Draws, workers: Workers
+) -> Rises:
+    """`cis` has the region of every phenotype in the study."""
+    own, walks = cis[family.rows], []
+    for regions, spans in ((own, segments.spans), (own.mirrored, segments.spans.mirrored)):
+        edges = np.unique(regions.first)
+        keys = edges.searchsorted(spans.last, side="right")
+        order = np.argsort(keys, kind="stable")[: np.count_nonzero(keys < len(edges))]
+        walks.append((order, keys[order]))
+    if not any(len(order) for order, _ in walks):
+        return Rises.joined([])
+    basis = segments.design.basis
+    tables = draws.shuffled(family.values, family.cohort, basis, keep=family.first == 0)
+
+    def scan(batch: int) -> Rises:
+        best, parts = segments.maxima(tables(batch)), []
+        for side, walk in enumerate(walks):
+            column, key, value = rises(best, *walk)
+            draw = batch * draws.width + column
+            parts.append(Rises(2 * (family.first + draw) + side, key, value)[draw < family.draws])
+        return Rises.joined(parts)
+
+    return Rises.joined(workers.map(scan, range(-(-family.draws // draws.width))))
+
+
+def null_maxima(found: Rises, family: Family, cis: Spans, members: Ints) -> Floats:
+    """Some members (places in the family) by draws, from the merged rises of every chunk."""
+    bounds = found.track.searchsorted([2 * family.first, 2 * (family.first + family.draws)])
+    found, own = found[slice(*bounds)], cis[family.rows]
+    draw, side = (found.track >> 1) - family.first, found.track & 1
+    # For each side and member, the largest key that is still clear of the member's region.
+    reach = np.array(
+        [np.unique(each.first).searchsorted(each.first[members]) for each in (own, own.mirrored)]
+    )
+    for_all = found.key <= reach.min(1)[side]
+    common = np.zeros(family.draws, np.float32)
+    np.maximum.at(common, draw[for_all], found.value[for_all])
+    null = np.tile(common, (len(members), 1))
+    rest = np.flatnonzero((found.value > common[draw]) & (found.key <= reach.max(1)[side]))
+    member, which = np.nonzero(found.key[rest] <= reach[side[rest]].T)
+    np.maximum.at(null.ravel(), member * family.draws + draw[rest][which], found.value[rest][which])
+    return null
+
+
+def gene_tests(
+    found: Rises,
+    families: Sequence[Family],
+    cis: Spans,
+    leads: pl.DataFrame,
+    loosest: float,
+    workers: Workers,
+) -> list[pl.DataFrame]:
+    """The gene-level columns for the leads of one analysis, with their `_row`."""
+    place = np.full(len(cis.first), -1)
+    place[leads["_row"].to_numpy()] = np.arange(len(leads))
+    score, dof, terms = (
+        leads[name].to_numpy() for name in ("_score", "_scale_dof", "_scale_terms")
+    )
+    parts = []
+    for family in families:
+        members = np.flatnonzero(place[family.rows] >= 0)
+        size = max(1, _NULL_VALUES // family.draws)
+        parts += [(family, members[k : k + size]) for k in range(0, len(members), size)]
+
+    def test(part: tuple[Family, Ints]) -> pl.DataFrame:
+        family, members = part
+        null, own = null_maxima(found, family, cis, members), place[family.rows[members]]
+        null[~null.any(1)] = 1  # no variant is left in the family's samples, so nothing is known
+        scales = [Scale(*pair) for pair in zip(dof[own], terms[own], strict=True)]
+        for k, scale in enumerate(scales):
+            drawn_on = Scale(family.cohort.dof + 1 - scale.terms, scale.terms)
+            if scale != drawn_on:
+                null[k] = _with_equal_p(null[k], drawn_on, scale)
+        tests = gene_pvalues(null, score[own], scales, loosest)
+        return tests.with_columns(_row=family.rows[members])
+
+    return workers.map(test, parts)
+
+
+def _with_equal_p(scores: Floats, old: Scale, new: Scale) -> Floats:
+    """Bartlett's statistic, -(dof + terms / 2 - 1) log(1 - r²), is chi-squared on both scales."""
+    power = (old.dof + old.terms / 2 - 1) / (new.dof + new.terms / 2 - 1)
+    return 1 - np.maximum(1 - scores.astype(float), 0) ** power

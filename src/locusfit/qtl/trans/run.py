@@ -1,0 +1,132 @@
+"""`map_trans`: from a study to a result folder."""
+
+import os
+from pathlib import Path
+from typing import Any, overload
+
+import polars as pl
+
+from locusfit.errors import InputError
+from locusfit.io.atomic import write_tsv
+from locusfit.qtl.analysis import OK
+from locusfit.qtl.calls import Calls, call
+from locusfit.qtl.chunks import ChunkStore
+from locusfit.qtl.populations import population_effects
+from locusfit.qtl.result import REPORT, ScanResult, publish
+from locusfit.qtl.runs import Run, ShardResult
+from locusfit.qtl.study import Study
+from locusfit.qtl.trans.findings import trans_record
+from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
+from locusfit.qtl.trans.leads import chunk_tables, gene_rows
+from locusfit.qtl.trans.options import TransOptions
+from locusfit.qtl.trans.plan import Plan
+from locusfit.qtl.trans.scan import Rescan, TransScan
+
+Out = str | os.PathLike[str] | None
+
+
+@overload
+def map_trans(
+    study: Study, out: Out = None, *, shard: None = None, **options: Any
+) -> ScanResult: ...
+@overload
+def map_trans(
+    study: Study, out: Out, *, shard: str | tuple[int, int], **options: Any
+) -> ShardResult: ...
+def map_trans(
+    study: Study,
+    out: Out = None,
+    *,
+    report: bool | None = None,
+    threads: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    client: Any = None,
+    **options: Any,
+) -> ScanResult | ShardResult:
+    """Test every phenotype against every distant variant, with gene-level p-values and hotspots.
+
+    `options` are those of `locusfit trans`, such as `pval` and `exclude_cis`; `TransOptions`
+    lists them. With `out`, the result is written there, with a report unless `report=False`,
+    and an interrupted run carries on. `client` is a `dask.distributed.Client`.
+    """
+    settings = TransOptions.named(options)
+    if study.variable is not None or "group_id" in study.phenotypes.columns:
+        raise InputError("Interactions and groups are for cis. Read the study without them.")
+    report = out is not None if report is None else report
+    names = _result_files(study, settings, report)
+    with Run("trans", study, settings, names, out, threads, shard, client) as run:
+        plan = Plan.of(study, settings)
+        prepared = plan.prepared(run.workers)
+        store = run.compute("scan", TransScan(plan), "Mapping")
+        if run.shard:
+            return run.shard_result()
+        calls = _call_genes(run, plan, store)
+        genes, hotspots = calls.genes, _hotspots(run, plan, store, calls)
+        write_tsv(genes, run.folder.stage("genes.tsv"))
+        write_tsv(hotspots, run.folder.stage("hotspots.tsv"))
+        if settings.permutations:
+            _write_significant_pairs(run, plan, store, calls)
+        store.publish("pairs", run.folder.stage)
+        written = _scan(store.paths("pairs")).select(pl.len()).collect().item()
+        record = run.record() | trans_record(plan, prepared, calls, hotspots, written)
+        return publish(run, genes, record, report)
+
+
+def _result_files(study: Study, options: TransOptions, report: bool) -> list[str]:
+    optional = {
+        "significant_pairs.parquet": options.permutations,
+        "population_effects.tsv": study.populations is not None,
+        REPORT: report,
+    }
+    always = ["genes.tsv", "hotspots.tsv", "pairs/00000.parquet"]
+    return always + [name for name, written in optional.items() if written]
+
+
+def _call_genes(run: Run, plan: Plan, store: ChunkStore) -> Calls:
+    study, options, analyses = plan.study, plan.options, plan.analyses
+    parts = [gene_rows(plan, store, k, run.workers) for k in range(len(analyses))]
+    rows, effects = pl.concat(parts, how="diagonal_relaxed"), None
+    if study.populations is not None and len(leads := rows.filter(status=OK)):
+        effects = population_effects(study, options, analyses, leads, run.workers)
+    calls = call(study, options, analyses, rows, store.read("variants"), effects)
+    if effects is not None:
+        table = calls.labelled(effects, "variant_id", "effect_allele")
+        write_tsv(table, run.folder.stage("population_effects.tsv"))
+    return calls
+
+
+def _hotspots(run: Run, plan: Plan, store: ChunkStore, calls: Calls) -> pl.DataFrame:
+    genes, parts = calls.genes.with_columns(calls.rows["_analysis"]), []
+    for k, prepared in enumerate(plan.prepared(run.workers)):
+        leads = genes.filter(pl.col("pval_nominal") <= plan.options.pval, _analysis=k)
+        fullest = fullest_bins(
+            chunk_tables(store, "joint", k), plan.binning.shuffles, len(prepared.genes.traits)
+        )
+        table = hotspot_table(leads, prepared.line, plan.binning, fullest)
+        parts.append(table.select(*HOTSPOT_SCHEMA, **prepared.analysis.labels(plan.study)))
+    return pl.concat(parts)
+
+
+def _write_significant_pairs(run: Run, plan: Plan, store: ChunkStore, calls: Calls) -> None:
+    """The pairs that were written serve every gene whose threshold is at most `--pval`."""
+    labels = ["phenotype_id", *plan.analyses[0].labels(plan.study)]
+    threshold, written = pl.col("pval_nominal_threshold"), store.paths("pairs")
+    parts = [_scan(written[:1]).clear()]
+    if len(calls.significant):
+        genes = calls.significant.select(*labels, "_analysis", "_row", threshold)
+        strict = genes.filter(threshold <= plan.options.pval).select(*labels, threshold)
+        parts.append(
+            _scan(written)
+            .join(strict.lazy(), labels, maintain_order="left")
+            .filter(pl.col("pval_nominal") <= threshold)
+            .drop("pval_nominal_threshold")
+        )
+        if len(loose := genes.filter(threshold > plan.options.pval)):
+            again = run.compute("rescan", Rescan(plan, loose), "Collecting significant pairs")
+            parts.append(_scan(again.paths("pairs")))
+    with run.folder.stage("significant_pairs.parquet").open("wb") as file:
+        pl.concat(parts).sink_parquet(file)
+
+
+def _scan(paths: list[Path]) -> pl.LazyFrame:
+    return pl.scan_parquet(paths, glob=False, hive_partitioning=False)

@@ -1,0 +1,185 @@
+"""The trans scan against least squares on every pair, and against shuffles done one by one."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from locusfit.parallel import Workers
+from locusfit.qtl.trans.hotspots import JointShuffles
+from locusfit.qtl.trans.options import TransOptions
+from locusfit.qtl.trans.plan import Plan
+from locusfit.qtl.trans.run import map_trans
+from tests.qtl import plain
+
+REACH, VARIANTS, PER_CHROMOSOME = 20_000, 200, 140
+CHROM = np.where(np.arange(VARIANTS) < PER_CHROMOSOME, "1", "2")
+POS = 1000 * (np.arange(VARIANTS) + 1)
+
+
+@pytest.fixture(scope="module")
+def toy():
+    toy = plain.Toy.make(variants=VARIANTS, genes=14)
+    toy.values[1] += 2 * toy.calls[toy.causal(12)]
+    toy.calls[::7, 3] = np.nan
+    return toy
+
+
+def study_of(toy, **arguments):
+    sites = toy.sites.with_columns(chrom=CHROM)
+    return toy.study(genotypes=toy.genotypes(sites), **arguments)
+
+
+def scan(toy, study=None, **options):
+    defaults = {"exclude_cis": REACH, "permutations": 0, "pval": 0.02, "maf": 0}
+    return map_trans(study or study_of(toy), **defaults | options)
+
+
+def distant(toy, gene):
+    return (CHROM != "1") | (np.abs(POS - toy.tss[gene]) > REACH)
+
+
+def is_tested(g, model):
+    g = g[~np.isnan(g)]
+    minor = np.rint(2 - g if g.mean() > 1 else g).astype(int)
+    if model in plain.CODES:
+        return np.bincount(np.take(plain.CODES[model], minor), minlength=2).min() >= 5
+    return np.sum(minor > 0) >= 5
+
+
+def plain_pvalues(toy, ys, seen=slice(None), model="additive", test="pearson"):
+    """Variants by columns of `ys`. 2 for a variant that is not tested."""
+    return np.array(
+        [
+            plain.f_test(ys, plain.model_columns(g, model, test), toy.covariates[seen])
+            if is_tested(g, model)
+            else np.full(ys.shape[1], 2.0)
+            for g in toy.calls[:, seen]
+        ]
+    )
+
+
+def assert_gene_agrees(toy, result, gene, p):
+    p = np.where(distant(toy, gene), p, 2)
+    pairs, lead = (t.filter(phenotype_id=f"g{gene}") for t in (result.pairs, result.genes))
+    assert pairs["variant_id"].to_list() == [f"v{k}" for k in np.flatnonzero(p <= 0.02)]
+    np.testing.assert_allclose(pairs["pval_nominal"], p[p <= 0.02], rtol=1e-8)
+    assert lead["variant_id"].item() == f"v{np.argmax(p <= p.min() * (1 + 1e-9))}"
+    assert lead["pval_nominal"].item() == pytest.approx(p.min(), rel=1e-8)
+    assert lead["num_var"].item() == np.sum(p <= 1)
+
+
+@pytest.mark.parametrize(
+    ("model", "test", "dosages"),
+    [
+        ("additive", "pearson", False),
+        ("additive", "pearson", True),
+        ("additive", "spearman", False),
+        ("recessive", "pearson", False),
+        ("genotypic", "pearson", False),
+    ],
+)
+def test_pairs_and_leads(toy, model, test, dosages):
+    if dosages:
+        noise = np.random.default_rng(0).uniform(0, 0.1, toy.calls.shape)
+        toy = toy.but(calls=np.abs(toy.calls - noise))
+    result = scan(toy, model=model, test=test)
+    ys = np.column_stack([plain.transformed(y, toy.covariates) for y in toy.values])
+    if test == "spearman":
+        ys = ys.argsort(0).argsort(0).astype(float)
+    for gene, p in enumerate(plain_pvalues(toy, ys, model=model, test=test).T):
+        assert_gene_agrees(toy, result, gene, p)
+    assert (result.pairs["start_distance"].is_null() == (result.pairs["chrom"] == "2")).all()
+    assert result.significant_pairs is None
+    assert result.hotspots["pval"].is_null().all()
+
+
+def test_the_null_leaves_out_each_genes_own_region(toy):
+    genes = scan(toy, permutations=200, hotspot_permutations=0).genes
+    scores = np.sort(plain.transformed(toy.values[0], toy.covariates))
+    null = plain_pvalues(toy, scores[plain.orders(np.zeros(len(scores)))])
+    expected = [
+        plain.permutation_p(p, null[distant(toy, gene)].min(0))
+        for gene, p in enumerate(genes["pval_nominal"])
+    ]
+    np.testing.assert_allclose(genes["pval_perm"], expected)
+
+
+def test_missing_values_and_ties_get_their_own_null(toy):
+    toy = toy.but(values=toy.values.copy())
+    toy.values[3, ::5] = np.nan
+    toy.values[5] = np.maximum(toy.values[5], np.median(toy.values[5]))
+    result = scan(toy, permutations=200, transform="rank-normal", hotspot_permutations=2)
+    assert result.run["analyses"][0]["null_families"] == 3
+    for gene in (3, 5):
+        seen = ~np.isnan(toy.values[gene])
+        y = plain.normal_scores(toy.values[gene, seen])
+        order = plain.restricted(plain.orders(np.zeros(len(seen))), seen)
+        p = plain_pvalues(toy, np.c_[y, np.sort(y)[order]], seen)
+        assert_gene_agrees(toy, result, gene, p[:, 0])
+        smallest = p[distant(toy, gene)].min(0)
+        expected = plain.permutation_p(smallest[0], smallest[1:])
+        assert result.genes["pval_perm"][gene] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("pval", [1e-12, 0.02])
+def test_significant_pairs_do_not_depend_on_pval(toy, pval):
+    result = scan(toy, permutations=200, pval=pval, hotspot_permutations=0)
+    thresholds = result.genes.filter("significant").select("phenotype_id", "pval_nominal_threshold")
+    expected = (
+        scan(toy, pval=1)
+        .pairs.join(thresholds, "phenotype_id")
+        .filter(pl.col("pval_nominal") <= pl.col("pval_nominal_threshold"))
+        .drop("pval_nominal_threshold")
+    )
+    assert "g1" in expected["phenotype_id"]
+    order = ["phenotype_id", "variant_id"]
+    assert result.significant_pairs.sort(order).equals(expected.sort(order))
+
+
+def test_hotspots_against_joint_shuffles(toy):
+    options = {"hotspot_bin": 50_000, "hotspot_permutations": 30, "pval": 0.02, "maf": 0}
+    result = scan(toy, **options)
+    plan = Plan.of(study_of(toy), TransOptions(**options))
+    joint = plan.prepared(Workers(1))[0].joint
+    assert isinstance(joint, JointShuffles)
+    ys = np.column_stack([plain.transformed(y, toy.covariates) for y in toy.values])
+    ys = plain.residual(ys, toy.covariates)
+    p = plain_pvalues(toy, np.hstack([ys, *(ys[order] for order in joint.orders)]))
+    allowed = np.column_stack([distant(toy, gene) for gene in range(len(toy.values))])
+    bins = (POS - 1) // 50_000 + 10 * (CHROM == "2")
+    counts = []
+    for own in np.split(p, 31, axis=1):
+        own = np.where(allowed, own, 2)
+        leads = np.argmax(own <= own.min(0) * (1 + 1e-9), axis=0)
+        counts.append(np.bincount(bins[leads[own.min(0) <= 0.02]], minlength=20))
+    observed, fullest = counts[0][counts[0] > 0], np.max(counts[1:], axis=1)
+    assert result.hotspots["num_genes"].to_list() == observed.tolist()
+    assert result.hotspots["start"].to_list() == [
+        k % 10 * 50_000 + 1 for k in counts[0].nonzero()[0]
+    ]
+    expected = [(1 + np.sum(fullest >= count)) / 31 for count in observed]
+    np.testing.assert_allclose(result.hotspots["pval"], expected)
+
+
+def test_copy_numbers_are_excluded_by_their_whole_span(toy):
+    rng = np.random.default_rng(3)
+    starts = np.arange(30) * 6000
+    ends = starts + rng.integers(1000, 60_000, 30)
+    numbers = rng.integers(1, 5, (30, len(toy.samples))).astype(float)
+    cnv = pl.DataFrame(
+        {"#chr": "1", "start": starts, "end": ends, "id": [f"c{k}" for k in range(30)]}
+    ).hstack(pl.DataFrame(numbers, toy.samples, orient="row"))
+    result = scan(toy, study_of(toy, cnv=cnv), permutations=200, hotspot_permutations=2)
+    genes = result.genes.filter(variant_type="cnv")
+    ys = np.column_stack([plain.transformed(y, toy.covariates) for y in toy.values])
+    ys = np.c_[ys, np.sort(ys[:, 0])[plain.orders(np.zeros(len(ys)))]]
+    p = np.array([plain.f_test(ys, row[:, None], toy.covariates) for row in numbers])
+    for gene, row in enumerate(genes.iter_rows(named=True)):
+        outside = (ends < toy.tss[gene] - REACH) | (starts + 1 > toy.tss[gene] + REACH)
+        smallest = p[outside].min(0)
+        assert row["num_var"] == outside.sum()
+        assert row["pval_nominal"] == pytest.approx(smallest[gene], rel=1e-8)
+        assert row["pval_perm"] == pytest.approx(plain.permutation_p(smallest[gene], smallest[14:]))
+    assert (
+        set(result.pairs["variant_type"]) == set(result.hotspots["variant_type"]) == {"snp", "cnv"}
+    )
