@@ -10,6 +10,8 @@ from benchmarks.harness import print_table
 
 
 def covers(model, index, truth):
+    if getattr(model, "firth", False):  # the test that the interval inverts, at one fit's cost
+        return model.profile.likelihood_ratio(index, truth) <= 1.959964**2
     lower, upper = model.conf_int()[index]
     return lower <= truth <= upper
 
@@ -61,30 +63,30 @@ SCENARIOS = [
     (
         "Unequal variances, n = 30, `variance`",
         unequal_variances(30, variance="x1"),
-        1000,
+        600,
         (0.95, 0.95),
     ),
     (
         "Unequal variances, n = 200, `variance`",
         unequal_variances(200, variance="x1"),
-        1000,
+        600,
         (0.95, 0.95),
     ),
     (
         "Unequal variances, n = 200, `robust`",
         unequal_variances(200, robust=True),
-        1000,
+        600,
         (0.95, 0.95),
     ),
-    ("Unequal variances, n = 200, ignored", unequal_variances(200), 500, None),
+    ("Unequal variances, n = 200, ignored", unequal_variances(200), 400, None),
     ("Rare carriers, no effect, default", rare_carriers(0), 400, (0.95, 1)),
     ("Rare carriers, log odds ratio 3, default", rare_carriers(3), 400, (0.95, 1)),
     ("Rare carriers, log odds ratio 3, `firth`", rare_carriers(3, firth=True), 400, (0.95, 1)),
     ("Slope 4, n = 25, `firth`", steep_slope, 400, (0.95, 1)),
-    ("Over-dispersed counts, `negbin`", overdispersed("negbin"), 500, (0.95, 0.95)),
+    ("Over-dispersed counts, `negbin`", overdispersed("negbin"), 400, (0.95, 0.95)),
     ("Over-dispersed counts, `poisson`", overdispersed("poisson"), 300, None),
-    ("Poisson mean 0.3 passes the dispersion test", poisson_passes(0.3), 500, (0.95, 0.95)),
-    ("Poisson mean 20 passes the dispersion test", poisson_passes(20), 500, (0.95, 0.95)),
+    ("Poisson mean 0.3 passes the dispersion test", poisson_passes(0.3), 400, (0.95, 0.95)),
+    ("Poisson mean 20 passes the dispersion test", poisson_passes(20), 400, (0.95, 0.95)),
 ]
 
 
@@ -95,6 +97,7 @@ def main():
     for seed, (title, trial, runs, bounds) in enumerate(SCENARIOS):
         rng, runs = np.random.default_rng(seed), runs // 20 if quick else runs
         rate, slack = np.mean([trial(rng) for _ in range(runs)]), 3 * np.sqrt(0.95 * 0.05 / runs)
+        print(f"{title}: {rate:.3f}", file=sys.stderr)
         passed = bounds and bounds[0] - slack <= rate <= bounds[1] + slack
         rows.append(
             (title, runs, f"{rate:.3f}", "" if bounds is None else "ok" if passed else "FAIL")

@@ -13,6 +13,7 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.errors import InputError, listing
+from locusfit.io.sheets import refuse_repeats
 from locusfit.io.tables import read_table
 from locusfit.regression.formula.syntax import number_label
 
@@ -143,21 +144,25 @@ def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
     """From a path, a pandas or polars frame, or a mapping of names to arrays."""
     if isinstance(data, Columns):
         return data
-    if isinstance(data, Mapping):
-        raw = {str(k): _vector(str(k), values, k in text_columns) for k, values in data.items()}
-        if len({len(values) for values in raw.values()}) != 1:
-            lengths = listing(f"{name} has {len(values):,}" for name, values in raw.items())
-            raise InputError(f"The columns must have one length: {lengths or 'there are none'}.")
-        return Columns(raw, len(next(iter(raw.values()))), text=text_columns)
-    is_path = isinstance(data, str | os.PathLike)
-    if not is_path and not hasattr(data, "columns"):
+    if isinstance(data, str | os.PathLike):
+        frame = read_table(data, text_columns=text_columns)
+        row_names = {"id"} & set(frame.columns[:1])  # the reader's name for an unnamed first column
+        return Columns(frame.to_dict(), frame.height, str(data), text_columns, row_names)
+    if not isinstance(data, Mapping) and not hasattr(data, "columns"):
         raise InputError("Give the data as a file name, a data frame or a dict of columns.")
-    ordered = {} if is_path else _ordered_categories(data)
-    frame = read_table(data, text_columns=(*text_columns, *ordered))
-    raw = {**frame.to_dict(), **ordered}
-    # The reader calls unnamed row names `id`, and makes a column of a pandas index.
-    labels = {"id"} & set(frame.columns[:1]) if is_path else raw.keys() - map(str, data.columns)
-    return Columns(raw, frame.height, str(data) if is_path else "the table", text_columns, labels)
+    data = data.collect() if isinstance(data, pl.LazyFrame) else data
+    items = list((data.to_dict() if isinstance(data, pl.DataFrame) else data).items())
+    names = [str(name) for name, _ in items]
+    refuse_repeats(names, "column names", "the table")
+    # Column by column, so that numbers are not copied and categories keep their order.
+    raw = {str(name): _vector(str(name), cells, str(name) in text_columns) for name, cells in items}
+    if len({len(values) for values in raw.values()}) != 1:
+        lengths = listing(f"{name} has {len(values):,}" for name, values in raw.items())
+        raise InputError(f"The columns must have one length: {lengths or 'there are none'}.")
+    if hasattr(data, "iloc") and (data.index.name or data.index.dtype.kind == "O"):
+        index = str(data.index.name or "id")
+        raw.setdefault(index, _vector(index, data.index.to_series(), data.index.dtype.kind == "O"))
+    return Columns(raw, len(raw[names[0]]), "the table", text_columns, raw.keys() - names)
 
 
 def matrix_columns(X: Any, names: Sequence[str] | None = None) -> Columns:
@@ -189,18 +194,11 @@ def with_column(columns: Columns, name: str, values: Any) -> Columns:
     return extended
 
 
-def _ordered_categories(frame: Any) -> dict[str, Any]:
-    """The columns whose type fixes the order of their levels."""
-    return {
-        str(name): _vector(str(name), frame[name])
-        for name, kind in zip(frame.columns, frame.dtypes, strict=True)
-        if hasattr(kind, "categories") and not isinstance(kind, pl.Categorical)
-    }
-
-
 def _vector(name: str, values: Any, is_text: bool = False) -> Array | pl.Series:
     if isinstance(values, pl.Series):
-        return values
+        if isinstance(values.dtype, pl.Enum) or (values.dtype.is_numeric() and not is_text):
+            return values
+        return read_table({name: values}, text_columns=[name] if is_text else [])[name]
     categorical = getattr(values, "cat", values)
     if hasattr(categorical, "categories"):  # from pandas
         levels = [_level(level) for level in categorical.categories]
@@ -216,7 +214,7 @@ def _vector(name: str, values: Any, is_text: bool = False) -> Array | pl.Series:
     array = array[:, 0] if array.shape[1:] == (1,) else array
     if array.ndim != 1:
         raise InputError(f"{name} must have one value for each row; its shape is {array.shape}.")
-    if array.dtype.kind == "f":
+    if array.dtype.kind == "f" and not is_text:
         return array
     return read_table({name: array}, text_columns=[name] if is_text else [])[name]
 

@@ -17,6 +17,8 @@ MAX_WORK = 1e11  # rows times coefficients cubed: each coefficient's test is a f
 # The value, its gradient, and the root of the inverse information; None where it is undefined.
 Evaluation = tuple[float, Floats, Floats]
 Objective = Callable[[Floats], Evaluation | None]
+# The log-likelihood; and by row its slope in η, the working weight, and the slope of its log.
+RowTerms = tuple[float, Floats, Floats, Floats]
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Profile:
 
     def statistics(self) -> Floats:
         """Each coefficient's penalised likelihood ratio against zero, as a signed square root."""
-        falls = [self._fall(j, 0.0) for j in range(len(self.best))]
+        falls = [self.likelihood_ratio(j, 0.0) for j in range(len(self.best))]
         return np.sign(self.coef) * np.sqrt(falls)
 
     def limits(self, z: float) -> Floats:
@@ -63,14 +65,19 @@ class Profile:
         from scipy.optimize import brentq
 
         def excess(share: float) -> float:
-            return np.sqrt(self._fall(j, self.coef[j] + share * reach)) - z if share else -z
+            return (
+                np.sqrt(self.likelihood_ratio(j, self.coef[j] + share * reach)) - z if share else -z
+            )
 
         low, high = 0.0, 1.0
-        while excess(high) < 0:
-            low, high = high, 1.6 * high
-        return float(self.coef[j] + reach * brentq(excess, low, high, xtol=1e-7))
+        try:
+            while excess(high) < 0:
+                low, high = high, 1.6 * high
+            return float(self.coef[j] + reach * brentq(excess, low, high, xtol=1e-7))
+        except ConvergenceError:  # the limit lies where the information is numerically singular
+            return np.nan
 
-    def _fall(self, j: int, target: float) -> float:
+    def likelihood_ratio(self, j: int, target: float) -> float:
         """Twice the loss in the objective when coefficient j is held at `target`."""
         constraint, position, root = self.basis[j], self.best, self.inner_root
         for _ in range(200):
@@ -137,39 +144,59 @@ def firth_fit(likelihood: Likelihood) -> Profile:
     inner = replace(likelihood, X=Matrix(Z, False))
     family, link = likelihood.family, likelihood.link
 
-    def log_weight(eta: Floats) -> Floats:
-        return np.log(inner.at_predictor(eta).weights)
-
-    def weight_slope(eta: Floats, mu: Floats) -> Floats:
-        if (family.default_link, link.name) == ("logit", "logit"):
-            return 1 - 2 * mu
-        if (family.default_link, link.name) == ("log", "log"):
-            return mu / family.variance(mu)
-        return (log_weight(eta + 1e-4) - log_weight(eta - 1e-4)) / 2e-4
+    row_terms = _binary_terms if link.name in _LOG_TAILS else _general_terms
 
     @np.errstate(all="ignore")
     def objective(position: Floats) -> Evaluation | None:
-        point = inner.at(position)
-        root = inverse_root(Z.T @ (Z * point.weights[:, None]))
+        loglik, score, weights, weight_slope = row_terms(inner, Z @ position + inner.offset)
+        root = inverse_root(Z.T @ (Z * weights[:, None]))
         if root is None:
             return None
-        value = -deviance(point.eta, point.mu) / 2 - np.log(np.diag(root)).sum()
-        leverage = point.weights * inner.X.row_norms(root) ** 2
-        score = point.weights * point.residuals + leverage * weight_slope(point.eta, point.mu) / 2
+        value = loglik - np.log(np.diag(root)).sum()
+        score = score + weights * inner.X.row_norms(root) ** 2 * weight_slope / 2
         return (float(value), score @ Z, root) if np.isfinite(value + score.sum()) else None
-
-    def deviance(eta: Floats, mu: Floats) -> float:
-        log_mean = {"logit": special.log_expit, "probit": special.log_ndtr}.get(link.name)
-        if log_mean is None:
-            return float(inner.weights @ family.deviances(inner.y, mu))
-        # Up to a constant, and exact where the mean rounds to 0 or 1.
-        return -2 * float(
-            inner.weights @ (inner.y * log_mean(eta) + (1 - inner.y) * log_mean(-eta))
-        )
 
     centre = link.link(np.full(1, np.mean(family.start(inner.y, inner.weights))))
     start = (inner.weights * (centre - inner.offset)) @ Z
     return Profile.find(objective, basis, start, len(Z))
+
+
+def _binary_terms(likelihood: Likelihood, eta: Floats) -> RowTerms:
+    """On the log scale, which stays exact where a probability rounds to 0 or 1."""
+    log_p, log_q, log_density, bend = _LOG_TAILS[likelihood.link.name](eta)
+    y, m = likelihood.y, likelihood.weights
+    up, down = np.exp(log_density - log_p), np.exp(log_density - log_q)
+    loglik = float(m @ (y * log_p + (1 - y) * log_q))
+    return loglik, m * (y * up - (1 - y) * down), m * up * down, 2 * bend - up + down
+
+
+def _general_terms(likelihood: Likelihood, eta: Floats) -> RowTerms:
+    point = likelihood.at_predictor(eta)
+    if (likelihood.family.default_link, likelihood.link.name) == ("log", "log"):
+        weight_slope = point.mu / likelihood.family.variance(point.mu)
+    else:
+        above, below = (likelihood.at_predictor(eta + h).weights for h in (1e-4, -1e-4))
+        weight_slope = np.log(above / below) / 2e-4
+    score = point.weights * point.residuals
+    return -likelihood.deviance(point) / 2, score, point.weights, weight_slope
+
+
+def _logit_tails(eta: Floats) -> tuple[Floats, ...]:
+    log_p, log_q = special.log_expit(eta), special.log_expit(-eta)
+    return log_p, log_q, log_p + log_q, -np.tanh(eta / 2)
+
+
+def _probit_tails(eta: Floats) -> tuple[Floats, ...]:
+    return special.log_ndtr(eta), special.log_ndtr(-eta), -(eta**2 + np.log(2 * np.pi)) / 2, -eta
+
+
+def _cloglog_tails(eta: Floats) -> tuple[Floats, ...]:
+    rate = np.exp(np.minimum(eta, 300))
+    return np.where(eta < -40, eta, np.log(-np.expm1(-rate))), -rate, eta - rate, 1 - rate
+
+
+# log μ, log(1 - μ), log dμ/dη, and the slope of that in η.
+_LOG_TAILS = {"logit": _logit_tails, "probit": _probit_tails, "cloglog": _cloglog_tails}
 
 
 def _failure() -> ConvergenceError:
