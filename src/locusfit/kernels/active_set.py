@@ -9,8 +9,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import intp  # a bare literal would compile each callee a second time
 
 from locusfit.arrays import Array, Floats, Ints
+from locusfit.kernels.borrowing import borrowing_kernel, scalar_step, vector_step
 from locusfit.kernels.cholesky import (
     PIVOT_FLOOR,
     delete_column,
@@ -21,7 +23,6 @@ from locusfit.kernels.cholesky import (
     solve_forward,
     subtract_rows,
 )
-from locusfit.kernels.compiled import inlined, kernel, vector_kernel
 
 # Of two columns correlated beyond this, only one enters in a round: the other would soon leave.
 RIVAL_CORRELATION = 0.5
@@ -77,7 +78,7 @@ def workspace(loss: Quadratic, capacity: int) -> Workspace:
     )
 
 
-@vector_kernel
+@vector_step
 def _products_with(loss: Quadratic, work: Workspace, j: int, others: Ints) -> None:
     """The covariances of column j with `others`, into work.products."""
     row, mean, weights, column = loss.rows[j], loss.means[j], loss.weights, work.column
@@ -90,7 +91,7 @@ def _products_with(loss: Quadratic, work: Workspace, j: int, others: Ints) -> No
     dot_rows(loss.rows, others, column, work.products)
 
 
-@vector_kernel
+@vector_step
 def _update_residual(loss: Quadratic, work: Workspace, size: int, beta: Floats) -> None:
     residual, weighted, target, weights = work.residual, work.weighted, loss.target, loss.weights
     shift = 0.0
@@ -103,7 +104,7 @@ def _update_residual(loss: Quadratic, work: Workspace, size: int, beta: Floats) 
         weighted[t] = weights[t] * residual[t]
 
 
-@kernel
+@scalar_step
 def _update_pull(loss: Quadratic, work: Workspace, which: Ints) -> None:
     if len(loss.weights):
         dot_rows(loss.rows, which, work.weighted, work.products)
@@ -111,7 +112,7 @@ def _update_pull(loss: Quadratic, work: Workspace, which: Ints) -> None:
         work.pull[which[i]] = work.products[i] if len(loss.weights) else work.residual[which[i]]
 
 
-@inlined
+@scalar_step
 def _watch(loss: Quadratic, work: Workspace, l1: Floats, level: float) -> int:
     """List every inactive column whose pull may exceed level × l1, and make that pull exact."""
     rough, count, unit, margin = len(loss.weights) > 0, 0, 0.0, 0.0
@@ -138,7 +139,7 @@ def _watch(loss: Quadratic, work: Workspace, l1: Floats, level: float) -> int:
     return kept
 
 
-@kernel
+@scalar_step
 def _record(loss: Quadratic, work: Workspace, size: int, j: int) -> None:
     """Put column j at position `size`, leaving its products with the others in work.products."""
     _products_with(loss, work, j, work.active[:size])
@@ -150,23 +151,23 @@ def _record(loss: Quadratic, work: Workspace, size: int, j: int) -> None:
     work.active[size] = j
 
 
-@inlined
+@scalar_step
 def _refactorise(work: Workspace, size: int, l2: Floats, lam: float) -> None:
     upper, gram, slots = work.upper, work.gram, work.slots
     for i in range(size):
         for m in range(i, size):
             upper[i, m] = gram[slots[m], slots[i]]
         upper[i, i] += lam * l2[work.active[i]]
-    factorise(upper, size)
+    factorise(upper, size, work.step)
 
 
-@inlined
+@scalar_step
 def _descend(work: Workspace, size: int, beta: Floats) -> int:
     """Go to the optimum of the active columns, dropping those that reach zero on the way."""
     active, signs, step, slots = work.active, work.signs, work.step, work.slots
     while True:
         solve_backward(work.upper, size, work.forward, step)
-        share, leaving = 1.0, -1
+        share, leaving = 1.0, intp(-1)
         for i in range(size):
             if step[i] * signs[i] < 0:
                 room = max(beta[active[i]] * signs[i], 0.0)
@@ -179,7 +180,7 @@ def _descend(work: Workspace, size: int, beta: Floats) -> int:
             return size
         beta[active[leaving]] = 0.0
         work.is_active[active[leaving]] = False
-        delete_column(work.upper, size, leaving, work.forward)
+        delete_column(work.upper, size, leaving, work.forward, step)
         size -= 1
         freed = slots[leaving]
         for i in range(leaving, size):
@@ -187,7 +188,7 @@ def _descend(work: Workspace, size: int, beta: Floats) -> int:
         slots[size] = freed
 
 
-@inlined
+@scalar_step
 def _admit(
     loss: Quadratic, work: Workspace, size: int, count: int, l1: Floats, l2: Floats, lam: float
 ) -> int:
@@ -227,7 +228,7 @@ def _admit(
     return size
 
 
-@inlined
+@scalar_step
 def _relative_gap(
     loss: Quadratic, work: Workspace, size: int, beta: Floats, l1: Floats, l2: Floats, lam: float,
     worst: float,
@@ -250,7 +251,7 @@ def _relative_gap(
     return abs(gap) / (0.5 * squares + penalty + 1e-300)
 
 
-@kernel
+@borrowing_kernel
 def active_set_path(
     loss: Quadratic,
     work: Workspace,
@@ -268,7 +269,7 @@ def active_set_path(
     Fills `gaps`, and `betas` (given as zeros) and `residuals` unless they are empty. Returns how
     many λ were solved before the workspace ran out or a gap stayed above the tolerance.
     """
-    size, has_ridge = np.int64(0), False
+    size, has_ridge = intp(0), False
     active, pull, watched = work.active, work.pull, work.watched
     for j in range(len(beta)):
         has_ridge |= l2[j] > 0
@@ -281,7 +282,7 @@ def active_set_path(
             size += 1
     _update_residual(loss, work, size, beta)
     _update_pull(loss, work, active[:size])
-    count = 0
+    count = intp(0)
     for index in range(len(lambdas)):
         lam, following = lambdas[index], lambdas[min(index + 1, len(lambdas) - 1)]
         if index == 0 or has_ridge:
@@ -296,7 +297,7 @@ def active_set_path(
             size = _descend(work, size, beta)
             _update_residual(loss, work, size, beta)
             _update_pull(loss, work, watched[:count])
-            entering, worst = 0, 0.0
+            entering, worst = intp(0), 0.0
             for everywhere in range(2):
                 if everywhere:  # the strong rule picks the columns to watch at the next λ
                     count = _watch(loss, work, l1, max(2 * following - lam, 0.85 * lam))

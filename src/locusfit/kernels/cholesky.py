@@ -7,14 +7,15 @@ shares the loads of the vector they are combined with.
 import math
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.compiled import vector_kernel
+from locusfit.kernels.borrowing import vector_step
 
 # A column that depends on the earlier ones gets this share of its diagonal as a pivot. A Newton
 # step then runs far along the flat direction, until a coefficient reaches zero and leaves.
 PIVOT_FLOOR = 1e-11
+STRIP = 8
 
 
-@vector_kernel
+@vector_step
 def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -22,7 +23,7 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@vector_kernel
+@vector_step
 def dot_rows(rows: Floats, which: Ints, vector: Floats, out: Floats) -> None:
     """out[i] = rows[which[i]] · vector, in the precision of `vector`."""
     last = len(which) - 1
@@ -38,7 +39,7 @@ def dot_rows(rows: Floats, which: Ints, vector: Floats, out: Floats) -> None:
         out[i], out[j], out[k], out[m] = sa, sb, sc, sd
 
 
-@vector_kernel
+@vector_step
 def subtract_rows(rows: Floats, which: Ints, amounts: Floats, out: Floats) -> None:
     """out −= Σ amounts[j] · rows[j] over j in `which`."""
     whole = len(which) // 4 * 4
@@ -54,31 +55,36 @@ def subtract_rows(rows: Floats, which: Ints, amounts: Floats, out: Floats) -> No
             out[t] -= wa * a[t]
 
 
-@vector_kernel
-def factorise(upper: Floats, size: int) -> None:
-    """Replace the upper triangle of H by R."""
-    for i in range(size):
-        row = upper[i, i:size]
-        floor = PIVOT_FLOOR * row[0] + 1e-300
-        whole = i // 4 * 4
-        for m in range(0, whole, 4):
-            a, b = upper[m, i:size], upper[m + 1, i:size]
-            c, d = upper[m + 2, i:size], upper[m + 3, i:size]
-            wa, wb, wc, wd = a[0], b[0], c[0], d[0]
+@vector_step
+def factorise(upper: Floats, size: int, diagonal: Floats) -> None:
+    """Replace the upper triangle of H by R. `diagonal` is scratch."""
+    for start in range(0, size, STRIP):
+        end = min(start + STRIP, size)
+        for i in range(start, end):
+            diagonal[i - start] = upper[i, i]
+            for m in range(start, i):  # unused, but passed over: keep it an ordinary number
+                upper[i, m] = 0.0
+        for m in range(0, start, 4):  # finished rows are fetched once for the whole strip
+            a, b = upper[m, start:size], upper[m + 1, start:size]
+            c, d = upper[m + 2, start:size], upper[m + 3, start:size]
+            for i in range(end - start):
+                row, wa, wb, wc, wd = upper[start + i, start:size], a[i], b[i], c[i], d[i]
+                for t in range(len(row)):
+                    row[t] = row[t] - wa * a[t] - wb * b[t] - wc * c[t] - wd * d[t]
+        for i in range(start, end):
+            row = upper[i, i:size]
+            for m in range(start, i):
+                a = upper[m, i:size]
+                wa = a[0]
+                for t in range(len(row)):
+                    row[t] -= wa * a[t]
+            row[0] = max(row[0], PIVOT_FLOOR * diagonal[i - start] + 1e-300)
+            inverse = 1 / math.sqrt(row[0])
             for t in range(len(row)):
-                row[t] -= wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]
-        for m in range(whole, i):
-            a = upper[m, i:size]
-            wa = a[0]
-            for t in range(len(row)):
-                row[t] -= wa * a[t]
-        row[0] = max(row[0], floor)
-        inverse = 1 / math.sqrt(row[0])
-        for t in range(len(row)):
-            row[t] *= inverse
+                row[t] *= inverse
 
 
-@vector_kernel
+@vector_step
 def solve_forward(upper: Floats, size: int, x: Floats) -> None:
     """x ← R'⁻¹x."""
     for i in range(0, size, 4):
@@ -95,7 +101,7 @@ def solve_forward(upper: Floats, size: int, x: Floats) -> None:
                 rest[t] -= wa * a[t] + wb * b[t] + wc * c[t] + wd * d[t]
 
 
-@vector_kernel
+@vector_step
 def solve_backward(upper: Floats, size: int, x: Floats, out: Floats) -> None:
     """out = R⁻¹x."""
     for j in range(size):
@@ -122,17 +128,18 @@ def solve_backward(upper: Floats, size: int, x: Floats, out: Floats) -> None:
             out[j] /= upper[j, j]
 
 
-@vector_kernel
-def delete_column(upper: Floats, size: int, position: int, forward: Floats) -> None:
+@vector_step
+def delete_column(upper: Floats, size: int, position: int, forward: Floats, carry: Floats) -> None:
     """Remove a column by Givens rotations, which also keep `forward` equal to R'⁻¹b."""
     for i in range(position):
         row = upper[i, position:size]
         for t in range(len(row) - 1):
             row[t] = row[t + 1]
     # Each rotation finishes row i and leaves the rest of it in `carry`, so nothing moves twice.
-    carry = upper[position, position + 1 : size].copy()
+    for i in range(position + 1, size):
+        carry[i] = upper[position, i]
     for i in range(position, size - 1):
-        above, below = carry[i - position :], upper[i + 1, i + 1 : size]
+        above, below = carry[i + 1 : size], upper[i + 1, i + 1 : size]
         done = upper[i, i : size - 1]
         inverse = 1 / math.sqrt(above[0] ** 2 + below[0] ** 2)
         cos, sin = above[0] * inverse, below[0] * inverse

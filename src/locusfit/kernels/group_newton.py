@@ -4,10 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import intp  # a bare literal would compile each callee a second time
 
 from locusfit.arrays import Floats, Ints
+from locusfit.kernels.borrowing import borrowing_kernel, scalar_step
 from locusfit.kernels.cholesky import dot, factorise, solve_backward, solve_forward, subtract_rows
-from locusfit.kernels.compiled import inlined, kernel
 
 
 class Blocks(NamedTuple):
@@ -19,7 +20,7 @@ class Blocks(NamedTuple):
     ridge: Floats
 
 
-@inlined
+@scalar_step
 def _sweep(
     hessian: Floats, blocks: Blocks, bounds: Floats, beta: Floats, pull: Floats, work: Floats
 ) -> float:
@@ -44,13 +45,13 @@ def _sweep(
     return worst
 
 
-@inlined
+@scalar_step
 def _newton_direction(
     hessian: Floats, blocks: Blocks, beta: Floats, pull: Floats, upper: Floats, support: Ints,
     work: Floats, direction: Floats,
 ) -> int:  # fmt: skip
     """Newton's step on the non-zero coefficients, where the penalty is smooth."""
-    size, right, solved = np.int64(0), work[0], work[1]
+    size, right, solved = intp(0), work[0], work[1]
     for g in range(len(blocks.l1)):
         start, end, first = blocks.starts[g], blocks.starts[g + 1], size
         length = math.sqrt(dot(beta[start:end], beta[start:end]))
@@ -69,7 +70,7 @@ def _newton_direction(
             slope = (bend + blocks.ridge[g]) * beta[j] + math.copysign(blocks.l1[g], beta[j])
             right[size] = pull[j] - slope
             size += 1
-    factorise(upper, size)
+    factorise(upper, size, solved)
     solve_forward(upper, size, right)
     solve_backward(upper, size, right, solved)
     for j in range(len(beta)):
@@ -79,7 +80,7 @@ def _newton_direction(
     return size
 
 
-@inlined
+@scalar_step
 def _try_step(
     blocks: Blocks, beta: Floats, direction: Floats, share: float, change: Floats
 ) -> tuple[float, float]:
@@ -108,15 +109,21 @@ def _try_step(
     return increase, first_zero
 
 
-@kernel
 def minimise_blocks(
     hessian: Floats, blocks: Blocks, tolerance: float, beta: Floats, pull: Floats
 ) -> None:
     """Move `beta` to the minimum. `pull` is minus the quadratic's gradient, and is kept so."""
-    count = len(beta)
-    upper, work = np.empty((count, count)), np.empty((5, count))
+    scratch = (np.empty(hessian.shape), np.empty((6, len(beta))), np.empty(len(beta), np.int64))
+    _minimise(hessian, blocks, tolerance, beta, pull, *scratch)
+
+
+@borrowing_kernel
+def _minimise(
+    hessian: Floats, blocks: Blocks, tolerance: float, beta: Floats, pull: Floats, upper: Floats,
+    work: Floats, support: Ints,
+) -> None:  # fmt: skip
+    count, bounds = len(beta), work[5, : len(blocks.l1)]
     direction, change, response = work[2], work[3], work[4]
-    support, bounds = np.empty(count, np.int64), np.empty(len(blocks.l1))
     for g in range(len(bounds)):  # Gershgorin's bound on the block's largest eigenvalue
         bounds[g] = 1e-300
         for j in range(blocks.starts[g], blocks.starts[g + 1]):
@@ -125,7 +132,7 @@ def minimise_blocks(
                 total += abs(hessian[j, m])
             bounds[g] = max(bounds[g], total)
     for attempt in range(100):
-        for _ in range(3 + attempt):
+        for _ in range(3 + attempt + count // 16):  # together about the cost of a Newton step
             if _sweep(hessian, blocks, bounds, beta, pull, work[0]) <= tolerance:
                 return
         for _ in range(count):
@@ -142,8 +149,7 @@ def minimise_blocks(
                         pull[j] += response[j]
                     shrunk = first_zero <= share
                     break
-                share = max(first_zero, share / 4) if first_zero < share < 1.1 else share / 2
-                if first_zero < 1e-3 and first_zero < share < 0.05:
-                    share = first_zero
+                stop_at_zero = first_zero < share and (share < 0.1 or first_zero > share / 4)
+                share = first_zero if stop_at_zero else share / 4
             if not shrunk:
                 break

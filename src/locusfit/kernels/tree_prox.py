@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.kernels.borrowing import borrowing_kernel, scalar_step
 from locusfit.kernels.cholesky import dot
-from locusfit.kernels.compiled import inlined, kernel
 
 
 class Forest(NamedTuple):
@@ -17,7 +17,7 @@ class Forest(NamedTuple):
     extra: Ints  # pairs of nodes: the edges that close cycles
 
 
-@inlined
+@scalar_step
 def _fuses_completely(
     parent: Ints, values: Floats, fusion: float, work: Floats, out: Floats
 ) -> bool:
@@ -36,7 +36,7 @@ def _fuses_completely(
     return True
 
 
-@kernel
+@scalar_step
 def forest_prox(parent: Ints, values: Floats, fusion: float, work: Floats, out: Floats) -> None:
     """argmin Σ (outₜ − valuesₜ)² / 2 + fusion Σ |outₜ − out_parent(t)|, by dynamic programming.
 
@@ -86,7 +86,7 @@ def forest_prox(parent: Ints, values: Floats, fusion: float, work: Floats, out: 
         out[t] = low[t] if parent[t] < 0 else min(max(out[parent[t]], low[t]), high[t])
 
 
-@kernel
+@scalar_step
 def graph_prox(
     forest: Forest, values: Floats, fusion: float, flows: Floats, work: Floats, out: Floats
 ) -> None:
@@ -135,16 +135,26 @@ def graph_prox(
             return
 
 
-@kernel
+def scratch_for(nodes: int) -> Floats:
+    return np.empty((10, 2 * nodes + 2))
+
+
 def prox_rows(forest: Forest, values: Floats, fusion: float, flows: Floats) -> Floats:
     """The step for each row of `values`, which is changed."""
-    out, work = np.empty(values.shape), np.empty((6, 2 * values.shape[1] + 2))
-    for r in range(len(values)):
-        graph_prox(forest, values[r], fusion, flows[r], work, out[r])
+    out = np.empty(values.shape)
+    _prox_rows(forest, values, fusion, flows, scratch_for(values.shape[1]), out)
     return out
 
 
-@kernel
+@borrowing_kernel
+def _prox_rows(
+    forest: Forest, values: Floats, fusion: float, flows: Floats, work: Floats, out: Floats
+) -> None:
+    for r in range(len(values)):
+        graph_prox(forest, values[r], fusion, flows[r], work, out[r])
+
+
+@borrowing_kernel
 def fused_descent(
     forest: Forest,
     activity: Floats,
@@ -157,15 +167,17 @@ def fused_descent(
     most_steps: int,
     weights: Floats,
     flows: Floats,
+    ahead: Floats,
+    moves: Floats,
+    work: Floats,
 ) -> int:
     """Accelerated proximal gradient on `weights`, regulators by nodes. Returns the steps taken.
 
-    Soft-thresholding after the total-variation step is the exact step of their sum.
+    Soft-thresholding after the total-variation step is the exact step of their sum. `ahead`
+    starts as a copy of `weights`; `moves` and `work` are scratch.
     """
     count, n = weights.shape
-    ahead, work = weights.copy(), np.empty((6, 2 * n + 2))
-    residual, values, fused = np.empty(n), np.empty(n), np.empty(n)
-    moves, forces = np.empty((count, n)), np.empty(n)
+    residual, values, fused, forces = work[6, :n], work[7, :n], work[8, :n], work[9, :n]
     step, age = 1 / curvature, 0
     for taken in range(most_steps):
         for t in range(n):

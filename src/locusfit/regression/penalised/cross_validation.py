@@ -159,7 +159,7 @@ def _past_minimum(totals: Floats, weights: Floats, lambdas: Floats) -> bool:
 
 
 def _held_out(problem: Problem, folds: list[_Fold], index: int) -> Floats:
-    loss, eta = problem.data.loss, np.empty(problem.data.offset.shape)
+    loss, eta = problem.data.loss, np.empty_like(problem.data.offset, order="C")
     for fold in folds:
         eta[fold.rows] = np.concatenate(fold.etas)[index]
     if isinstance(loss, ByPopulation):

@@ -22,6 +22,11 @@ class _Penalised(base.BaseEstimator):
 
     _functions: tuple[Any, Any]
 
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store the constructor's arguments unchanged, as scikit-learn requires."""
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
+
     def _fit(self, X: Any, y: Any, family: str, sample_weight: Any) -> Self:
         fit, cross_validate = self._functions
         options = self.get_params() | {"family": family, "weights": sample_weight}
@@ -97,7 +102,7 @@ class ElasticNetRegressor(_Regressor):
         seed: int = 0,
         threads: int | None = 1,
     ) -> None:
-        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+        self._keep(locals())
 
 
 class GroupLassoRegressor(_Regressor):
@@ -119,7 +124,7 @@ class GroupLassoRegressor(_Regressor):
         seed: int = 0,
         threads: int | None = 1,
     ) -> None:
-        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+        self._keep(locals())
 
 
 class ElasticNetClassifier(base.ClassifierMixin, _Penalised):
@@ -141,7 +146,7 @@ class ElasticNetClassifier(base.ClassifierMixin, _Penalised):
         seed: int = 0,
         threads: int | None = 1,
     ) -> None:
-        vars(self).update((name, value) for name, value in locals().items() if name != "self")
+        self._keep(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validation.validate_data(self, X, y, accept_sparse="csc")

@@ -150,7 +150,7 @@ class WideSolver(GaussianSolver):
     def _spread(self, betas: Floats) -> Floats:
         """Copies share equally under a ridge. Under the lasso the first takes all, as in glmnet."""
         distinct, coef = self.distinct, np.zeros((len(betas), len(self.coef)))
-        used = betas.any(axis=0)
+        used = np.asarray(betas.any(axis=0))
         if self.penalty.ridge:
             shared = used[distinct.places]
             places = distinct.places[shared]
@@ -169,13 +169,14 @@ class TallSolver(GaussianSolver):
         """A fold starts from the working set of the `whole` fit, less its held-out rows."""
         own, factors = self.own_design, self.design.factors
         self.means = (own.means - self.design.means) * factors
-        variances = (own.sds * factors * (own.factors > 0)) ** 2
-        self.l1, self.l2 = self._levels(self.penalty.factors, variances)
+        self.variances = (own.sds * factors * (own.factors > 0)) ** 2
+        self.l1, self.l2 = self._levels(self.penalty.factors, self.variances)
         self.columns: Ints = np.empty(0, np.int64)
         self.chunks: list[Floats] = []
-        self.gram, self.products = np.empty((0, 0)), np.empty(0)
+        self.gram: Floats = np.empty((0, 0))
+        self.products: Floats = np.empty(0)
         self.foreseen = 0.0 if whole is None else whole.reached
-        self.reached = np.inf
+        self.reached: float = np.inf
         self.history: list[tuple[float, Floats]] = []
         if whole is not None and whole.chunks:
             self._subtract_held_out(whole)
@@ -230,16 +231,18 @@ class TallSolver(GaussianSolver):
         while done < len(lambdas) and len(self.columns) <= self.most_columns:
             foreseen = int((lambdas[done:] >= self.foreseen).sum()) if self.foreseen else 0
             run = lambdas[done : done + (foreseen or LAMBDAS_PER_CHECK)]
-            if not failed and not foreseen:
+            if not failed and not foreseen and len(self.columns) < len(self.coef):
                 self._admit(self._forecast(run[-1]))
             if len(self.columns) > len(self.coef) * 0.99:
                 run = lambdas[done:]
-            betas, run_residuals = self._solve_run(run)
+            betas, run_residuals, run_gaps = self._solve_run(run)
             if not len(betas):
                 break
             run = run[: len(betas)]
-            pulls = self.design.correlate((run_residuals * self.weights).T).T
-            run_gaps = self._gaps(run, betas, run_residuals, pulls)
+            pulls: Floats = np.zeros((len(run), len(self.coef)))
+            if not self._gram_suffices(run, betas):
+                pulls = self.design.correlate((run_residuals * self.weights).T).T
+                run_gaps = self._gaps(run, betas, run_residuals, pulls)
             good = int(np.argmin(np.r_[run_gaps <= self.tolerance, False]))
             failed = good < len(run)
             if good:
@@ -254,14 +257,23 @@ class TallSolver(GaussianSolver):
                 break
         return coef[:done], residuals[:done], gaps[:done]
 
-    def _solve_run(self, run: Floats) -> tuple[Floats, Floats]:
+    def _gram_suffices(self, run: Floats, betas: Floats) -> bool:
+        """Whether the kernel's gaps cover every column, and the Gram matrix's rounding is too
+        small to change them."""
+        if len(self.columns) < len(self.coef):
+            return False
+        rounding = np.abs(self.gram.diagonal() - self.variances[self.columns]).max()
+        error = (rounding + 1e-15 * self.variances.max()) * np.abs(betas).sum(axis=1).max()
+        return error < 0.01 * self.tolerance * run[-1] * self.l1[self.l1 > 0].min()
+
+    def _solve_run(self, run: Floats) -> Attempt:
         columns, betas = self.columns, np.zeros((len(run), len(self.columns)))
+        gaps = np.zeros(len(run))
         if len(columns):
             model = gram_quadratic(self.gram, self.products, self.total)
             solved = active_set_path(
                 model, workspace(model, len(columns)), self.l1[columns], self.l2[columns], run,
-                0.1 * self.tolerance, self.coef[columns], betas, np.empty((0, 0)),
-                np.empty(len(run)),
+                0.1 * self.tolerance, self.coef[columns], betas, np.empty((0, 0)), gaps,
             )  # fmt: skip
             betas = betas[:solved]
         residuals, start = self.target + (betas @ self.means[columns])[:, None], 0
@@ -270,7 +282,7 @@ class TallSolver(GaussianSolver):
             first = int(np.argmax(np.r_[part.any(axis=1), True]))
             residuals[first:] -= part[first:] @ chunk
             start += len(chunk)
-        return betas, residuals
+        return betas, residuals, gaps[: len(betas)]
 
     def _scores(self, pulls: Floats, lambdas: Floats) -> Floats:
         """Each pull as a share of what holds its coefficient at zero."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from locusfit.arrays import Ints
 from locusfit.errors import InputError
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
@@ -113,7 +114,7 @@ def _group_problem(
 ) -> Problem:
     data = read_data(X, y, family, weights, offset, standardize)
     count, share = len(data.design.means), inputs.as_share(sparsity, "sparsity")
-    group = np.arange(count)
+    group: Ints = np.arange(count)
     if groups is not None:
         group = inputs.as_labels(groups, "groups", count, "columns of X")[1]
     widths = np.sqrt(np.bincount(group))

@@ -12,7 +12,7 @@ from locusfit.regression.penalised.losses import LOSSES, Loss
 def as_floats(values: Any, name: str) -> Floats:
     try:
         if np.ma.isMaskedArray(values):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
             raise TypeError(f"it holds {array.dtype}")

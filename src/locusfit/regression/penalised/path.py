@@ -135,7 +135,7 @@ class Path(Summarised):
         count, nonzero = len(self.lambdas), self.num_nonzero
         shown = np.unique(np.linspace(0, count - 1, 12).round().astype(int))
         rows = [
-            (number(self.lambdas[i]), str(nonzero[i]), f"{abs(self.deviance_ratio[i]):.4f}")
+            (number(float(self.lambdas[i])), str(nonzero[i]), f"{abs(self.deviance_ratio[i]):.4f}")
             for i in shown
         ]
         caption = f"{len(shown)} of {count} lambdas" if len(shown) < count else ""
@@ -192,7 +192,7 @@ class CrossValidation(Summarised):
         rows = [
             (
                 choice,
-                *map(number, (path.lambdas[i], self.mean_loss[i], self.se_loss[i])),
+                *(number(float(each[i])) for each in (path.lambdas, self.mean_loss, self.se_loss)),
                 str(nonzero[i]),
             )
             for choice, i in (("minimum", self.index_min), ("one standard error", self.index_1se))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from locusfit.arrays import Floats
+from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
 from locusfit.regression.penalised import gaussian, inputs
 from locusfit.regression.penalised.design import Design
@@ -73,6 +73,17 @@ class Problem:
         assert isinstance(self.penalty, SparseGroup)
         return gaussian.DistinctColumns.of(self.data.design, self.penalty.factors)
 
+    @once
+    def redundant(self) -> Bools | None:
+        """Copies of earlier columns, under a norm that gains nothing by sharing between them."""
+        design, penalty = self.data.design, self.penalty
+        columns = np.arange(len(design.means))
+        if not (isinstance(penalty, SparseGroup) and design.is_dense):
+            return None
+        if penalty.ridge or len(penalty.factors) < len(columns):
+            return None
+        return design.representatives(penalty.factors[penalty.group])[0] != columns
+
     def prepare_for_folds(self) -> None:
         """Build what the folds share, before any thread needs it."""
         if isinstance(self.whole, gaussian.TallSolver):
@@ -85,7 +96,7 @@ class Problem:
         if type(loss) is Gaussian and loss.y.shape[1] == 1 and isinstance(penalty, SparseGroup):
             # glmnet scales y to unit variance, which divides the ridge term by its deviation.
             target = (loss.y - offset)[:, 0]
-            spread = np.sqrt(weights @ (target - weights @ target) ** 2)
+            spread = float(np.sqrt(weights @ (target - weights @ target) ** 2))
             penalty = replace(penalty, ridge=penalty.ridge / (spread or 1.0))
             parts = (design, weights, loss, offset, penalty, self.tolerance)
             if penalty.norm or len(penalty.factors) < p or not design.factors.any():
@@ -103,7 +114,7 @@ class Problem:
             elif design.is_dense and not penalty.free.any() and min(n, p) <= 5000:
                 return gaussian.RidgeSolver(*parts)
         own = design if is_whole else design.reweighted(weights)
-        return WorkingSetSolver(own, loss, offset, penalty, self.tolerance)
+        return WorkingSetSolver(own, loss, offset, penalty, self.tolerance, self.redundant)
 
     def grid(self, lambdas: Any, count: int, min_ratio: float | None) -> Floats:
         """The given λ from the largest down, or a geometric sequence from λ_max."""
@@ -137,7 +148,8 @@ class Problem:
 
     def path(self, lambdas: Floats) -> Path:
         data, design, weights = self.data, self.data.design, self.data.design.weights
-        coefs, centres, deviances, certificates, kinds = [], [], [], [], []
+        coefs, centres, deviances, certificates = [], [], [], []
+        kinds: list[str] = []
         for segment in self.segments(self.whole, lambdas, True):
             assert segment.coef is not None
             coefs.append(segment.coef.transpose(0, 2, 1))

@@ -56,14 +56,24 @@ class WorkingSetSolver:
     """Certifies each λ by the largest violation of the optimality conditions, relative to λ."""
 
     def __init__(
-        self, design: Design, loss: Loss, offset: Floats, penalty: Penalty, tolerance: float
+        self,
+        design: Design,
+        loss: Loss,
+        offset: Floats,
+        penalty: Penalty,
+        tolerance: float,
+        redundant: Bools | None = None,
     ) -> None:
+        """`redundant` columns copy others, so they are checked but need never enter."""
+        self.eligible = design.factors > 0
+        if redundant is not None:
+            self.eligible &= ~redundant
         self.design, self.loss, self.offset = design, loss, offset
         self.penalty, self.tolerance = penalty, tolerance
-        self.free = penalty.free & (design.factors > 0)
-        self.coef = np.zeros((len(design.means), offset.shape[1]))
+        self.free = penalty.free & self.eligible
+        self.coef: Floats = np.zeros((len(design.means), offset.shape[1]))
         self.intercept = loss.start(design.weights, offset)
-        self.eta = offset + self.intercept
+        self.eta: Floats = offset + self.intercept
 
         bend = max(design.weights @ values for values in loss.curvature(self.eta).values())
         widest = np.zeros(penalty.group.max() + 1)
@@ -123,12 +133,12 @@ class WorkingSetSolver:
         """Add the groups that would move most at this λ, at most doubling the set."""
         group = self.penalty.group
         moves = self.penalty.prox(-self.gradient, np.full(len(group), lam))
-        score = np.bincount(group, np.einsum("jk,jk->j", moves, moves))
+        score = np.bincount(group, np.einsum("jk,jk->j", moves, moves) * self.eligible)
         chosen = np.bincount(group, working) > 0
         room = max(20, int(chosen.sum())) if lam * self.penalty.sparsity else len(score)
         candidates = np.flatnonzero((score > 0) & ~chosen)
         chosen[candidates[np.argsort(-score[candidates], kind="stable")[:room]]] = True
-        return chosen[group] & (self.design.factors > 0)
+        return chosen[group] & self.eligible
 
     def _violation(self, lam: float) -> float:
         steps = self.steps[:, None]
@@ -146,7 +156,7 @@ class WorkingSetSolver:
             and len(columns) * len(self.eta) <= MOST_NEWTON_ENTRIES
         )
         method = newton if small and isinstance(penalty, SparseGroup) else accelerated_descent
-        point = np.vstack([self.intercept, self.coef[columns]])
+        point: Floats = np.vstack([self.intercept, self.coef[columns]])
         point, self.eta = method(problem, point, tolerance)
         self.intercept, self.coef[columns] = point[0], point[1:]
         self._update_gradient()

@@ -7,7 +7,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError, counted
-from locusfit.kernels.tree_prox import fused_descent, prox_rows
+from locusfit.kernels.tree_prox import fused_descent, prox_rows, scratch_for
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.solver import GAP, ConvergenceError
@@ -156,7 +156,7 @@ class _Fused:
             gap = abs(primal - dual) / primal if 0 < primal < np.inf else float(primal > 0)
             if gap <= tolerance:
                 return primal, gap, steps
-            used = weights.any(axis=1)
+            used = np.count_nonzero(weights, axis=1) > 0
             waiting = np.flatnonzero(~used & (excess > 0))
             room = max(10, int(used.sum()) // 2)
             used[waiting[np.argsort(-excess[waiting], kind="stable")[:room]]] = True
@@ -168,6 +168,7 @@ class _Fused:
             steps += fused_descent(
                 self.tree.forest, activity, self.target, self.lam, self.ridge, self.fusion,
                 curvature, precision, STEPS_PER_ROUND, part, part_flows,
+                part.copy(), np.empty(part.shape), scratch_for(len(self.target)),
             )  # fmt: skip
             weights[used], flows[used] = part, part_flows
             if len(waiting) > 0:
