@@ -1,0 +1,1 @@
+"""Which regulators drive which genes along a lineage of cell types."""

@@ -1,0 +1,167 @@
+"""The result of the lineage analysis, and its folder."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import polars as pl
+
+from locusfit.errors import InputError, counted, listing
+from locusfit.figures import draw
+from locusfit.io.atomic import write_tsv
+from locusfit.io.folder import ResultFolder, read_run
+from locusfit.regression.display import Summarised, Summary, Table
+
+TEXT, WHOLE, REAL, FLAG = pl.String, pl.Int64, pl.Float64, pl.Boolean
+ERRORS = ("error_no_fusion", "error_partial_fusion", "error_complete_fusion")
+COLUMNS: dict[str, dict[str, Any]] = {
+    "modules": {"gene": TEXT, "module": TEXT, "is_regulator": FLAG},
+    "weights": {
+        "module": TEXT, "regulator": TEXT, "cell_type": TEXT, "weight": REAL, "activity": REAL,
+        "contribution": REAL,
+    },
+    "regulators": {
+        "module": TEXT, "regulator": TEXT, "rank": WHOLE, "total_weight": REAL,
+        "mean_weight": REAL, "num_switches": WHOLE,
+    },
+    "switches": {
+        "module": TEXT, "regulator": TEXT, "parent": TEXT, "child": TEXT, "parent_weight": REAL,
+        "child_weight": REAL,
+    },
+    "fit": {
+        "module": TEXT, "num_genes": WHOLE, "num_regulators": WHOLE, "lambda": REAL,
+        "fusion": REAL, **dict.fromkeys(ERRORS, REAL), "switches_supported": FLAG,
+    },
+    "profiles": {
+        "module": TEXT, "cell_type": TEXT, "expression": REAL, "fitted": REAL, "held_out": REAL,
+    },
+    "tuning": {"lambda": REAL, "fusion": REAL, "error": REAL, "chosen": FLAG},
+    "tree": {"parent": TEXT, "child": TEXT},
+}  # fmt: skip
+FILES = (*(f"{name}.tsv" for name in COLUMNS), "held_out.png")
+MOST_FIGURES = 6
+_RECORD = ("options", "inputs", "chosen", "candidates", "excluded")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LineageResult(Summarised):
+    """Each table is the file of that name in the folder; `record` is its `run.json`.
+
+    `regulators` ranks those that each module uses, and `weights` has them in every cell type.
+    `fit` has each module's held-out errors, as shares of its variance. `switches` lists changes
+    of weight, for the modules where allowing them beat complete fusion.
+    """
+
+    modules: pl.DataFrame
+    weights: pl.DataFrame
+    regulators: pl.DataFrame
+    switches: pl.DataFrame
+    fit: pl.DataFrame
+    profiles: pl.DataFrame
+    tuning: pl.DataFrame
+    tree: pl.DataFrame
+    record: dict[str, Any]
+
+    def module_of(self, name: str | int) -> str:
+        """The module of this name, or the one that holds this gene."""
+        name = str(name)
+        found = [name] if name in self.fit["module"] else self.modules.filter(gene=name)["module"]
+        if not len(found) or found[0] not in self.fit["module"]:
+            raise InputError(
+                f"{name!r} is neither a fitted module nor a gene in one. The modules are "
+                f"{listing(self.fit['module'])}."
+            )
+        return str(found[0])
+
+    def strongest(self, name: str | int, count: int = 10) -> pl.DataFrame:
+        """The first regulators of a module, or of a gene's module."""
+        return self.regulators.filter(module=self.module_of(name)).head(count)
+
+    def summary(self) -> Summary:
+        rows = [
+            (
+                fit["module"],
+                self._leaders(fit["module"]),
+                f"{fit['num_genes']:,}",
+                *(f"{fit[name]:.3f}" for name in ERRORS),
+                "yes" if fit["switches_supported"] else "no",
+            )
+            for fit in self.fit.iter_rows(named=True)
+        ]
+        rows.append(
+            ("mean", "", "", *(f"{x:.3f}" for x in self.fit[list(ERRORS)].mean().row(0)), "")
+        )
+        header = (
+            "module",
+            "first regulators",
+            "genes",
+            "no fusion",
+            "partial",
+            "complete",
+            "switches",
+        )
+        chosen = self.record["chosen"]
+        notes = [
+            "Errors are on held-out cell types, as shares of a module's variance. + rises with "
+            "the module and - falls.",
+            f"Lambda is {chosen['lambda']:g} of its maximum, and partial fusion is "
+            f"{float(chosen['fusion']):g} times lambda. Expression was "
+            f"{'taken as log2(x + 1)' if chosen['log'] else 'used as given, without a logarithm'}.",
+            *(
+                f"{reason.replace('_', ' ').capitalize()} ({len(names):,}): {listing(names, 8)}."
+                for reason, names in self.record["excluded"].items()
+                if names
+            ),
+        ]
+        sizes = (
+            counted(len(self.fit), "module"),
+            counted(len(self.record["candidates"]), "candidate regulator"),
+            counted(self.profiles["cell_type"].n_unique(), "cell type"),
+        )
+        return Summary(f"Lineage: {', '.join(sizes)}", [Table(header, rows, labels=2)], notes)
+
+    def _leaders(self, module: str) -> str:
+        first = self.strongest(module, 4).select("regulator", "mean_weight").rows()
+        return " ".join(f"{'+' if weight > 0 else '-'}{name}" for name, weight in first)
+
+    def plot(self, module: str | int, path: str | os.PathLike[str] | None = None) -> Any:
+        """Each strong regulator's contribution along the tree, for a module or a gene's module."""
+        return draw("lineage_figures.contributions", self, self.module_of(module), path)
+
+    def plot_errors(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """Each module's held-out error with no, partial and complete fusion."""
+        return draw("lineage_figures.held_out_errors", self, path)
+
+    def save(self, folder: str | os.PathLike[str], plot: Any = None) -> None:
+        with ResultFolder(folder, FILES) as target:
+            self.write(target, plot)
+
+    def write(self, folder: ResultFolder, plot: Any = None) -> None:
+        """Fill and finish a folder. `plot` names the modules or genes to draw; else the largest."""
+        for name in COLUMNS:
+            write_tsv(getattr(self, name), folder.stage(f"{name}.tsv"))
+        self.plot_errors(folder.stage("held_out.png"))
+        if plot is None:
+            largest = self.fit.sort("num_genes", descending=True, maintain_order=True)
+            plot = largest["module"].head(MOST_FIGURES)
+        for module in dict.fromkeys(map(self.module_of, plot)):
+            self.plot(module, folder.stage(_figure_name(module)))
+        folder.finish("lineage", json.loads(json.dumps(self.record, default=lambda n: n.item())))
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        run, tables = read_run(folder, "lineage"), {}
+        for name, kinds in COLUMNS.items():
+            missing = {column: "NA" for column, kind in kinds.items() if kind != TEXT}
+            text = Path(folder, f"{name}.tsv").read_bytes()
+            tables[name] = pl.read_csv(
+                text, separator="\t", schema=kinds, null_values=missing or None
+            )
+        return cls(**tables, record={key: run[key] for key in _RECORD})
+
+
+def _figure_name(module: str) -> str:
+    return f"figures/module_{quote(module, safe='')[:200]}.png"

@@ -1,0 +1,74 @@
+"""Fitted programmes as the tables of a result."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats
+from locusfit.regression.penalised.tree_fused import TreeFit
+from locusfit.regulation.lineage.data import Atlas
+from locusfit.regulation.lineage.programmes import Learner, Setting
+from locusfit.regulation.lineage.result import COLUMNS, LineageResult
+
+
+@dataclass(frozen=True, eq=False)
+class Programme:
+    """`errors` are held-out: without fusion, with the chosen fusion, and with complete fusion."""
+
+    module: str
+    profile: Floats
+    fit: TreeFit
+    setting: Setting
+    held_out: Floats
+    errors: Sequence[float]
+    has_switches: bool
+
+
+def tabulate(
+    atlas: Atlas,
+    learner: Learner,
+    module_of: dict[str, str],
+    programmes: Sequence[Programme],
+    tuning: pl.DataFrame,
+    record: dict[str, Any],
+) -> LineageResult:
+    nodes, candidates = atlas.tree.nodes, record["candidates"]
+    sizes, is_candidate = Counter(module_of.values()), set(candidates)
+    activity = np.where(atlas.measured[:, None], learner.activity, np.nan)
+    rows: dict[str, list[tuple[Any, ...]]] = {name: [] for name in COLUMNS if name != "tuning"}
+    rows["modules"] = [(gene, module, gene in is_candidate) for gene, module in module_of.items()]
+    rows["tree"] = [(nodes[a], nodes[b]) for a, b in atlas.tree.edges]
+    for each in programmes:
+        for name, row in _regulator_rows(each, candidates, activity):
+            rows[name].append((each.module, *row))
+        fitted = np.where(atlas.measured, each.fit.fitted, np.nan)
+        by_node = zip(nodes, each.profile, fitted, each.held_out, strict=True)
+        rows["profiles"] += [(each.module, *row) for row in by_node]
+        used = int(each.fit.coef.any(0).sum())
+        facts = sizes[each.module], used, *each.setting, *each.errors, each.has_switches
+        rows["fit"].append((each.module, *facts))
+    tables = {
+        name: pl.DataFrame(found, COLUMNS[name], orient="row").fill_nan(None)
+        for name, found in rows.items()
+    }
+    return LineageResult(**tables, tuning=tuning, record=record)
+
+
+def _regulator_rows(
+    programme: Programme, candidates: Sequence[str], activity: Floats
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """The table and the row, for the regulators in use, strongest first."""
+    weights, tree, changes = programme.fit.coef, programme.fit.tree, programme.fit.switches
+    totals = np.abs(weights).sum(0)
+    for rank, j in enumerate(np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)], 1):
+        name, own = candidates[j], weights[:, j]
+        edges = tree.edges[(changes[:, j] != 0) & programme.has_switches]
+        yield "regulators", (name, rank, totals[j], own.mean(), len(edges))
+        for row in zip(tree.nodes, own, activity[:, j], own * activity[:, j] + 0.0, strict=True):
+            yield "weights", (name, *row)
+        for a, b in edges:
+            yield "switches", (name, tree.nodes[a], tree.nodes[b], own[a], own[b])
