@@ -110,7 +110,9 @@ def plan_scan(study: Study, options: ScanOptions) -> list[Analysis]:
     )
 
 
-def plan_analyses(study: Study, options: PreparationOptions, terms: int = 1) -> list[Analysis]:
+def plan_analyses(
+    study: Study, options: PreparationOptions, terms: int = 1, fewest: int = 0
+) -> list[Analysis]:
     """Each population in order of name and then all pooled, each against SNPs and then CNVs."""
     everyone = np.arange(len(study.samples))
     markers = ancestry_markers(study.genotypes, everyone) if options.genotype_pcs else None
@@ -121,6 +123,8 @@ def plan_analyses(study: Study, options: PreparationOptions, terms: int = 1) -> 
     for name in np.unique(study.populations).tolist():
         members = np.flatnonzero(study.populations == name)
         try:
+            if len(members) < fewest:
+                raise InputError(f"It has fewer than {fewest} samples.")
             part = planner.part(name, members)
             analyses += planner.both_types(name, [part])
             pool.append(part)

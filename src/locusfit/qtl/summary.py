@@ -24,12 +24,17 @@ _NOUNS = {"snp": "variant", "cnv": "CNV"}
 
 
 def summarise(record: Record) -> Summary:
-    tables = [facts(dict(what_was_read(record)), "Read")]
-    if left_out := list(what_was_left_out(record)):
-        tables.append(Table((), left_out, "Left out", labels=2))
+    tables = read_and_left_out(record)
     if len(record["analyses"]) > 1:
         tables.append(_by_analysis(record))
     return Summary(headline(record), tables, list(notes(record)))
+
+
+def read_and_left_out(record: Record) -> list[Table]:
+    tables = [facts(dict(what_was_read(record)), "Read")]
+    if left_out := list(what_was_left_out(record)):
+        tables.append(Table((), left_out, "Left out", labels=2))
+    return tables
 
 
 def analysis_name(record: Record, analysis: Record) -> str:
@@ -127,10 +132,14 @@ def notes(record: Record) -> Iterator[str]:
         scale = "ranks, scaled from 0 to 1"
     own = "" if scale == SLOPE_SCALES["none"] else "; slope_raw is in the phenotype's own units"
     yield f"slope is in {scale}{own}."
-    if record["variants"]["snp"]["ploidy"] == 1:
-        yield "The genotypes are haploid, and count 0 or 1."
     if unfitted := sum(analysis["without_beta_fit"] for analysis in record["analyses"]):
         yield f"For {counted(unfitted, 'gene')} no Beta curve fits, so pval_beta is pval_perm."
+    yield from run_notes(record)
+
+
+def run_notes(record: Record) -> Iterator[str]:
+    if record["variants"]["snp"]["ploidy"] == 1:
+        yield "The genotypes are haploid, and count 0 or 1."
     if reused := record["chunks"]["reused"]:
         yield f"{reused:,} of {counted(record['chunks']['total'], 'chunk')} had already finished."
     if record.get("report_error"):

@@ -14,7 +14,7 @@ from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
 from locusfit.qtl.analysis import NO_VARIANTS, NOT_ESTIMABLE, Analysis
 from locusfit.qtl.association import Fits, Scale
-from locusfit.qtl.cis.plan import first_of_group
+from locusfit.qtl.cis.plan import Chunk, first_of_group
 from locusfit.qtl.coding import Verdict
 from locusfit.qtl.cohort import Cohort, Trait
 from locusfit.qtl.design import Design
@@ -175,6 +175,17 @@ class Stretch:
     def table(self, pairs: Pairs) -> pl.DataFrame:
         table = pairs.table(self.block.sites, self.study.phenotypes)
         return table if self.study.copy_numbers else table.drop("end")
+
+    def untested(self) -> pl.DataFrame:
+        schema = {"_row": pl.Int64, "status": pl.String}
+        return pl.DataFrame(list(self.reasons.items()), schema, orient="row")
+
+    def count_variants(self, chunk: Chunk) -> pl.DataFrame:
+        """One row of counts by verdict, for the variants that no earlier chunk reaches."""
+        design = self.whole
+        new = design.pos > (-1 if chunk.earlier_end is None else chunk.earlier_end + self.reach)
+        counts = np.bincount(design.verdict[new], minlength=len(Verdict))
+        return pl.DataFrame({verdict.name.lower(): [counts[verdict]] for verdict in Verdict})
 
     def _covered(self, phenotypes: Iterable[int]) -> Ints:
         starts, ends = np.sort([self._windows[row] for row in phenotypes], axis=0).T

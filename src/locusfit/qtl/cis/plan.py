@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
+from locusfit.errors import InputError
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.stretches import variants_per_stretch
 from locusfit.qtl.study import Study
@@ -43,7 +44,12 @@ def first_of_group(phenotypes: pl.DataFrame) -> Ints:
     return phenotypes.with_columns(row=row).select(first).to_series().to_numpy()
 
 
-def plan_chunks(study: Study, options: CisOptions) -> list[Chunk]:
+def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> list[Chunk]:
+    if study.phenotypes["chrom"].is_null().all():
+        raise InputError(
+            "The phenotypes have no positions. Use a BED file, or give --phenotype-positions "
+            "(a table, GTF or GFF3)."
+        )
     table = study.phenotypes.with_row_index("row").with_columns(
         unit=first_of_group(study.phenotypes)
     )
@@ -53,7 +59,7 @@ def plan_chunks(study: Study, options: CisOptions) -> list[Chunk]:
             "row", pl.min("start"), pl.max("end")
         )
         earlier_end = None
-        for first, after in _cuts(study, options, part["chrom"][0], units):
+        for first, after in _cuts(study, options, part["chrom"][0], units, most_genes):
             rows = np.sort(np.concatenate(units["row"][first:after].to_list()))
             chunks.append(Chunk(part["chrom"][0], rows, earlier_end))
             earlier_end = max(earlier_end or 0, int(units["end"][first:after].to_numpy().max()))
@@ -61,7 +67,7 @@ def plan_chunks(study: Study, options: CisOptions) -> list[Chunk]:
 
 
 def _cuts(
-    study: Study, options: CisOptions, chrom: str, units: pl.DataFrame
+    study: Study, options: CisOptions, chrom: str, units: pl.DataFrame, most_genes: int
 ) -> Iterator[tuple[int, int]]:
     starts, ends = (
         units["start"].to_numpy() - options.window,
@@ -69,7 +75,7 @@ def _cuts(
     )
     sizes = units["row"].list.len().to_numpy()
     in_window = study.genotypes.count(chrom, starts, ends)
-    most_genes = max(1, min(8 * _ENOUGH_GENES, _MOST_NULL_VALUES // max(options.permutations, 1)))
+    most_genes = max(1, min(most_genes, _MOST_NULL_VALUES // max(options.permutations, 1)))
     most_variants = variants_per_stretch(len(study.samples))
     first = 0
     while first < len(starts):

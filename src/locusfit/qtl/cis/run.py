@@ -90,11 +90,6 @@ def result_files(study: Study, options: CisOptions, report: bool) -> list[str]:
 
 
 def _check(study: Study, options: CisOptions) -> None:
-    if study.phenotypes["chrom"].is_null().all():
-        raise InputError(
-            "The phenotypes have no positions. Use a BED file, or give --phenotype-positions "
-            "(a table, GTF or GFF3)."
-        )
     if study.variable is not None and (options.independent or options.fine_map):
         raise InputError(
             "--independent and --fine-map work on main effects, so not with --interaction."

@@ -17,7 +17,7 @@ from locusfit.qtl.chunks import ChunkTables
 from locusfit.qtl.cis.locus import Locus, Stretch, Unit, gathered
 from locusfit.qtl.cis.permutation import permutation_tests
 from locusfit.qtl.cis.plan import Chunk, plan_chunks
-from locusfit.qtl.coding import Form, Verdict
+from locusfit.qtl.coding import Form
 from locusfit.qtl.draws import Draws
 from locusfit.qtl.gene_level import loosest_cutoff, score_thresholds
 from locusfit.qtl.options import CisOptions
@@ -71,10 +71,9 @@ class CisScan:
         analysis = self.analyses[k]
         stretch = Stretch(self.study, self.options, analysis, chunk.phenotypes, workers)
         parts = stretch.map_units(lambda units: self._test(stretch, units, self.draws[k], advance))
-        untested = {"_row": list(stretch.reasons), "status": list(stretch.reasons.values())}
-        parts.append({"genes": pl.DataFrame(untested, {"_row": pl.Int64, "status": pl.String})})
+        parts.append({"genes": stretch.untested()})
         if analysis.cohort is not None:
-            parts.append({"variants": _count_variants(stretch, chunk)})
+            parts.append({"variants": stretch.count_variants(chunk)})
         tables = {
             name: table.with_columns(_analysis=pl.lit(k, pl.Int64))
             for name, table in combined(parts).items()
@@ -168,10 +167,3 @@ def _pairs_above(stretch: Stretch, units: Sequence[Unit], floors: np.ndarray) ->
         )
         for pairs, chosen in gathered(choices)
     )
-
-
-def _count_variants(stretch: Stretch, chunk: Chunk) -> pl.DataFrame:
-    design = stretch.whole
-    new = design.pos > (-1 if chunk.earlier_end is None else chunk.earlier_end + stretch.reach)
-    counts = np.bincount(design.verdict[new], minlength=len(Verdict))
-    return pl.DataFrame({verdict.name.lower(): [counts[verdict]] for verdict in Verdict})

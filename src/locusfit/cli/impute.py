@@ -1,0 +1,47 @@
+"""`locusfit impute`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from locusfit.cli.study_options import Genotypes
+
+
+def impute(
+    models: Path,
+    genotypes: Genotypes,
+    /,
+    *,
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    variant_positions: Path | None = None,
+    populations: Path | None = None,
+    population_column: str = "population",
+) -> None:
+    """Predict expression in new people from the models that train wrote.
+
+    Parameters
+    ----------
+    models
+        The folder that train wrote.
+    out
+        The table to write: a row for each gene and a column for each sample.
+    variant_positions
+        Positions for a plain genotype matrix.
+    populations
+        A table of each sample's population, for models that were trained in populations.
+    population_column
+        The column of --populations that holds the labels.
+    """
+    from locusfit.qtl.models import impute as imputing
+
+    imputed = imputing.impute(
+        models,
+        genotypes,
+        variant_positions=variant_positions,
+        populations=populations,
+        population_column=population_column,
+    )
+    coverage = imputed.save(out)
+    print(f"{imputed}\n\nWrote {out}, and each model's coverage to {coverage}", file=sys.stderr)

@@ -1,0 +1,34 @@
+"""`locusfit train`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from locusfit.cli import study_options as shared
+from locusfit.qtl.models.options import TrainOptions
+
+
+def train(
+    genotypes: shared.Genotypes,
+    phenotypes: shared.Phenotypes,
+    /,
+    *,
+    out: shared.Out,
+    files: shared.StudyFiles | None = None,
+    options: Annotated[TrainOptions | None, Parameter(name="*", group=shared.STATISTICS)] = None,
+    execution: shared.Execution | None = None,
+    no_report: shared.NoReport = False,
+) -> None:
+    """Fit a sparse model of each gene's expression to its cis variants, for impute or PrediXcan."""
+    from locusfit.qtl.models import train as training
+
+    shared.run_on_study(
+        training.train,
+        out,
+        execution or shared.Execution(),
+        files or shared.StudyFiles(),
+        asdict(options or TrainOptions()) | {"report": not no_report},
+        genotypes=genotypes,
+        phenotypes=phenotypes,
+    )

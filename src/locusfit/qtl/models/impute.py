@@ -1,0 +1,231 @@
+"""`impute`: predicts expression in new people from trained models."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats
+from locusfit.errors import InputError, counted, listing
+from locusfit.io.atomic import write_tsv
+from locusfit.io.chromosomes import match_chromosomes
+from locusfit.io.genotypes.open import open_genotypes
+from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.samples import read_labels
+from locusfit.progress import progress_bar
+from locusfit.qtl.models.result import ExpressionModels, load_models
+from locusfit.qtl.stretches import variant_stretches
+from locusfit.qtl.study import POOLED
+from locusfit.regression.display import Summarised, Summary, facts
+
+
+@dataclass(frozen=True, repr=False)
+class Imputed(Summarised):
+    """`expression` has a row for each gene with a model, missing where none of it was found.
+
+    `coverage` has the `num_weights` of each model, `num_found`, and the `share_found` of its
+    absolute weight.
+    """
+
+    expression: pl.DataFrame
+    coverage: pl.DataFrame
+    matches: Mapping[str, int]
+    notes: tuple[str, ...]
+
+    def summary(self) -> Summary:
+        found, whole = pl.col("num_found"), pl.col("num_weights")
+        models = {
+            "complete": len(self.coverage.filter(found == whole)),
+            "partly found": len(self.coverage.filter(found > 0, found < whole)),
+            "not found (NA)": len(self.coverage.filter(found == 0)),
+        }
+        share = self.coverage.select(pl.mean("share_found")).item()
+        return Summary(
+            f"Predicted {counted(len(self.coverage) - models['not found (NA)'], 'gene')} in "
+            f"{counted(self.expression.width - 1, 'sample')}, from {share:.0%} of each model's "
+            "weight on average.",
+            [
+                facts({name: f"{count:,}" for name, count in table.items()}, title)
+                for title, table in (("Models", models), ("Variants", self.matches))
+            ],
+            self.notes,
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the predictions, and the coverage beside them. Returns the latter's path."""
+        beside = Path(f"{path}.coverage.tsv")
+        write_tsv(self.expression, path)
+        if Path(path).is_file():
+            write_tsv(self.coverage, beside)
+        return beside
+
+
+def impute(
+    models: ExpressionModels | str | os.PathLike[str],
+    genotypes: Any,
+    *,
+    variant_positions: Any = None,
+    populations: Any = None,
+    population_column: str = "population",
+) -> Imputed:
+    """Each prediction is the sum of weight times copies of the effect allele.
+
+    Variants are matched by position and alleles. With models trained in populations, a sample
+    gets the weights of its label in `populations`, or else the mean of all populations' weights.
+    """
+    trained = models if isinstance(models, ExpressionModels) else load_models(models)
+    if trained.weights.is_empty():
+        raise InputError(f"No gene in {trained.folder} has a model with any weight.")
+    source = open_genotypes(genotypes, positions=variant_positions)
+    if "phenotype_id" in source.samples:
+        raise InputError("A sample is named phenotype_id, as the first column is. Rename it.")
+    labels, notes = _labels(trained, source, populations, population_column)
+    weights = _with_pooled(trained).filter(pl.col("population").is_in([POOLED, *labels]))
+    genes = weights["phenotype_id"].unique(maintain_order=True)
+    weights = weights.with_columns(gene=pl.col("phenotype_id").cast(pl.Enum(genes)).to_physical())
+    predicted, found = _predict(weights, source, np.array(labels), len(genes))
+    variants = weights.unique("variant_id", maintain_order=True).join(
+        found, "variant_id", "left", maintain_order="left"
+    )
+    if found.is_empty():
+        examples = (
+            f"{chrom}:{pos}" for chrom, pos in variants.select("chrom", "pos").head(3).rows()
+        )
+        raise InputError(
+            f"None of the models' {counted(len(variants), 'variant')} (such as "
+            f"{listing(examples)}) is in the genotypes with the same position and alleles. Check "
+            "that both use the same genome build."
+        )
+    size, present = (
+        pl.col("weight").abs(),
+        pl.col("variant_id").is_in(found["variant_id"].implode()),
+    )
+    coverage = (
+        weights.filter(population=POOLED)
+        .group_by("phenotype_id", maintain_order=True)
+        .agg(
+            num_weights=pl.len(),
+            num_found=present.sum(),
+            share_found=(size * present).sum() / size.sum(),
+        )
+    )
+    predicted[coverage["num_found"].to_numpy() == 0] = np.nan
+    expression = pl.DataFrame(predicted, list(source.samples), orient="row", nan_to_null=True)
+    how = variants["match"].fill_null("not found").value_counts().sort("match")
+    return Imputed(expression.insert_column(0, genes), coverage, dict(how.rows()), notes)
+
+
+def _labels(
+    trained: ExpressionModels, source: GenotypeSource, populations: Any, column: str
+) -> tuple[list[str], tuple[str, ...]]:
+    known = trained.run["populations"]
+    if populations is not None and not known:
+        raise InputError(
+            "These models were trained without populations, so --populations does not apply."
+        )
+    given = {} if populations is None else read_labels(populations, column, source.samples)
+    labels = [
+        label if (label := given.get(name)) and label in known else POOLED
+        for name in source.samples
+    ]
+    others = [name for name, label in zip(source.samples, labels, strict=True) if label == POOLED]
+    note = (
+        f"{counted(len(others), 'sample')} ({listing(others, 3)}) had no label among "
+        f"{listing(known)}, and got the mean of those populations' weights."
+    )
+    return labels, (note,) if known and others else ()
+
+
+def _with_pooled(trained: ExpressionModels) -> pl.DataFrame:
+    """The weights of each population, and their mean by sample size."""
+    weights = trained.weights
+    if "population" not in weights.columns:
+        return weights.with_columns(population=pl.lit(POOLED))
+    share = pl.col("n") / pl.col("total")
+    pooled = (
+        weights.join(
+            trained.genes.select("phenotype_id", total="n"), "phenotype_id", maintain_order="left"
+        )
+        .group_by("phenotype_id", "variant_id", maintain_order=True)
+        .agg(
+            pl.first("effect_allele", "other_allele", "chrom", "pos"),
+            weight=(pl.col("weight") * share).sum(),
+        )
+        .with_columns(population=pl.lit(POOLED))
+    )
+    return pl.concat([pooled, weights.select(pooled.columns)])
+
+
+def _predict(
+    weights: pl.DataFrame, source: GenotypeSource, labels: np.ndarray, genes: int
+) -> tuple[Floats, pl.DataFrame]:
+    """Genes by samples, and the `variant_id` and kind of `match` of each variant found."""
+    predicted = np.zeros((genes, len(labels)))
+    found = [pl.DataFrame(schema={"variant_id": pl.String, "match": pl.String})]
+    names = match_chromosomes(weights["chrom"].unique().to_list(), list(source.variant_counts))
+    stretches = list(variant_stretches(source, len(labels)))
+    with progress_bar("Predicting", len(stretches)) as advance:
+        for chrom, start, end in stretches:
+            ours = [name for name, theirs in names.items() if chrom in theirs]
+            here = weights.filter(pl.col("chrom").is_in(ours), pl.col("pos").is_between(start, end))
+            if len(here):
+                pos = here["pos"].to_numpy()
+                block = source.read(chrom, int(pos.min()), int(pos.max()), np.arange(len(labels)))
+                called = pl.Series((block.values >= 0).any(1))
+                matched = _match(here, block.sites.with_row_index("site").filter(called))
+                for part in here.join(matched, "variant_id", maintain_order="left").partition_by(
+                    "gene", "population"
+                ):
+                    members = np.flatnonzero(labels == part["population"][0])
+                    copies = _copies(
+                        block.values[part["site"].to_numpy()],
+                        part["swapped"].to_numpy(),
+                        source.ploidy,
+                    )
+                    predicted[part["gene"][0], members] += (
+                        part["weight"].to_numpy() @ copies[:, members]
+                    )
+                found.append(matched.select("variant_id", "match"))
+            advance(1)
+    return predicted, pl.concat(found)
+
+
+def _match(weights: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
+    """Where a side names no alleles, the IDs must agree, and the coding is taken on trust."""
+    effect, other, their_effect, their_other = (
+        pl.col(f"{name}_allele{side}").str.to_uppercase()
+        for side in ("", "_right")
+        for name in ("effect", "other")
+    )
+    same_id = pl.col("variant_id") == pl.col("variant_id_right")
+    swapped = (effect == their_other) & (other == their_effect)
+    # PLINK writes no first allele for a variant that nobody in the file carries.
+    absent = their_effect.is_null() & their_other.is_not_null()
+    kind = (
+        pl.when(((effect == their_effect) | absent) & (other == their_other))
+        .then(pl.lit("found"))
+        .when(swapped | (absent & (effect == their_other)))
+        .then(pl.lit("found with alleles swapped"))
+        .when(same_id & (effect.is_null() | (their_effect.is_null() & their_other.is_null())))
+        .then(pl.lit("matched by ID, with no alleles to check"))
+    )
+    return (
+        weights.unique("variant_id")
+        .join(sites, "pos")
+        .with_columns(match=kind)
+        .drop_nulls("match")
+        .sort("match", ~same_id, "site")
+        .unique("variant_id", keep="first")
+        .select("variant_id", "site", "match", swapped=pl.col("match").str.ends_with("swapped"))
+    )
+
+
+def _copies(values: np.ndarray, swapped: np.ndarray, ploidy: int) -> Floats:
+    """Copies of the effect allele, with a missing call at the variant's mean."""
+    copies = np.where(values >= 0, values, np.nan).astype(float)
+    copies = np.where(np.isnan(copies), np.nanmean(copies, axis=1, keepdims=True), copies)
+    return np.where(swapped[:, None], ploidy - copies, copies)

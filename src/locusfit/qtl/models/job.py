@@ -1,0 +1,167 @@
+"""Trains the genes of one chunk."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats, Ints
+from locusfit.parallel import Workers
+from locusfit.progress import Advance
+from locusfit.qtl.analysis import NOT_ESTIMABLE, OK, TOO_FEW_SAMPLES, Analysis
+from locusfit.qtl.chunks import ChunkTables
+from locusfit.qtl.cis.locus import Locus, Stretch, Unit
+from locusfit.qtl.cis.plan import Chunk
+from locusfit.qtl.cis.scan import combined
+from locusfit.qtl.models import nested
+from locusfit.qtl.models.options import TrainOptions
+from locusfit.qtl.study import POOLED, Study
+from locusfit.regression.penalised.solver import ConvergenceError
+
+WEIGHT_SCHEMA: dict[str, Any] = {
+    "phenotype_id": pl.String,
+    "variant_id": pl.String,
+    "effect_allele": pl.String,
+    "other_allele": pl.String,
+    "weight": pl.Float64,
+    "chrom": pl.String,
+    "pos": pl.Int64,
+    "af": pl.Float64,
+    "n": pl.Int64,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A `Job`. Its tables are `genes`, `variants`, `models`, `weights` and `covariances`.
+
+    The last three have a `population`: each of the analysis's strata, and `POOLED` for the
+    mean of their weights, which is all there is without populations.
+    """
+
+    study: Study
+    options: TrainOptions
+    analysis: Analysis
+    chunks: Sequence[Chunk]
+
+    @cached_property
+    def sizes(self) -> list[float]:
+        return [len(chunk.phenotypes) for chunk in self.chunks]
+
+    def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
+        chunk = self.chunks[index]
+        stretch = Stretch(
+            self.study, self.options.as_scan, self.analysis, chunk.phenotypes, workers
+        )
+
+        def train(unit: Unit) -> ChunkTables:
+            tables = self._train(stretch, unit.loci[0])
+            advance(1)
+            return tables
+
+        parts = stretch.map_units(lambda units: combined(workers.map(train, units)))
+        parts.append({"genes": stretch.untested(), "variants": stretch.count_variants(chunk)})
+        tables = {
+            name: table.with_columns(_analysis=pl.lit(0, pl.Int64))
+            for name, table in combined(parts).items()
+        }
+        return {
+            name: table if name == "variants" else table.sort("_row", maintain_order=True)
+            for name, table in tables.items()
+        }
+
+    def _train(self, stretch: Stretch, locus: Locus) -> ChunkTables:
+        trait, design = locus.trait, locus.design
+        population = np.unique(trait.cohort.strata, return_inverse=True)[1]
+        if (
+            len(population) < nested.FEWEST_SAMPLES
+            or np.bincount(population).min() < nested.FEWEST_PER_POPULATION
+        ):
+            stretch.reasons[trait.phenotype] = TOO_FEW_SAMPLES
+            return {}
+        X = np.ascontiguousarray(design.columns(locus.rows)[0].T)
+        y = trait.residual * trait.length
+        try:
+            model = nested.nested_fit(X, y, population, self.options.l1_ratio, self.options.seed)
+        except ConvergenceError:
+            stretch.reasons[trait.phenotype] = NOT_ESTIMABLE
+            return {}
+        everyone, shares = np.arange(len(y)), np.bincount(population) / len(y)
+        parts = [
+            self._describe(
+                stretch,
+                locus,
+                POOLED,
+                X,
+                y,
+                everyone,
+                shares @ model.weights,
+                shares @ model.held_out,
+            )
+        ]
+        if self.study.populations is not None:
+            labels = self.study.populations[self.analysis.samples[trait.cohort.columns]]
+            for k, members in enumerate(trait.cohort.stratum_members):
+                parts.append(
+                    self._describe(
+                        stretch,
+                        locus,
+                        labels[members[0]],
+                        X,
+                        y,
+                        members,
+                        model.weights[k],
+                        model.held_out[k],
+                    )
+                )
+        r2, pval = nested.accuracy(model.held_out[population, everyone], y)
+        gene = {
+            "_row": trait.phenotype,
+            "status": OK,
+            "num_weights": int(np.count_nonzero(model.weights.any(0))),
+            "cv_r2": r2,
+            "cv_pval": pval,
+            "n": len(y),
+            "num_var": len(locus.rows),
+        }
+        return combined([*parts, {"genes": pl.DataFrame([gene])}])
+
+    def _describe(
+        self,
+        stretch: Stretch,
+        locus: Locus,
+        population: str,
+        X: Floats,
+        y: Floats,
+        members: Ints,
+        weights: Floats,
+        held_out: Floats,
+    ) -> ChunkTables:
+        """One population's weights, their variants' covariance, and its own accuracy."""
+        design, row, used = locus.design, locus.trait.phenotype, np.flatnonzero(weights)
+        gene = self.study.phenotypes["phenotype_id"][row]
+        sites = stretch.block.sites[design.sites[locus.rows[used]]]
+        calls = X[np.ix_(members, used)]
+        mean = calls.mean(0) + design.coded.main.mean[locus.rows[used]]
+        calls -= calls.mean(0)
+        first, second = np.triu_indices(len(used))
+        ids, covariance = sites["variant_id"], (calls.T @ calls)[first, second] / (len(members) - 1)
+        r2, pval = nested.accuracy(held_out[members], y[members])
+        tables = {
+            "weights": sites.drop("end").with_columns(
+                weight=weights[used], af=mean / self.analysis.variants.source.ploidy, n=len(members)
+            ),
+            "covariances": pl.DataFrame(
+                {"RSID1": ids[first], "RSID2": ids[second], "VALUE": covariance}
+            ),
+            "models": pl.DataFrame({"num_weights": [len(used)], "cv_r2": [r2], "cv_pval": [pval]}),
+        }
+        labels = {
+            "_row": pl.lit(row, pl.Int64),
+            "phenotype_id": pl.lit(gene),
+            "population": pl.lit(str(population)),
+        }
+        return {name: table.with_columns(**labels) for name, table in tables.items()}

@@ -1,0 +1,62 @@
+"""The result of `train`."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from locusfit import figures
+from locusfit.errors import counted
+from locusfit.io.folder import read_run
+from locusfit.qtl.study_result import StudyResult
+from locusfit.qtl.summary import SLOPE_SCALES, read_and_left_out, run_notes
+from locusfit.regression.display import Summary, Table, number
+
+# PrediXcan's rule for a model that is worth using.
+USEFUL = (pl.col("cv_r2") > 0.01) & (pl.col("cv_pval") < 0.05) & (pl.col("num_weights") > 0)
+
+
+class ExpressionModels(StudyResult):
+    """`genes` says how well each model predicts, and `weights` holds the models."""
+
+    page = "train_page.write_report"
+
+    @cached_property
+    def weights(self) -> pl.DataFrame:
+        weights = self.table("weights.tsv")
+        assert weights is not None
+        return weights
+
+    def summary(self) -> Summary:
+        fitted, useful = self.genes.filter(status="ok"), self.genes.filter(USEFUL)
+        tables = read_and_left_out(self.run)
+        if populations := self.run["populations"]:
+            rows = [
+                (
+                    name,
+                    f"{size:,}",
+                    number(
+                        fitted.select(pl.nth(fitted.columns.index(f"cv_r2_{name}")).mean()).item(),
+                        3,
+                    ),
+                )
+                for name, size in populations.items()
+            ]
+            tables.append(Table(("", "Samples", "Mean cv_r2"), rows, "Populations"))
+        scale = SLOPE_SCALES[self.run["options"]["transform"]]
+        return Summary(
+            f"Trained {counted(len(fitted), 'gene')}. {len(useful):,} can be predicted "
+            "(cv_r2 > 0.01 and cv_pval < 0.05).",
+            tables,
+            [f"Weights are in {scale}, per copy of effect_allele.", *run_notes(self.run)],
+        )
+
+    def plot(self, gene: str | None = None, path: str | os.PathLike[str] | None = None) -> Any:
+        """A gene's weights along its window, or without one the accuracy of all models."""
+        return figures.draw("train_figures.plot_models", self, gene, path)
+
+
+def load_models(folder: str | os.PathLike[str]) -> ExpressionModels:
+    """Open a folder that `train` wrote."""
+    return ExpressionModels.load(folder, read_run(folder, "train"), None)

@@ -1,0 +1,142 @@
+"""`train`: from a study to a folder of expression models."""
+
+import os
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from locusfit.errors import InputError
+from locusfit.io.atomic import write_tsv
+from locusfit.io.predixcan import write_covariances, write_database
+from locusfit.qtl.analysis import plan_analyses
+from locusfit.qtl.calls import call
+from locusfit.qtl.chunks import ChunkStore
+from locusfit.qtl.cis.plan import plan_chunks
+from locusfit.qtl.models.job import WEIGHT_SCHEMA, Training
+from locusfit.qtl.models.nested import FEWEST_PER_POPULATION, FEWEST_SAMPLES
+from locusfit.qtl.models.options import TrainOptions
+from locusfit.qtl.models.result import ExpressionModels
+from locusfit.qtl.runs import Run, ShardResult
+from locusfit.qtl.study import POOLED, Study
+from locusfit.qtl.study_result import REPORT
+from locusfit.stats.fdr import storey
+
+_FILES = ("genes.tsv", "weights.tsv", "predixcan.db", "predixcan.cov.txt.gz")
+_GENES_PER_CHUNK = 32  # a gene takes far longer to train than to read
+_GENE_COLUMNS = ("phenotype_id", "status", "num_weights", "cv_r2", "cv_pval", "n", "num_var")
+
+
+def train(
+    study: Study,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    report: bool | None = None,
+    threads: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    client: Any = None,
+    **options: Any,
+) -> ExpressionModels | ShardResult:
+    """Fit each gene to its cis variants: an elastic net, or with populations a group lasso.
+
+    `options` are those of `locusfit train`. The other arguments are as in `map_cis`.
+    """
+    settings = TrainOptions.named(options)
+    _check(study, settings)
+    report = out is not None if report is None else report
+    names = [*_FILES, *[REPORT] * report, *["populations.tsv"] * bool(settings.infer_populations)]
+    with Run("train", study, settings, names, out, threads, shard, client) as run:
+        if settings.infer_populations:
+            from locusfit.qtl.models.ancestry import infer_populations
+
+            inferred = infer_populations(study, settings.infer_populations, settings.seed)
+            study = replace(study, populations=inferred)
+        job, left_out = _plan(study, settings)
+        store = run.compute("train", job, "Training")
+        if run.shard:
+            return run.shard_result()
+        scanned, counts = store.read("genes"), store.read("variants")
+        calls = call(study, settings.as_scan, [job.analysis], scanned, counts)
+        models = store.read("models")
+        if models is None:
+            reasons = ", ".join(
+                f"{len(ids):,} {why}"
+                for why, ids in calls.analyses[0]["phenotypes_left_out"].items()
+            )
+            raise InputError(f"No gene can be trained ({reasons}).")
+        labels = [] if study.populations is None else study.populations.tolist()
+        sizes = dict(sorted(Counter(labels[k] for k in job.analysis.samples if labels).items()))
+        genes = calls.rows.select(_GENE_COLUMNS)
+        for name in sizes:
+            own = models.filter(population=name).select(
+                "phenotype_id", pl.col("cv_r2").alias(f"cv_r2_{name}")
+            )
+            genes = genes.join(own, "phenotype_id", "left", maintain_order="left")
+        write_tsv(genes, run.folder.stage("genes.tsv"))
+        if settings.infer_populations:
+            table = pl.DataFrame({"sample": study.samples, "population": labels})
+            write_tsv(table, run.folder.stage("populations.tsv"))
+        _write_models(run, store, models, list(sizes))
+        record = run.record() | {"analyses": calls.analyses, "populations": sizes}
+        record["samples"]["left_out"] |= left_out
+        record["samples"]["used"] = sorted(study.samples[k] for k in job.analysis.samples)
+        return ExpressionModels.publish(run, genes, record, report)
+
+
+def _check(study: Study, options: TrainOptions) -> None:
+    if options.infer_populations and study.populations is not None:
+        raise InputError("Give either --populations or --infer-populations, not both.")
+    if study.copy_numbers or study.variable is not None or "group_id" in study.phenotypes.columns:
+        raise InputError(
+            "train uses SNPs alone: read the study without cnv, interaction or groups."
+        )
+    if len(study.samples) < FEWEST_SAMPLES:
+        raise InputError(
+            f"Nested cross-validation needs at least {FEWEST_SAMPLES} samples, and the study has "
+            f"{len(study.samples)}."
+        )
+
+
+def _plan(study: Study, options: TrainOptions) -> tuple[Training, dict[str, list[str]]]:
+    """The job, and the samples whose populations are too small to take part."""
+    *parts, analysis = plan_analyses(study, options, fewest=FEWEST_PER_POPULATION)
+    left_out = {
+        f"population {part.population} is too small": [study.samples[k] for k in part.samples]
+        for part in parts
+        if part.cohort is None
+    }
+    chunks = plan_chunks(study, options.as_scan, _GENES_PER_CHUNK)
+    return Training(study, options, analysis, chunks), left_out
+
+
+def _write_models(
+    run: Run, store: ChunkStore, models: pl.DataFrame, populations: list[str]
+) -> None:
+    stored = store.read("weights")
+    assert stored is not None
+    weights = stored.select(*WEIGHT_SCHEMA, "population")
+    own = (
+        weights.filter(pl.col("population") != POOLED)
+        if populations
+        else weights.drop("population")
+    )
+    write_tsv(own, run.folder.stage("weights.tsv"))
+    stems = {POOLED: "predixcan"} | {
+        name: f"populations/{k}-{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[:60]}"
+        for k, name in enumerate(populations, 1)
+    }
+    for name, stem in stems.items():
+        fitted = models.filter(population=name)
+        fitted = fitted.with_columns(qval=storey(fitted["cv_pval"].to_numpy(), 0.05, 0).qvalues)
+        write_database(
+            run.folder.stage(f"{stem}.db"),
+            weights.filter(population=name),
+            fitted.filter(pl.col("num_weights") > 0),
+        )
+        parts = (
+            pl.read_parquet(path.read_bytes()).filter(population=name)
+            for path in store.paths("covariances")
+        )
+        write_covariances(run.folder.stage(f"{stem}.cov.txt.gz"), parts)

@@ -1,0 +1,114 @@
+"""The result of a run on a study: a folder, seen as tables."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import polars as pl
+
+from locusfit import figures
+from locusfit.errors import InputError, listing
+from locusfit.io.folder import RUN_FILE, ResultFolder, fingerprint, read_run
+from locusfit.qtl import columns
+from locusfit.qtl.runs import Run
+from locusfit.qtl.study import IN_MEMORY, Study, read_study
+from locusfit.regression.display import Summarised
+
+REPORT = "report.html"
+_TEXT_COLUMNS = ("in_population", "snp_id", "cnv_id", "tag_id", "effect", "sample")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StudyResult(Summarised):
+    """`run` is the content of `run.json`. Each table is None if the options did not call for it."""
+
+    page: ClassVar[str]  # the function that writes the report
+
+    folder: Path
+    run: Mapping[str, Any]
+    genes: pl.DataFrame
+    _study: Study | None = None
+    _keeper: Any = field(default=None)
+
+    @classmethod
+    def load(
+        cls, folder: str | os.PathLike[str], record: Mapping[str, Any], study: Study | None
+    ) -> Self:
+        return cls(Path(folder).resolve(), record, _read_tsv(Path(folder) / "genes.tsv"), study)
+
+    @classmethod
+    def publish(cls, run: Run, genes: pl.DataFrame, record: dict[str, Any], report: bool) -> Self:
+        """Draw the report from the staged tables, then put everything in place."""
+        page = run.folder.stage(REPORT)
+        draft = cls(
+            page.parent,
+            {**record, "command": run.command, "files": run.folder.staged()},
+            genes,
+            run.study,
+        )
+        if report:
+            try:
+                figures.draw(cls.page, draft, page, run.workers)
+            except Exception as error:  # whatever went wrong in drawing, the tables are kept
+                page.unlink(missing_ok=True)
+                record = {**record, "report_error": f"{type(error).__name__}: {error}"}
+        run.finish(record)
+        folder = run.folder.path.resolve()
+        return replace(draft, folder=folder, run=read_run(folder), _keeper=run.keeper)
+
+    @cached_property
+    def study(self) -> Study:
+        """The study that was mapped. A loaded result reads it again, if its files are unchanged."""
+        if self._study is not None:
+            return self._study
+        arguments = self.run["arguments"]
+        if unstored := [name for name, value in arguments.items() if value == IN_MEMORY]:
+            raise InputError(
+                f"The {listing(unstored)} of this run came from memory, not from files. Use "
+                "load_result(folder, study=study) in Python."
+            )
+        for entry in self.run["inputs"]:
+            path = Path(entry["path"])
+            if not path.is_file() or fingerprint(path)["sha256"] != entry["sha256"]:
+                raise InputError(f"This needs the run's input {path}, which has moved or changed.")
+        return read_study(**arguments)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Copy the result into a folder."""
+        names = self._files("")
+        with ResultFolder(folder, names) as target:
+            for name in names:
+                shutil.copyfile(self.folder / name, target.stage(name))
+            target.finish(self.run["command"], self.run)
+
+    def scan(self, prefix: str) -> pl.LazyFrame | None:
+        paths = [self.folder / name for name in self._files(prefix)]
+        return pl.scan_parquet(paths, glob=False, hive_partitioning=False) if paths else None
+
+    def table(self, name: str) -> pl.DataFrame | None:
+        return _read_tsv(self.folder / name) if self._files(name) else None
+
+    def _files(self, prefix: str) -> list[str]:
+        if (self.folder / RUN_FILE).exists() and read_run(self.folder)["digest"] != self.run[
+            "digest"
+        ]:
+            raise InputError(f"Another run has since replaced the result in {self.folder}.")
+        return [name for name in self.run["files"] if name.startswith(prefix)]
+
+
+def _read_tsv(path: Path) -> pl.DataFrame:
+    with path.open("rb") as file:
+        header = file.readline().decode().rstrip("\n").split("\t")
+    types = {**columns.TYPES, **dict.fromkeys(_TEXT_COLUMNS, pl.String)}
+    known = {name: types[name] for name in header if name in types}
+    return pl.read_csv(
+        path.read_bytes(),
+        separator="\t",
+        null_values="NA",
+        schema_overrides=known,
+        infer_schema_length=None,
+    )

@@ -1,0 +1,57 @@
+"""Charts of expression models."""
+
+import numpy as np
+import polars as pl
+
+from locusfit.report.charts import COLOURS, Axis, Chart, Layer, histogram, scatter
+
+
+def accuracy_charts(genes: pl.DataFrame) -> list[Chart]:
+    fitted = genes.filter(status="ok")
+    r2, label = fitted["cv_r2"].to_numpy(), "Cross-validated r²"
+    edges = np.linspace(0, max(r2.max(), 0.1), 31)
+    return [
+        Chart(
+            "How well genes are predicted",
+            Axis(label),
+            Axis("Genes", [0]),
+            [histogram(r2, edges)],
+            "Each person is predicted by a model that was tuned and fitted without them.",
+        ),
+        Chart(
+            "Size of the models",
+            Axis("Variants with a weight", [0]),
+            Axis(label, [0]),
+            [scatter(fitted["num_weights"], r2, fitted["phenotype_id"].to_list())],
+            "Variants in strong LD share an effect, so a model has more weights than causes.",
+        ),
+    ]
+
+
+def weight_chart(gene: str, weights: pl.DataFrame) -> Chart:
+    """`weights` are the gene's rows of weights.tsv."""
+    labelled = "population" in weights.columns
+    parts = weights.partition_by("population") if labelled else [weights]
+    layers = [
+        Layer(
+            "points",
+            part["pos"] / 1e6,
+            part["weight"],
+            COLOURS[k % len(COLOURS)],
+            part["population"][0] if labelled else None,
+            names=part["variant_id"].to_list(),
+            size=3.4,
+            opacity=0.8,
+        )
+        for k, part in enumerate(parts)
+        if len(part)
+    ]
+    where = f" on {weights['chrom'][0]}" if layers else ""
+    return Chart(
+        f"Weights of {gene}",
+        Axis(f"Position{where} (Mb)"),
+        Axis("Weight per effect allele", [0]),
+        [Layer("level", y=[0], colour="grey", size=1), *layers] if layers else [],
+        empty="No variant has a weight.",
+        wide=True,
+    )

@@ -1,0 +1,164 @@
+"""`train` and `impute`."""
+
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.linear_model import ElasticNet
+
+import locusfit as lf
+from locusfit.io.atomic import write_tsv
+from locusfit.io.genotypes.write import write_vcf
+from locusfit.qtl.models.nested import fit_weights
+from tests.qtl import plain
+from tests.qtl.plain import WINDOW, Toy
+
+
+@pytest.fixture(scope="module")
+def toy():
+    return Toy.make(samples=300, genes=4)
+
+
+@pytest.fixture(scope="module")
+def models(toy, tmp_path_factory):
+    return lf.train(
+        toy.study(samples=toy.samples[:150]), tmp_path_factory.mktemp("models"), window=WINDOW
+    )
+
+
+def calls_of(toy, weights):
+    return toy.calls[[int(name[1:]) for name in weights["variant_id"]]]
+
+
+def test_weights_are_an_elastic_net_at_the_cross_validated_lambda(toy):
+    X, y = toy.calls[toy.window(0)].T, toy.values[0]
+    X = X[:, X.std(0) > 0]
+    lam = lf.elastic_net_cv(X, y, seed=3).lambda_min
+    l1, l2 = lam / 2, lam / 2 / y.std()
+    oracle = ElasticNet(l1 + l2, l1_ratio=l1 / (l1 + l2), tol=1e-12, max_iter=10**6).fit(
+        X / X.std(0), y
+    )
+    np.testing.assert_allclose(
+        fit_weights(X, y, np.zeros(300, int), 0.5, 3)[0], oracle.coef_ / X.std(0), atol=1e-5
+    )
+
+
+def test_new_people_are_predicted_as_well_as_claimed(toy, models):
+    predicted = lf.impute(models, toy.genotypes()).expression
+    assert predicted.columns == ["phenotype_id", *toy.samples]
+    for gene in (0, 2):
+        weights = models.weights.filter(phenotype_id=f"g{gene}")
+        values = predicted.filter(phenotype_id=f"g{gene}").row(0)[1:]
+        np.testing.assert_allclose(values, weights["weight"].to_numpy() @ calls_of(toy, weights))
+        r2 = (
+            np.corrcoef(values[150:], plain.residual(toy.values[gene], toy.covariates)[150:])[0, 1]
+            ** 2
+        )
+        assert models.genes["cv_r2"][gene] == pytest.approx(r2, abs=0.15)
+    assert models.genes["cv_r2"][1::2].max() < 0.05
+    assert "report.html" in models.run["files"]
+
+
+def test_variants_are_matched_by_position_and_alleles(toy, models):
+    expected = lf.impute(models, toy.genotypes()).expression
+    renamed = toy.sites.with_columns(
+        variant_id="x" + pl.col("variant_id"),
+        chrom=pl.lit("chr1"),
+        effect_allele=pl.lit("a"),
+        other_allele=pl.lit("g"),
+    )
+    swapped = lf.impute(models.folder, toy.but(calls=2 - toy.calls).genotypes(renamed))
+    assert swapped.expression.equals(expected) and list(swapped.matches) == [
+        "found with alleles swapped"
+    ]
+    other_allele = toy.sites.with_columns(
+        effect_allele=pl.when(pl.col("pos") < 50_000).then(pl.lit("T")).otherwise("effect_allele")
+    )
+    part = lf.impute(models, toy.genotypes(other_allele))
+    assert part.coverage.filter(phenotype_id="g0")["share_found"][0] == 0
+    assert part.expression.filter(phenotype_id="g0")["s000"][0] is None
+    assert part.expression.filter(phenotype_id="g2").equals(expected.filter(phenotype_id="g2"))
+    with pytest.raises(lf.InputError, match="genome build"):
+        lf.impute(models, toy.genotypes(toy.sites.with_columns(pl.col("pos") + 7)))
+
+
+def test_predixcan_files(toy, models):
+    with closing(sqlite3.connect(models.folder / "predixcan.db")) as database:
+        weights = database.execute(
+            "SELECT gene, rsid, eff_allele, ref_allele, weight FROM weights"
+        ).fetchall()
+        extra = database.execute(
+            'SELECT gene, "n.snps.in.model", "pred.perf.R2" FROM extra'
+        ).fetchall()
+    assert weights == models.weights[:, :5].rows()
+    assert (
+        extra
+        == models.genes.filter(pl.col("num_weights") > 0)[
+            "phenotype_id", "num_weights", "cv_r2"
+        ].rows()
+    )
+    table = pl.read_csv(models.folder / "predixcan.cov.txt.gz", separator=" ").filter(GENE="g0")
+    covariance = np.atleast_2d(
+        np.cov(calls_of(toy, models.weights.filter(phenotype_id="g0"))[:, :150])
+    )
+    np.testing.assert_allclose(
+        table["VALUE"], covariance[np.triu_indices(len(covariance))], atol=1e-12
+    )
+
+
+def test_populations_given_or_inferred_get_their_own_weights(tmp_path):
+    rng, label = np.random.default_rng(0), (np.arange(160) >= 90) * 1
+    frequency = rng.uniform(0.1, 0.9, (400, 2))
+    frequency[9] = 0.5
+    calls = rng.binomial(2, frequency[:, label]).astype(float)
+    toy = Toy(calls, calls[[9]] * (1 - 2 * label) * 2 + rng.normal(size=160), np.empty((160, 0)))
+    names = np.array(["pop1", "pop2"])[label]
+    given = lf.train(toy.study(populations=toy.by_sample(population=names)), window=WINDOW)
+    inferred = lf.train(toy.study(), tmp_path, window=WINDOW, infer_populations=2)
+    assert inferred.weights.equals(given.weights)
+    assert (
+        pl.read_csv(tmp_path / "populations.tsv", separator="\t")["population"].to_list()
+        == names.tolist()
+    )
+    assert np.sign(given.weights.filter(variant_id="v9")["weight"]).to_list() == [1, -1]
+    assert given.genes["cv_r2_pop2"][0] > 0.4 and "pop2" in str(given)
+    own = lf.impute(given, toy.genotypes(), populations=toy.by_sample(population=names)).expression
+    assert np.corrcoef(own.row(0)[1:], toy.values[0])[0, 1] > 0.8
+    with closing(sqlite3.connect(tmp_path / "predixcan.db")) as database:
+        pooled = pl.read_database("SELECT rsid AS variant_id, weight FROM weights", database)
+    unlabelled = lf.impute(given, toy.genotypes())
+    np.testing.assert_allclose(
+        unlabelled.expression.row(0)[1:],
+        pooled["weight"].to_numpy() @ calls_of(toy, pooled),
+        atol=1e-12,
+    )
+    assert "160 samples" in str(unlabelled)
+
+
+def test_commands_with_shards_and_awkward_genes(cli, toy, models, tmp_path):
+    write_vcf(tmp_path / "g.vcf", toy.sites, toy.calls.astype(np.int8), toy.samples)
+    values = toy.values.copy()
+    values[1], values[3, 15:] = 1, np.nan
+    write_tsv(toy.but(values=values).bed, tmp_path / "e.bed")
+    command = [
+        "train",
+        tmp_path / "g.vcf",
+        tmp_path / "e.bed",
+        "--window",
+        WINDOW,
+        "-o",
+        tmp_path / "m",
+    ]
+    assert cli(*command, "--shard", "1/2").status == cli(*command).status == 0
+    trained = lf.load_models(tmp_path / "m")
+    assert trained.genes["status"].to_list() == ["ok", "constant", "ok", "too_few_samples"]
+    assert trained.run["chunks"]["reused"] == 1
+    assert cli("impute", tmp_path / "m", tmp_path / "g.vcf", "-o", tmp_path / "p.tsv").status == 0
+    assert pl.read_csv(tmp_path / "p.tsv", separator="\t").shape == (2, 301)
+    assert (
+        "not a finished"
+        in cli("impute", tmp_path, tmp_path / "g.vcf", "-o", tmp_path / "q.tsv").err
+    )
+    assert len(models.plot().axes) == 2 and "g0" in models.plot("g0").axes[0].get_title("left")
