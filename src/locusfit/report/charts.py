@@ -86,10 +86,10 @@ class Chart:
 def _layer_data(layer: Layer, digits: dict[str, int]) -> dict[str, Any]:
     places = {name: layer.values(name) for name in ("x", "y", "x2", "y2")}
     places = {name: values for name, values in places.items() if len(values)}
-    finite = np.flatnonzero(np.isfinite(list(places.values())).all(0)) if places else []
-    data = vars(layer) | {"x": [], "y": [], "x2": [], "y2": []}
+    finite = np.flatnonzero(np.isfinite(list(places.values())).all(0)) if places else np.arange(0)
+    data: dict[str, Any] = vars(layer) | dict.fromkeys(("x", "y", "x2", "y2"))
     data |= {name: v[finite].round(digits[name[0]]).tolist() for name, v in places.items()}
-    data["names"] = [layer.names[k] for k in finite] if len(layer.names) else []
+    data["names"] = [layer.names[k] for k in finite.tolist()] if len(layer.names) else []
     return {key: value for key, value in data.items() if value}
 
 

@@ -179,7 +179,7 @@ def _effect_layers(run: Record, lead: Lead, panel: Panel, discrete: bool) -> Ite
     for k, (cloud, colour) in enumerate(zip(panel.clouds, COLOURS, strict=False)):
         shift = (k - (count - 1) / 2) * width * 1.1
         x = cloud.genotype + shift + width * _spread(cloud)
-        yield Layer("points", x, cloud.value, colour, cloud.name, size=2.3, opacity=0.5)
+        yield Layer("points", x, cloud.value, colour, cloud.name, size=2.3, opacity=0.55)
         if panel.r2 is not None:
             label = None if cloud.name else f"{model.capitalize()} fit"
             line: Colour = colour if cloud.name else "vermilion"
@@ -191,7 +191,7 @@ def _effect_layers(run: Record, lead: Lead, panel: Panel, discrete: bool) -> Ite
 
 
 def _spread(cloud: Cloud) -> Floats:
-    """Offsets within ±0.5, widest at a genotype's median. They follow from the sorted order alone."""
+    """Offsets within ±0.5, widest at a genotype's median, from the sorted order alone."""
     _, first, sizes = np.unique(cloud.genotype, return_index=True, return_counts=True)
     rank, size = np.arange(sizes.sum()) - np.repeat(first, sizes), np.repeat(sizes, sizes)
     quantile = (rank + 0.5) / size

@@ -132,13 +132,12 @@ def _draw_layer(axes: Axes, layer: Layer) -> None:
     x, y, size = layer.values("x"), layer.values("y"), layer.size * _POINTS_PER_PIXEL
     colour = getattr(style, layer.colour.upper())
     look: dict[str, Any] = {"color": colour, "alpha": layer.opacity, "label": layer.label}
-    line = look | {"linewidth": size, "linestyle": "--" if layer.dashed else "-"}
+    line: dict[str, Any] = look | {"linewidth": size, "linestyle": "--" if layer.dashed else "-"}
     if layer.kind == "points":
         hollow = layer.marker in ("ring", "square")
-        axes.plot(
-            x, y, _MARKERS[layer.marker], markersize=size * (1.5 if layer.marker == "diamond" else 2),
-            markerfacecolor="none" if hollow else colour, markeredgewidth=float(hollow), **look,
-        )  # fmt: skip
+        look["markersize"] = size * (1.5 if layer.marker == "diamond" else 2)
+        look |= {"markerfacecolor": "none" if hollow else colour, "markeredgewidth": float(hollow)}
+        axes.plot(x, y, _MARKERS[layer.marker], **look)
     elif layer.kind == "line":
         axes.plot(x, y, **line)
     elif layer.kind == "segments":

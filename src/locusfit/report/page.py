@@ -153,7 +153,8 @@ def _table_html(table: Table) -> str:
     title = f"<h3>{escape(table.caption)}</h3>" if table.caption else ""
     head = f"<thead>{row(table.header, 'th')}</thead>" if table.header else ""
     body = "".join(row(cells, "td") for cells in table.rows)
-    return f'<div class="card facts">{title}<div class="scroll"><table>{head}{body}</table></div></div>'
+    content = f'<div class="scroll"><table>{head}{body}</table></div>'
+    return f'<div class="card facts">{title}{content}</div>'
 
 
 def _block_data(block: Text | Chart) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from locusfit.report.page import Block, Text
 _MOST_COMPARISONS = 6
 _MOST_ROWS = 12
 _REPLICATION_P = 0.05
+_HOTSPOT_P = 0.05
 _MAP_CELLS = 180
 _MAP_BIN_BP = 10_000
 _MOST_MAP_POINTS = 500_000
@@ -145,9 +146,29 @@ def snps_and_cnvs(result: ScanResult) -> list[Block]:
             Axis("r² of the lead CNV", [0]),
             layers,
             "Each lead on its own, and 0 where none was tested. A SNP that tags a CNV explains the "
-            "same variance: snp_and_cnv.tsv fits the two together.",
+            "same variance, so snp_and_cnv.tsv fits the two together.",
         ),
+        *_cnv_hits(result.snp_and_cnv),
     ]
+
+
+def _cnv_hits(table: pl.DataFrame | None) -> Iterator[Table]:
+    if table is None:
+        return
+    numbers = ("cnv_r2", "snp_r2", "joint_r2", "tag_r2")
+    hits = (
+        _main(table)
+        .filter(pl.col("effect").is_in(["cnv", "both"]))
+        .with_columns(pl.col(numbers).cast(pl.Float64))
+        .sort("cnv_r2", descending=True, nulls_last=True, maintain_order=True)
+    )
+    rows = [
+        (row["phenotype_id"], row["cnv_id"], *(number(row[name], 2) for name in numbers))
+        for row in hits.head(_MOST_ROWS).to_dicts()
+    ]
+    if rows:
+        header = ("Gene", "CNV", "CNV r²", "SNP r²", "Joint r²", "LD with best tag")
+        yield Table(header, rows, "The strongest CNV effects", labels=2)
 
 
 @dataclass(frozen=True)
@@ -187,30 +208,33 @@ class _Genome:
 def trans_map(result: ScanResult) -> list[Block]:
     if result.run["command"] != "trans":
         return []
-    hotspots = result.hotspots
-    if hotspots is not None:
-        hotspots = _main(hotspots)
-    blocks: list[Block] = [_map(result, hotspots)]
-    if hotspots is not None and len(hotspots):
-        largest = hotspots.sort("num_genes", descending=True, maintain_order=True).head(_MOST_ROWS)
-        rows = [
-            (f"{chrom}:{start:,}–{end:,}", f"{genes:,}", number(p, 2))
-            for chrom, start, end, genes, p in largest[
-                "chrom", "start", "end", "num_genes", "pval"
-            ].rows()
-        ]
-        title = counted(len(hotspots), "hotspot") + ", the largest first"
-        blocks.append(Table(("Region", "Genes", "p"), rows, title))
-    elif hotspots is not None:
-        blocks.append(Text("No hotspot was found.", "note"))
-    return blocks
+    bins = result.hotspots
+    assert bins is not None
+    bins = _main(bins).with_columns(pl.col("pval").cast(pl.Float64))
+    hotspots = bins.filter(pl.col("pval") <= _HOTSPOT_P)
+    shown, title = hotspots, f"{counted(len(hotspots), 'hotspot')} at p ≤ {_HOTSPOT_P}"
+    if hotspots.is_empty():
+        shown, title = bins, "No hotspot is called. The fullest bins"
+    elif len(hotspots) > _MOST_ROWS:
+        title += f": the largest {_MOST_ROWS}"
+    largest = shown.sort("num_genes", descending=True, maintain_order=True).head(_MOST_ROWS)
+    rows = [
+        (
+            f"{row['chrom']}:{row['start']:,}–{row['end']:,}",
+            f"{row['num_genes']:,}",
+            number(row["pval"], 2),
+        )
+        for row in largest.to_dicts()
+    ]
+    table = Table(("Region", "Genes", "p"), rows, title)
+    return [_map(result, hotspots), table if rows else Text("No hotspot was found.", "note")]
 
 
 def _main(table: pl.DataFrame) -> pl.DataFrame:
     return _snps(table.filter(population=POOLED) if "population" in table.columns else table)
 
 
-def _map(result: ScanResult, hotspots: pl.DataFrame | None) -> Chart:
+def _map(result: ScanResult, hotspots: pl.DataFrame) -> Chart:
     genes = _main(result.genes)
     placed = genes.select("phenotype_id", "phenotype_chrom", "phenotype_start").drop_nulls()
     leads = genes.filter("significant").select("phenotype_id", "chrom", "pos")
@@ -222,7 +246,7 @@ def _map(result: ScanResult, hotspots: pl.DataFrame | None) -> Chart:
         binned = stored.select("phenotype_id", "chrom", pl.col("pos") // _MAP_BIN_BP * _MAP_BIN_BP)
         pairs = binned.unique().collect(engine="streaming").sort(pl.all())
         pairs = pairs.gather_every(len(pairs) // _MOST_MAP_POINTS + 1)
-    spots = leads[:0, 1:] if hotspots is None or hotspots.is_empty() else hotspots["chrom", "end"]
+    spots = leads[:0, 1:] if hotspots.is_empty() else hotspots["chrom", "end"]
     variants = _Genome.covering(genes["chrom", "pos"].drop_nulls(), pairs["chrom", "pos"], spots)
     targets = _Genome.covering(placed["phenotype_chrom", "phenotype_start"])
     layers = []
@@ -239,7 +263,7 @@ def _map(result: ScanResult, hotspots: pl.DataFrame | None) -> Chart:
             layers.append(scatter(x, y, names, _MAP_CELLS, **look))
     if layers:
         layers.insert(0, Layer("rule", variants.edges, (), "grey", size=1, opacity=0.25))
-    if layers and hotspots is not None and len(hotspots):
+    if layers and len(hotspots):
         x = variants.place(hotspots["chrom"], (hotspots["start"] + hotspots["end"]) // 2)
         names = [counted(count, "gene") for count in hotspots["num_genes"]]
         top = np.full(len(x), targets.edges[-1] * 1.03)

@@ -2,24 +2,24 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
 
 from locusfit.errors import counted
 from locusfit.parallel import Workers
-from locusfit.qtl.inspect.effects import effect_panels
+from locusfit.qtl.inspect.effects import Panel, effect_panels
 from locusfit.qtl.inspect.leads import Lead, Leads
-from locusfit.qtl.inspect.loci import locus_views
+from locusfit.qtl.inspect.loci import LocusView, locus_views
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.inspect.swaps import check_swaps, strong_leads
 from locusfit.qtl.result import ScanResult
 from locusfit.qtl.summary import summarise
 from locusfit.regression.display import number
-from locusfit.report.charts import Chart
 from locusfit.report.gene_charts import effect_charts, gene_title, locus_chart, p_text
 from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
-from locusfit.report.scan_checks import gene_checks, sample_report
+from locusfit.report.scan_checks import SampleReport, gene_checks, sample_report
 from locusfit.report.scan_comparisons import populations, snps_and_cnvs, trans_map
 
 Record = Mapping[str, Any]
@@ -55,11 +55,17 @@ def write_report(result: ScanResult, path: str | os.PathLike[str], workers: Work
     shown = _within_budget(table)
     detailed, strong = _detailed(shown), strong_leads(result.genes)
     context = Leads(result, [*detailed, *strong], workers)
-    main = [analysis for analysis in context.analyses if analysis.variant_type == "snp"][-1]
-    samples = sample_report(
-        context.study.samples, check_samples(context.study, main), check_swaps(context, strong)
-    )
-    details = _details(context, detailed, samples.withheld)
+    steps = [
+        partial(_samples_and_points, context, detailed, strong),
+        partial(locus_views, context, detailed, _LOCUS_POINTS),
+    ]
+    outcomes: list[Any] = workers.map(lambda step: step(), steps)
+    (samples, panels), views = outcomes
+    note = _about_points(context, len(samples.withheld))
+    details = {
+        lead["place"]: _detail(run, lead, view, own, note)
+        for lead, view, own in zip(detailed, views, panels, strict=True)
+    }
     summary = summarise(run)
     findings = list(run.get("findings", ()))
     notes = [Text(note, "note") for note in summary.notes if note not in findings]
@@ -153,28 +159,34 @@ def _detailed(table: pl.DataFrame) -> list[Lead]:
     return leads
 
 
-def _details(context: Leads, leads: Sequence[Lead], withheld: Sequence[int]) -> dict[int, Detail]:
-    run = context.result.run
-    note = "Each point is a sample. Points carry no IDs, and their order differs from gene to gene."
+def _samples_and_points(
+    context: Leads, detailed: Sequence[Lead], strong: Sequence[Lead]
+) -> tuple[SampleReport, list[list[Panel]]]:
+    """The samples come first, since those that get named are kept out of the points."""
+    main = [analysis for analysis in context.analyses if analysis.variant_type == "snp"][-1]
+    checks, swaps = check_samples(context.study, main), check_swaps(context, strong)
+    samples = sample_report(context.study.samples, checks, swaps)
+    return samples, effect_panels(context, detailed, samples.withheld, _GENOTYPE_POINTS)
+
+
+def _about_points(context: Leads, withheld: int) -> Text:
+    note = "The samples' points carry no IDs, and their order differs from gene to gene."
     if withheld:
         note += (
-            f" The points and means leave out {counted(len(withheld), 'sample')} named under "
-            "Samples, and a few others at random. The fit, and locusfit plot, use everyone."
+            f" The points and means leave out {counted(withheld, 'sample')} named under Samples, "
+            "and a few others at random. The fit, and locusfit plot, use every sample."
         )
-    if len(context.study.samples) > _GENOTYPE_POINTS // (1 + (len(context.analyses) > 2)):
+    if (
+        len(context.study.samples) * len({a.population for a in context.analyses})
+        > _GENOTYPE_POINTS
+    ):
         note += " Large groups are drawn as evenly spaced quantiles."
-    views = locus_views(context, leads, _LOCUS_POINTS)
-    panels = effect_panels(context, leads, withheld, _GENOTYPE_POINTS)
-    details = {}
-    for lead, view, own in zip(leads, views, panels, strict=True):
-        blocks: list[Text | Chart] = [
-            Text(_sentence(lead)),
-            locus_chart(run, lead, view),
-            *effect_charts(run, lead, own),
-            Text(note, "note"),
-        ]
-        details[lead["place"]] = Detail(gene_title(lead), blocks)
-    return details
+    return Text(note, "note")
+
+
+def _detail(run: Record, lead: Lead, view: LocusView, panels: list[Panel], note: Text) -> Detail:
+    charts = [locus_chart(run, lead, view), *effect_charts(run, lead, panels)]
+    return Detail(gene_title(lead), [Text(_sentence(lead)), *charts, note])
 
 
 def _sentence(lead: Lead) -> str:

@@ -99,7 +99,7 @@ class Leads:
     @cached_property
     def _variants(self) -> dict[str, tuple[VariantBlock, Ints, dict[str, int]]]:
         """For each type: the leads' variants, the samples that have that type, and rows by ID."""
-        read = {}
+        read: dict[str, tuple[VariantBlock, Ints, dict[str, int]]] = {}
         for kind, variants in (("snp", self.study.genotypes), ("cnv", self.study.copy_numbers)):
             own = [lead for lead in self._leads if lead.get("variant_type", "snp") == kind]
             if own and variants is not None:
@@ -113,7 +113,7 @@ class Leads:
 
     def _block(self, analysis: Analysis, leads: Sequence[Lead]) -> VariantBlock:
         block, samples, row_of = self._variants[analysis.variant_type]
-        rows = [row_of[lead["variant_id"]] for lead in leads]
+        rows = np.array([row_of[lead["variant_id"]] for lead in leads])
         cells = np.ix_(rows, samples.searchsorted(analysis.samples))
         haploid = None if block.haploid is None else block.haploid[cells]
         return VariantBlock(block.sites[rows], np.ascontiguousarray(block.values[cells]), haploid)

@@ -72,26 +72,39 @@ def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) 
             sites = np.arange(len(names))
             design = Design.build(analysis, cohort, block, sites, context.options, context.workers)
             dots = design.products(design.tested, np.array([traits[k].residual for k in members]))
+            setting = _Setting(design, block, names, context.options.model)
             for column, k in enumerate(members):
-                rows = design.window(*windows[k][1:])
-                own = dots[:, column].take(design.tested.searchsorted(rows), axis=1)
-                fits = Fits(design.form, design.gram.weights[rows], own, design.dof)
-                wanted = [leads[k]["variant_id"], *marks[k].variants]
-                kept = _thinned(fits.r2, names[rows], wanted, most)
-                shown = rows[kept]
-                log_p = tails.log_p_of_r2(
-                    fits.r2[kept], fits.residual_dof[kept], fits.tested_terms[kept]
-                )
-                ids = names[shown].tolist()
-                ld = _linkage(context, design, block, shown, ids.index(wanted[0]))
-                place = design.pos[shown], design.end[shown]
-                views[k] = LocusView(
-                    windows[k], len(rows), ids, *place, tails.mlog10(log_p), ld, marks[k]
-                )
+                views[k] = setting.view(dots[:, column], leads[k], windows[k], marks[k], most)
         return views
 
     views = {k: v for part in context.workers.map(view, stretches) for k, v in part.items()}
     return [views[place] for place in range(len(leads))]
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """A design of every variant in a block. `names` are their IDs."""
+
+    design: Design
+    block: VariantBlock
+    names: Array
+    model: str
+
+    def view(
+        self, dots: Floats, lead: Lead, window: Window, marks: Marks, most: int | None
+    ) -> LocusView:
+        """`dots` is the model's columns by the design's tested rows."""
+        design = self.design
+        rows = design.window(*window[1:])
+        own = dots.take(design.tested.searchsorted(rows), axis=1)
+        fits = Fits(design.form, design.gram.weights[rows], own, design.dof)
+        kept = _thinned(fits.r2, self.names[rows], [lead["variant_id"], *marks.variants], most)
+        log_p = tails.log_p_of_r2(fits.r2[kept], fits.residual_dof[kept], fits.tested_terms[kept])
+        shown = rows[kept]
+        ids = self.names[shown].tolist()
+        ld = _linkage(self.model, design, self.block, shown, ids.index(lead["variant_id"]))
+        pos, end = design.pos[shown], design.end[shown]
+        return LocusView(window, len(rows), ids, pos, end, tails.mlog10(log_p), ld, marks)
 
 
 def stored_locus(result: ScanResult, lead: Lead) -> LocusView:
@@ -201,9 +214,9 @@ def _thinned(strength: Floats, names: Array, wanted: Sequence[str], most: int | 
     return np.flatnonzero(keep)
 
 
-def _linkage(context: Leads, design: Design, block: VariantBlock, rows: Ints, lead: int) -> Floats:
+def _linkage(model: str, design: Design, block: VariantBlock, rows: Ints, lead: int) -> Floats:
     """r² of allele counts, whatever the model, with a missing call at its variant's mean."""
-    if context.options.model in ("additive", "genotypic"):
+    if model in ("additive", "genotypic"):
         counts, places = design.coded.unranked, rows
     else:
         values = block.values[np.ix_(rows, design.cohort.columns)]

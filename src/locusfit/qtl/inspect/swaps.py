@@ -85,7 +85,7 @@ def check_swaps(context: Leads, leads: Sequence[Lead]) -> SwapCheck | None:
 
 
 def _standardised(fit: LeadFit, samples: int) -> Floats:
-    """Adjusted expression and its prediction, in units of the noise. NaN where either is unknown."""
+    """Adjusted expression and its prediction, in units of the noise, with NaN for unknown."""
     basis, observed = fit.trait.cohort.basis, fit.trait.residual * fit.trait.length
     room = 1 - row_dots(basis, basis)
     variance = max(np.sum((observed - fit.explained) ** 2), 1e-4 * fit.trait.length**2) / room.sum()

@@ -114,7 +114,7 @@ function drawAxes(chart, box, toX, toY, xTicks, yTicks) {
 function drawPlot(chart, width) {
   const yTicks = ticksOf(chart.y, chart.height / 55);
   const left = 26 + Math.max(12, ...yTicks.map(([, text]) => textWidth(text)));
-  const xTicks = ticksOf(chart.x, (width - left) / 65);
+  const xTicks = ticksOf(chart.x, Math.min((width - left) / 65, 10));
   const lines = Math.max(1, ...xTicks.map(([, text]) => text.split("\n").length));
   const box = { left, right: width - 14, top: 10, bottom: chart.height - 29 - lines * LINE_HEIGHT };
   const scale = ([low, high], from, to) => (value) =>

@@ -3,7 +3,7 @@
 const ROWS_PER_PAGE = 10;
 
 function pvalueText(mlog10p) {
-  if (mlog10p < 3) return String(Number((10 ** -mlog10p).toPrecision(2)));
+  if (mlog10p < 3) return (10 ** -mlog10p).toPrecision(2);
   const exponent = Math.ceil(mlog10p);
   const [mantissa, carry] = (10 ** (exponent - mlog10p)).toExponential(1).split("e");
   return `${mantissa}e${Number(carry) - exponent}`;
@@ -13,7 +13,10 @@ function cellText(column, row) {
   const value = column.values[row];
   if (column.kind === "text") return column.levels[value];
   if (value === null) return "";
-  return column.kind === "pvalue" ? pvalueText(value) : plainNumber(value, 12);
+  if (column.kind === "pvalue") return pvalueText(value);
+  return column.kind === "whole" || Math.abs(value) >= 100
+    ? plainNumber(value, 12)
+    : value.toPrecision(3).replace(/^-/, "−");
 }
 
 // A spreadsheet would run text that starts like a formula, so it gets a leading apostrophe.
@@ -96,6 +99,7 @@ function browserBlock(spec) {
     const line = html("tr", { tabindex: 0, "data-row": row, "aria-current": row === state.chosen }, ...cells);
     line.classList.toggle("detailed", row in spec.details);
     line.onclick = () => {
+      if (!spec.withoutDetail && !(row in spec.details)) return;
       choose(row);
       panel.scrollIntoView({ block: "nearest", behavior: "smooth" });
     };

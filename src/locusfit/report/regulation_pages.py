@@ -1,0 +1,198 @@
+"""The pages of the motif and lineage analyses."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.errors import counted
+from locusfit.regression.display import Summary, facts
+from locusfit.report.charts import COLOURS, Axis, Chart, Layer, diagonal, scatter
+from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
+
+if TYPE_CHECKING:
+    from locusfit.regulation.lineage.result import LineageResult
+    from locusfit.regulation.motifs.result import MotifResult
+
+_MOST_DETAILS = 100
+_MOST_ROWS = 50_000
+_MOST_BARS = 10
+_MOST_LINES = 5
+_LONGEST_LABEL = 16
+
+
+def write_motif_page(result: "MotifResult", path: str | os.PathLike[str]) -> None:
+    fits = result.fit.sort("cv_r2", descending=True, nulls_last=True, maintain_order=True)
+    fitted = fits.filter(status="ok")
+    details = {
+        row: _condition(result, fit)
+        for row, fit in enumerate(fits.head(_MOST_DETAILS).to_dicts())
+        if fit["status"] == "ok"
+    }
+    columns = [
+        Column("condition", "Condition"),
+        Column("status", "Status"),
+        Column("n", "Genes", "whole"),
+        Column("num_motifs", "Motifs selected", "whole"),
+        Column("train_r2", "Training r²", "number"),
+        Column("cv_r2", "Held-out r²", "number"),
+        Column("cv_r2_se", "SE", "number"),
+    ]
+    selected = result.motifs.filter(pl.col("coefficient") != 0).sort("rank", maintain_order=True)
+    motif_columns = [
+        Column("name", "Motif"),
+        Column("motif", "ID"),
+        Column("condition", "Condition"),
+        Column("rank", "Rank", "whole"),
+        Column("coefficient", "Coefficient", "number"),
+        Column("standardised", "Standardised", "number"),
+    ]
+    headline = "No condition could be fitted."
+    if len(fitted):
+        best = fitted.row(0, named=True)
+        headline = f"Motifs explain no held-out variance in {counted(len(fitted), 'condition')}."
+        if best["cv_r2"] > 0:
+            where = best["condition"] + f", the best of {len(fitted):,} conditions" * (
+                len(fitted) > 1
+            )
+            headline = f"Motifs explain {best['cv_r2']:.1%} of held-out variance in {where}."
+    sizes = {"conditions": len(fits), "motifs": len(result.library), "genes": len(result.counts)}
+    note = "This page has plots for the best-explained conditions, which are in blue."
+    sections = [
+        Section("Conditions", [Browser("condition", fits, columns, details, without_detail=note)]),
+        Section("Selected motifs", _listed("motif", selected, motif_columns, "condition")),
+        Section("The run", _run(result.record, result.summary())),
+    ]
+    Page("motifs", headline, _figures(sizes), [], sections).write(path)
+
+
+def _condition(result: "MotifResult", fit: Mapping[str, Any]) -> Detail:
+    name = fit["condition"]
+    groups, steps = result.groups(name), result.path.filter(condition=name)
+    sizes = steps["num_motifs"]
+    curves = Chart(
+        "Overfitting",
+        Axis("Motifs in the model", [0]),
+        Axis("r²", [0]),
+        [
+            Layer("line", sizes, steps["train_r2"], "blue", "Training", size=2),
+            Layer("line", sizes, steps["held_out_r2"].clip(-0.5), "vermilion", "Held out", size=2),
+            Layer("points", [fit["num_motifs"]], [fit["cv_r2"]], "black", "Chosen", size=4),
+        ],
+    )
+    effects = _signed_bars(
+        "The first motifs to enter", "Standardised effect", groups["names"], groups["standardised"]
+    )
+    return Detail(name, [effects, curves])
+
+
+def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) -> None:
+    first = result.regulators.group_by("module").agg(pl.col("regulator").head(4).str.join(", "))
+    fits = result.fit.join(first, "module", "left", maintain_order="left").sort(
+        "num_genes", descending=True, maintain_order=True
+    )
+    columns = [
+        Column("module", "Module"),
+        Column("regulator", "First regulators"),
+        Column("num_genes", "Genes", "whole"),
+        Column("num_regulators", "Regulators", "whole"),
+        Column("error_no_fusion", "Error: no fusion", "number"),
+        Column("error_partial_fusion", "Partial", "number"),
+        Column("error_complete_fusion", "Complete", "number"),
+    ]
+    details = dict(enumerate(_module(result, name) for name in fits["module"].head(_MOST_DETAILS)))
+    error = float(np.mean(fits["error_partial_fusion"].to_numpy()))
+    share = f"{1 - error:.0%}" if error < 1 else "none"
+    headline = (
+        f"On average, regulators explain {share} of the variance of "
+        f"{counted(len(fits), 'module')} in held-out cell types."
+    )
+    sizes = {
+        "modules": len(fits),
+        "genes": len(result.modules),
+        "regulators used": result.regulators["regulator"].n_unique(),
+        "cell types": result.profiles["cell_type"].n_unique(),
+    }
+    note = "This page has plots for the largest modules, which are in blue."
+    genes = [Column("gene", "Gene"), Column("module", "Module")]
+    sections = [
+        Section("Modules", [Browser("module", fits, columns, details, without_detail=note)]),
+        Section("Genes", _listed("gene", result.modules, genes, "module")),
+        Section("The run", _run(result.record, result.summary())),
+    ]
+    Page("lineage", headline, _figures(sizes), [], sections).write(path)
+
+
+def _module(result: "LineageResult", name: str) -> Detail:
+    regulators, profile = result.strongest(name), result.profiles.filter(module=name)
+    cells, seen = profile["cell_type"].to_list(), profile["expression"].to_numpy()
+    place = {cell: k for k, cell in enumerate(cells)}
+    layers = []
+    for regulator, colour in zip(regulators["regulator"][:_MOST_LINES], COLOURS, strict=False):
+        own = result.weights.filter(module=name, regulator=regulator)
+        known = [row for row in own["cell_type", "contribution"].rows() if row[0] in place]
+        x, y = [place[cell] for cell, _ in known], [value for _, value in known]
+        layers.append(Layer("points", x, y, colour, regulator, names=[cell for cell, _ in known]))
+    ticks = [(k, _short(cell)) for cell, k in place.items()]
+    charts = [
+        _signed_bars(
+            "Regulators", "Mean weight", regulators["regulator"], regulators["mean_weight"]
+        ),
+        Chart(
+            "Held-out cell types",
+            Axis("Module expression"),
+            Axis("Predicted"),
+            [diagonal(seen.min(), seen.max()), scatter(seen, profile["held_out"], cells)],
+        ),
+        Chart(
+            "Contribution in each cell type",
+            Axis("Cell type", ticks=ticks),
+            Axis("Contribution"),
+            layers,
+            "Point at a mark for its cell type.",
+            empty="No regulator was selected.",
+            wide=True,
+        ),
+    ]
+    return Detail(f"Module {name}", charts)
+
+
+def _signed_bars(title: str, label: str, names: pl.Series, values: pl.Series) -> Chart:
+    x = values.head(_MOST_BARS).to_numpy()
+    y = -np.arange(len(x))
+    ticks = [(-k, _short(name)) for k, name in enumerate(names.head(_MOST_BARS))]
+    layers = [
+        Layer("segments", 0 * x[x > 0], y[x > 0], "vermilion", x2=x[x > 0], size=12),
+        Layer("segments", x[x < 0], y[x < 0], "blue", x2=0 * x[x < 0], size=12),
+        Layer("rule", [0], (), "grey", size=1),
+    ]
+    rows = Axis("", [0.4, 0.6 - len(x)], ticks)
+    return Chart(title, Axis(label), rows, layers if len(x) else [], empty="None was selected.")
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
+
+
+def _listed(noun: str, table: pl.DataFrame, columns: Sequence[Column], menu: str) -> list[Block]:
+    if table.is_empty():
+        return [Text(f"There is no {noun} to list.", "note")]
+    browser = Browser(noun, table.head(_MOST_ROWS), columns, filters=[menu])
+    cut = Text(f"The first {_MOST_ROWS:,} of {len(table):,} rows.", "note")
+    return [cut, browser] if len(table) > _MOST_ROWS else [browser]
+
+
+def _figures(sizes: Mapping[str, int]) -> dict[str, str]:
+    return {name: f"{size:,}" for name, size in sizes.items()}
+
+
+def _run(record: Mapping[str, Any], summary: Summary) -> list[Block]:
+    options = {
+        name: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        for name, value in record["options"].items()
+        if value is not None
+    }
+    notes = [Text(note, "note") for note in summary.notes]
+    return [*summary.tables, facts(options, "Options"), *notes]

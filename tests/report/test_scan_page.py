@@ -1,0 +1,89 @@
+"""What the page of a scan holds, read without a browser."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from locusfit.parallel import Workers
+from locusfit.qtl.cis.run import map_cis
+from locusfit.report import scan_page
+from tests.report.scans import browser_data, charts_of, per_sample, scan, small, strong_study
+
+
+def test_the_page_imports_nothing_heavy():
+    code = (
+        "import sys, locusfit.report.scan_page\n"
+        "assert not {'matplotlib', 'pandas', 'scipy.stats', 'jinja2'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_failure_to_draw_keeps_the_tables(tmp_path, monkeypatch):
+    def fail(result, path, workers):
+        path.write_text("half a page")
+        raise RuntimeError("no ink")
+
+    monkeypatch.setattr(scan_page, "write_report", fail)
+    result = map_cis(small().study(), tmp_path, permutations=0)
+    assert len(pl.read_csv(tmp_path / "genes.tsv", separator="\t")) == 6
+    assert not (tmp_path / "report.html").exists()
+    assert "no ink" in str(result)
+
+
+def test_points_do_not_depend_on_whose_they_are(tmp_path):
+    """The page is the same when people trade IDs, so it cannot tell who is who in any gene."""
+    simulation = small()
+    names = list(simulation.samples)
+    trade = dict(zip(names, np.random.default_rng(0).permutation(names).tolist(), strict=True))
+    traded = replace(
+        simulation,
+        samples=tuple(trade.values()),
+        expression=simulation.expression.rename(trade),
+        covariates=simulation.covariates.with_columns(pl.col("sample").replace(trade)),
+    )
+    pages = [
+        scan(each.study(), tmp_path / name, permutations=0).folder / "report.html"
+        for name, each in (("a", simulation), ("b", traded))
+    ]
+    first, second = ([charts_of(d)[1] for d in browser_data(p)["details"].values()] for p in pages)
+    assert len(first) == 6
+    assert first == second
+    assert not any(name in pages[0].read_text(encoding="utf-8") for name in names)
+
+
+def test_named_samples_are_not_among_the_points(tmp_path):
+    _, values, study = strong_study()
+    values[:, [4, 90]] = values[:, [90, 4]]
+    values[:, 7] = 50 * (-1) ** np.arange(len(values))
+    page = scan(study(values), tmp_path, permutations=0, window=0).folder / "report.html"
+    text = page.read_text(encoding="utf-8")
+    assert "Likely swap: in 2 samples" in text
+    assert "fits the genotypes of S0091" in text
+    assert "S0008</td>" in text
+    for detail in browser_data(page)["details"].values():
+        points = charts_of(detail)[1]["layers"][0]["y"]
+        assert len(points) == 150 - 3 - 5
+
+
+def test_25000_genes_in_six_analyses_stay_under_15_mb(tmp_path):
+    simulation = small(samples=1000, variants=1200, genes=45, chromosomes=1)
+    study = simulation.study(populations=per_sample(simulation, "population", list("ABCDE")))
+    result = scan(study, None, permutations=0, window=1_000_000)
+    rng, n = np.random.default_rng(0), 6 * 25_000
+    numbers = ("af", "slope", "r2", "mlog10p", "qval", "pval_beta", "pval_perm", "mlog10p_beta")
+    filler = result.genes[np.arange(n) % len(result.genes)].with_columns(
+        phenotype_id=pl.Series([f"ENSG{k // 6:011}.12" for k in range(n)]),
+        variant_id=pl.Series([f"chr12_{100_000_000 + k}_A_G_b38" for k in range(n)]),
+        pos=rng.integers(10**8, 2 * 10**8, n),
+        **{name: rng.random(n) for name in numbers},
+    )
+    real = result.genes.with_columns(mlog10p_beta=pl.col("mlog10p") + 1)
+    page = tmp_path / "report.html"
+    scan_page.write_report(replace(result, genes=pl.concat([real, filler])), page, Workers(1))
+    data = browser_data(page)
+    assert page.stat().st_size < 15_000_000
+    assert len(data["columns"][0]["levels"]) == 25_045
+    assert len(data["details"]) == 80
