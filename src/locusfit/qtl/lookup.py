@@ -77,7 +77,8 @@ def _near_variants(
             half = max(len(name) // 2, len(name) - 4)
             key = name.lower()
             shares = lower.str.starts_with(key[:half]) | lower.str.ends_with(key[-half:])
-            alike[name] += sites["variant_id"].filter(shares)[: _MOST_COMPARED - len(alike[name])]
+            room = _MOST_COMPARED - len(alike[name])
+            alike[name] += sites["variant_id"].filter(shares).head(room).to_list()
         for chrom, pos, name in places[index].filter(pl.col("name").is_in(names)).rows():
             away = sites.filter(chrom=chrom).select((pl.col("pos") - pos).abs(), "variant_id")
             nearest[name] += away.sort("pos").head(3).rows()

@@ -1,7 +1,7 @@
 """Each module's regulatory programme, with penalties judged on held-out cell types."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -34,9 +34,7 @@ class Learner:
         return self.folds >= 0
 
     def fit(self, profile: Floats, setting: Setting) -> TreeFit:
-        complete = Setting(setting.lam, np.inf)
-        start = self._fit(profile, complete, self.measured, None, _HELD_OUT_TOLERANCE)
-        return self._fit(profile, setting, self.measured, start, 1e-6)
+        return self._fit(profile, setting, self.measured, None, 1e-6)
 
     def held_out(self, profile: Floats, settings: Sequence[Setting]) -> dict[Setting, Floats]:
         """Each measured node's value, by the weights of its nearest training ancestor."""
@@ -44,6 +42,7 @@ class Learner:
         for fold in range(self.folds.max() + 1):
             hidden, fit = self.folds == fold, None
             for setting in settings:
+                fit = None if np.isinf(setting.fusion) else fit
                 fit = self._fit(profile, setting, self.measured & ~hidden, fit, _HELD_OUT_TOLERANCE)
                 predicted[setting][hidden] = fit.predict(self.activity)[hidden]
         return predicted
@@ -53,10 +52,45 @@ class Learner:
     ) -> TreeFit:
         largest = tree_lambda_max(self.activity, profile, self.tree, observed=seen)
         lam = setting.lam * (largest or 1.0)
+        if start is None:
+            empty = tree_fused_lasso(
+                self.activity, profile, self.tree, 2 * largest + 1, np.inf, observed=seen
+            )
+            shared = _shared_weights(self.activity[seen], profile[seen], lam * len(profile))
+            start = replace(empty, coef=np.broadcast_to(shared, self.activity.shape))
         return tree_fused_lasso(
             self.activity, profile, self.tree, lam, setting.fusion * lam,
             observed=seen, start=start, tolerance=gap,
         )  # fmt: skip
+
+
+def _shared_weights(activity: Floats, profile: Floats, penalty: float) -> Floats:
+    """Complete fusion of one tree is a small elastic net, solved here by Newton steps on its dual.
+
+    It is only a start, which the tree solver certifies, but it saves thousands of descent steps.
+    """
+
+    def weights_at(residual: Floats) -> Floats:
+        pull = residual @ activity / penalty
+        return pull - pull.clip(-1, 1)
+
+    def dual(residual: Floats) -> float:
+        weights = weights_at(residual)
+        return float(residual @ (residual / 2 - profile) + penalty * weights @ weights / 2)
+
+    residual = np.zeros(len(profile))
+    for _ in range(100):
+        weights = weights_at(residual)
+        slope = residual - profile + activity @ weights
+        if np.abs(slope).max() < 1e-9:
+            break
+        used = activity[:, weights != 0]
+        curvature = used.T @ used + penalty * np.eye(used.shape[1])
+        step, before = slope - used @ np.linalg.solve(curvature, slope @ used), dual(residual)
+        while dual(residual - step) > before - 1e-4 * (slope @ step) + 1e-12:
+            step /= 2
+        residual -= step
+    return weights_at(residual)
 
 
 def draw_folds(measured: Bools, seed: int) -> Ints:
@@ -76,3 +110,12 @@ def beats(profile: Floats, predicted: Floats, rival: Floats) -> bool:
     gains = gains[~np.isnan(gains)]
     margin = gains.std(ddof=1) / np.sqrt(len(gains))
     return bool(gains.mean() > max(margin, 0.01 * error(profile, rival)))
+
+
+def errors_in_use(
+    profile: Floats, predicted: dict[Setting, Floats], setting: Setting
+) -> tuple[float, float]:
+    """A setting's error, and the error once it falls back on any complete fusion it cannot beat."""
+    own = predicted[setting]
+    complete = predicted.get(Setting(setting.lam, np.inf), own)
+    return error(profile, own), error(profile, own if beats(profile, own, complete) else complete)

@@ -38,7 +38,9 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "profiles": {
         "module": TEXT, "cell_type": TEXT, "expression": REAL, "fitted": REAL, "held_out": REAL,
     },
-    "tuning": {"lambda": REAL, "fusion": REAL, "error": REAL, "chosen": FLAG},
+    "tuning": {
+        "lambda": REAL, "fusion": REAL, "error": REAL, "error_with_fallback": REAL, "chosen": FLAG,
+    },
     "tree": {"parent": TEXT, "child": TEXT},
 }  # fmt: skip
 FILES = (*(f"{name}.tsv" for name in COLUMNS), "held_out.png")

@@ -181,16 +181,16 @@ class _Search:
         sample = np.random.default_rng(seed).permutation(list(self.profiles))[:_TUNING_MODULES]
         with progress_bar("Choosing penalties", len(sample)) as advance:
 
-            def errors_of(module: str) -> Sequence[float]:
+            def errors_of(module: str) -> Sequence[Sequence[float]]:
                 profile = self.profiles[module]
                 predicted = self.learner.held_out(profile, grid)
                 advance(1)
-                return [programmes.error(profile, predicted[setting]) for setting in grid]
+                return [programmes.errors_in_use(profile, predicted, setting) for setting in grid]
 
-            errors = np.mean(self.workers.map(errors_of, sample), axis=0)
+            errors, in_use = np.mean(self.workers.map(errors_of, sample), axis=0).T
         allowed = [k for k, each in enumerate(grid) if each.fusion < np.inf or fusion is not None]
-        best = min(allowed, key=lambda k: errors[k])
-        rows = [(*setting, errors[k], k == best) for k, setting in enumerate(grid)]
+        best = min(allowed, key=lambda k: in_use[k])
+        rows = [(*setting, errors[k], in_use[k], k == best) for k, setting in enumerate(grid)]
         return pl.DataFrame(rows, COLUMNS["tuning"], orient="row"), grid[best]
 
     def fit_all(self, setting: Setting, imposed: bool) -> list[Programme]:

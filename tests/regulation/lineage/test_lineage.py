@@ -1,0 +1,142 @@
+import json
+import re
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from locusfit.errors import InputError
+from locusfit.io.trees import read_tree
+from locusfit.regulation.lineage.data import read_atlas
+from locusfit.regulation.lineage.result import COLUMNS, LineageResult
+from locusfit.regulation.lineage.run import explain_by_lineage
+
+NODES = ["root", *(f"{branch}{k:02}" for branch in "AB" for k in range(16))]
+EDGES = [
+    (f"{b}{k // 2 - 1 + k % 2:02}" if k else "root", f"{b}{k:02}") for b in "AB" for k in range(16)
+]
+REGULATORS = [f"tf{k}" for k in range(5)]
+
+
+def simulated():
+    """`steady` genes follow tf0 everywhere. `flip` genes follow tf1 in A and oppose it in B."""
+    rng = np.random.default_rng(0)
+    activity = rng.normal(size=(5, len(NODES)))
+    activity -= activity.mean(1, keepdims=True)
+    sign = np.array([-1 if node[0] == "B" else 1 for node in NODES])
+    means = {"steady": activity[0], "flip": sign * activity[1]}
+    genes = {
+        f"{name}{k}": mean + rng.normal(0, 0.2, len(NODES))
+        for name, mean in means.items()
+        for k in range(12)
+    }
+    return pd.DataFrame(dict(zip(REGULATORS, activity, strict=True)) | genes, NODES).T
+
+
+MODULES = {gene: gene.rstrip("0123456789") for gene in simulated().index[5:]}
+
+
+@pytest.fixture(scope="module")
+def result():
+    return explain_by_lineage(simulated(), EDGES, REGULATORS, modules=MODULES)
+
+
+def test_a_planted_switch_is_found_and_no_other(result):
+    assert dict(result.fit["module", "switches_supported"].rows()) == {
+        "flip": True,
+        "steady": False,
+    }
+    assert [result.strongest(gene)["regulator"][0] for gene in ("steady3", "flip3")] == [
+        "tf0",
+        "tf1",
+    ]
+    assert set(result.switches["module"]) == {"flip"}
+    assert "B00" in result.switches.filter(regulator="tf1")["child"]
+    weights = dict(
+        result.weights.filter(module="flip", regulator="tf1")["cell_type", "weight"].rows()
+    )
+    assert weights["A05"] > 0.5 > -0.5 > weights["B05"]
+    flip = result.fit.filter(module="flip").row(0, named=True)
+    assert flip["error_partial_fusion"] < min(
+        flip["error_no_fusion"], flip["error_complete_fusion"]
+    )
+
+
+def test_contributions_add_up_to_the_fit(result):
+    sums = result.weights.group_by("module", "cell_type").sum()
+    joined = sums.join(result.profiles, ["module", "cell_type"])
+    np.testing.assert_allclose(joined["contribution"], joined["fitted"], atol=1e-12)
+
+
+def test_the_order_and_layout_of_inputs_do_not_matter(result):
+    turned = simulated().iloc[::-1, ::-1].T
+    other = explain_by_lineage(turned, EDGES[::-1], REGULATORS[::-1], modules=MODULES, threads=1)
+    assert other.weights.equals(result.weights)
+
+
+def test_the_guide_writes_a_folder_that_loads(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = 2 ** (8 + simulated().rename({"flip0": "Cd19"}))
+    table.assign(stray=1.0).drop(columns="A01").to_csv("expression.tsv.gz", sep="\t")
+    pd.DataFrame(EDGES, columns=["parent", "child"]).to_csv("tree.tsv", sep="\t", index=False)
+    Path("transcription_factors.tsv").write_text("\n".join([*REGULATORS, "absent"]))
+    guide = (Path(__file__).resolve().parents[3] / "docs/guides/lineage.md").read_text("utf-8")
+    done = cli(*shlex.split(re.search(r"^locusfit (.*)", guide, re.M)[1]), "--modules", 6)
+    assert done.status == 0
+    assert all(name in done.err for name in ("stray", "A01", "absent"))
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", guide, re.S)[1], names)
+    loaded = names["result"]
+    flips = loaded.modules.filter(module=loaded.module_of("Cd19"), is_regulator=False)["gene"]
+    assert set(flips) == {"Cd19", *(f"flip{k}" for k in range(1, 12))}
+    assert loaded.profiles.filter(cell_type="A01")["expression"].is_null().all()
+    record = json.loads(Path("results/run.json").read_text())
+    assert record["chosen"]["log"]
+    assert f"figures/module_{loaded.module_of('Cd19')}.png" in record["files"]
+
+
+def test_save_and_load(result, tmp_path):
+    result.save(tmp_path, plot=[])
+    loaded = LineageResult.load(tmp_path)
+    assert all(getattr(loaded, name).equals(getattr(result, name)) for name in COLUMNS)
+    assert str(loaded) == str(result)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a\tb\na\tc\n", "Child,Parent\r\na,\r\nb,a\r\nc,a\r\n", "n;parent;child\n1;a;b\n2;a;c\n3;a;c"],
+)
+def test_trees_as_people_save_them(tmp_path, text):
+    (tmp_path / "tree.txt").write_text(text)
+    assert read_tree(tmp_path / "tree.txt") == ([("a", "b"), ("a", "c")], ["a", "b", "c"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"tree": [*EDGES, ("A00", "root")]}, "cycle.*A00"),
+        ({"tree": [("x", "y")]}, "Only in the table: A00.*Only in the tree: x, y"),
+        ({"regulators": ["ENSG1"]}, "ENSG1.*flip0"),
+        ({"modules": {"who": 1}}, "who"),
+        ({"modules": 30}, "29 genes cannot form 30"),
+        ({"modules": {"tf0": 1}}, "not regulators"),
+        ({"log": True}, "--no-log"),
+        ({"lam": 5}, "--lambda"),
+        ({"fusion": -1}, "--fusion"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    with pytest.raises(InputError, match=message):
+        explain_by_lineage(
+            **{"expression": simulated(), "tree": EDGES, "regulators": REGULATORS} | change
+        )
+
+
+def test_immgen_as_the_files_are(shared):
+    folder = shared / "data/lineage"
+    atlas = read_atlas(folder / "expression.tsv.gz", folder / "tree_published.tsv", None)
+    assert atlas.logged
+    assert len(atlas.excluded["cell_types_not_in_the_tree"]) == 7
+    assert "preB.FrD.BM" in atlas.excluded["cell_types_without_expression"]
