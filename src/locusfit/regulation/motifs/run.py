@@ -105,7 +105,7 @@ def explain_by_motifs(
         "excluded": {
             "genes_without_a_promoter": sorted(place.keys() - set(used)),
             "sequences_without_expression": sorted(found.keys() - place.keys()),
-            "motifs_without_a_match": [m.id for m in compress(library, ~counts.any(axis=0))],
+            "motifs_without_a_match": [m.id for m in compress(library, counts.sum(axis=0) == 0)],
         },
     }
     return tabulate(used, library, counts, fitted, record)
