@@ -65,7 +65,7 @@ def workspace(loss: Quadratic, capacity: int) -> Workspace:
     """Room for `capacity` non-zero coefficients."""
     p, n = loss.rows.shape
     stride = capacity // 16 * 16 + 24  # an odd number of cache lines, so that rows do not collide
-    return Workspace(
+    return Workspace(  # type: ignore[call-arg]
         *np.empty((2, capacity, stride)),
         *np.tile(np.arange(capacity), (2, 1)),
         *np.zeros((3, capacity)),
