@@ -185,7 +185,7 @@ class Problem:
     def _null_loss(self) -> float:
         """The mean loss with intercepts alone."""
         data, weights = self.data, self.data.design.weights
-        eta = data.offset + data.loss.start(weights, data.offset)
+        eta: Floats = data.offset + data.loss.start(weights, data.offset)
         if data.has_offset and data.loss.name in ("binomial", "multinomial"):
             constant = Design.of(np.zeros((len(weights), 1)), weights, True)
             penalty = SparseGroup.by_column(np.ones(1), 1, 0, 0)
