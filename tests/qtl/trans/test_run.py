@@ -82,7 +82,7 @@ def test_shards_and_resuming(files, reference, tmp_path, monkeypatch):
 def test_dask(files, reference, tmp_path):
     distributed = pytest.importorskip("distributed")
     with distributed.Client(
-        processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1"
+        processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1", protocol="tcp"
     ) as client:
         map_trans(read(files), tmp_path, client=client, report=False, **QUICK)
     assert tables(tmp_path) == reference

@@ -13,7 +13,7 @@ from locusfit.qtl.draws import sorted_within_strata
 from locusfit.qtl.trans.panels import Genes, samples_key
 
 # How far a gene's sorted values may lie from its family's, in standard deviations.
-_TYPICAL_GAP, _WIDEST_GAP = 0.05, 0.25
+_TYPICAL_GAP, _WIDEST_GAP = 0.1, 0.25
 _LEAST_MEASURED = 0.9  # of each stratum, for a gene to use the null of all samples
 _FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change the null
 _LARGE_FAMILY = 0.05  # of all genes
