@@ -99,7 +99,8 @@ def test_formats_and_inputs_are_never_replaced(vcf, tmp_path):
 def test_yeast_interaction_through_fit(shared, cli, tmp_path):
     files = [shared / f"data/yeast_cross/{name}.tsv.gz" for name in ("genotypes", "expression")]
     out = tmp_path / "t.tsv"
-    done = cli("extract", *files, "--variants", "chr3:177850", "chr8:111686", "--genes", "AGA2", "-o", out)  # fmt: skip
+    chosen = ["--variants", "chr3:177850", "chr8:111686", "--genes", "AGA2"]
+    done = cli("extract", *files, *chosen, "-o", out)
     assert done.status == 0
     g, e = (pd.read_csv(file, sep="\t", index_col=0).T for file in files)
     data = {"y": e["AGA2"], "a": g["chr3:177850"], "b": g["chr8:111686"]}

@@ -47,7 +47,8 @@ def lineage(
         The cost of changing a weight along the tree, as a multiple of lambda, from 0 to inf.
         Chosen on held-out cell types.
     log
-        Take log2(x + 1). The default is to do so if no value is negative and some are above 50.
+        Take log2, after adding 1 if any value is below 1. The default is to do so if no value is
+        negative and some are above 50.
     plot
         Draw these modules, or the modules of these genes, or `all`. The default is the largest six.
     seed

@@ -70,7 +70,7 @@ def _near_variants(
 ) -> list[list[str]]:
     """The nearest by position for a chrom:pos, and else by spelling."""
     alike: dict[str, list[str]] = defaultdict(list)
-    nearest = defaultdict(list)
+    nearest: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
     for index, sites in _all_sites(sources):
         lower = sites["variant_id"].str.to_lowercase()
         for name in names:

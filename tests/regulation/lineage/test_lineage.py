@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from locusfit.errors import InputError
@@ -65,7 +66,7 @@ def test_a_planted_switch_is_found_and_no_other(result):
 
 
 def test_contributions_add_up_to_the_fit(result):
-    sums = result.weights.group_by("module", "cell_type").sum()
+    sums = result.weights.group_by("module", "cell_type").agg(pl.col("contribution").sum())
     joined = sums.join(result.profiles, ["module", "cell_type"])
     np.testing.assert_allclose(joined["contribution"], joined["fitted"], atol=1e-12)
 

@@ -47,7 +47,8 @@ def snp_and_cnv(
 ) -> tuple[pl.DataFrame, list[str]]:
     """The rows of `snp_and_cnv.tsv`, and sentences about them."""
     place = {(each.population, each.variant_type): k for k, each in enumerate(analyses)}
-    tables, findings = [], []
+    tables = []
+    findings: list[str] = []
     for population in dict.fromkeys(each.population for each in analyses):
         snp, cnv = place[population, "snp"], place[population, "cnv"]
         genes = _leads(calls, snp, "snp").join(

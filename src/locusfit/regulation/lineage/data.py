@@ -61,7 +61,7 @@ def read_atlas(expression: Any, tree: Any, log: bool | None) -> Atlas:
     lineage = Tree.from_edges(sorted(edges), sorted(nodes))
     table, name = read_matrix(expression, columns_among=nodes), source_name(expression)
     column = {cell_type: index for index, cell_type in enumerate(table.columns)}
-    has_values = ~np.isnan(table.values).all(0)
+    has_values = np.count_nonzero(~np.isnan(table.values), axis=0) > 0
     measured = np.array([node in column and has_values[column[node]] for node in lineage.nodes])
     used = [node for node, has in zip(lineage.nodes, measured, strict=True) if has]
     excluded = {
@@ -76,7 +76,7 @@ def read_atlas(expression: Any, tree: Any, log: bool | None) -> Atlas:
         )
     order = np.argsort(table.rows)
     genes = np.array(table.rows)[order]
-    values = table.values[np.ix_(order, [column[node] for node in used])]
+    values = table.values.take(order, axis=0).take([column[node] for node in used], axis=1)
     complete = np.isfinite(values).all(1)
     excluded["genes_with_missing_values"] = genes[~complete].tolist()
     genes, values = genes[complete], values[complete]
@@ -90,5 +90,6 @@ def read_atlas(expression: Any, tree: Any, log: bool | None) -> Atlas:
     if log and values.min() < 0:
         gene = genes[values.min(1).argmin()]
         raise InputError(f"{name}: {gene} is negative, so it has no logarithm. Use --no-log.")
-    values = np.log2(values + 1) if log else values
+    if log:  # a table with a floor of 1 has had its pseudocount
+        values = np.log2(values + (values.min() < 1))
     return Atlas(tuple(genes.tolist()), values, lineage, measured, log, excluded)

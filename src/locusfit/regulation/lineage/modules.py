@@ -20,7 +20,8 @@ def cluster(profiles: Floats, count: int, seed: int, workers: Workers) -> Ints:
 def _spread_out(profiles: Floats, count: int, rng: np.random.Generator) -> Floats:
     """k-means++: each centre is drawn by its squared distance from the earlier ones."""
     squares = row_dots(profiles, profiles)
-    distance, chances, chosen = np.full(len(profiles), np.inf), np.ones(len(profiles)), []
+    distance, chances = np.full(len(profiles), np.inf), np.ones(len(profiles))
+    chosen: list[int] = []
     while len(chosen) < count and chances.any():
         k = rng.choice(len(profiles), p=chances / chances.sum())
         chosen.append(k)

@@ -111,7 +111,7 @@ class LineageResult(Summarised):
             "the module and - falls.",
             f"Lambda is {chosen['lambda']:g} of its maximum, and partial fusion is "
             f"{float(chosen['fusion']):g} times lambda. Expression was "
-            f"{'taken as log2(x + 1)' if chosen['log'] else 'used as given, without a logarithm'}.",
+            f"{'taken as log2' if chosen['log'] else 'used as given, without a logarithm'}.",
             *(
                 f"{reason.replace('_', ' ').capitalize()} ({len(names):,}): {listing(names, 8)}."
                 for reason, names in self.record["excluded"].items()

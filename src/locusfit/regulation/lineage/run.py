@@ -45,8 +45,8 @@ def explain_by_lineage(
     `expression` is genes by cell types, `tree` has parents and children, and `regulators` lists
     the candidates. `modules` is a count, or a table or mapping of genes and their modules. `lam`
     is a share of the smallest penalty that selects nothing, and `fusion` a multiple of the
-    penalty; both are chosen on held-out cell types unless given. `log` takes log2(x + 1), by
-    default where no value is negative and some are above 50.
+    penalty; both are chosen on held-out cell types unless given. `log` takes log2, after adding
+    1 if any value is below 1; by default where no value is negative and some are above 50.
     """
     _check(genes, modules, lam, fusion, seed)
     atlas = read_atlas(expression, tree, log)
