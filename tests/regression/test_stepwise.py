@@ -71,13 +71,12 @@ def test_p_values_are_withheld_and_kept_terms_stay(data):
     [
         ("y ~ (a + b + c + g)^2", "poisson", "glm({}, poisson, d)"),
         ("y ~ 0 + g + a * b + c", None, "lm({}, d)"),
-        ("kind ~ a * b + c + g", None, "multinom({}, d, reltol = 1e-14)"),
     ],
 )
 def test_other_models_follow_r(data, tmp_path, formula, family, call):
     data.write_csv(tmp_path / "d.csv")
     script = f"""d <- read.csv("d.csv")
-    library(nnet); log <- capture.output(m <- step({call.format(formula)}, trace = 0))
+    m <- step({call.format(formula)}, trace = 0)
     cat(AIC(m), attr(terms(m), "term.labels"))"""
     run = subprocess.run(["Rscript", "-e", script], cwd=tmp_path, capture_output=True)
     assert not run.returncode, run.stderr

@@ -92,11 +92,12 @@ def estimate_variances(problem: Problem, y: Floats) -> tuple[VarianceModel, Floa
     Z = design.matrix(problem.columns, problem.rows)
     columns, prior = factorise(Z, y), problem.total_weights
     basis = Z.keep(columns.kept) @ columns.root
-    X, weights, position = problem.X, prior, None
+    X = problem.X.keep(factorise(problem.X, y, prior).kept)
+    y = least_squares(X, y, prior).residuals  # so that a large mean costs the loop no digits
+    weights, position = prior, None
     for _ in range(_MAX_ITERATIONS):
-        solution = least_squares(X, y, weights)
-        X, squares = solution.matrix, prior * solution.residuals**2
-        if squares.max() <= 1e-28 * np.mean(prior * y**2):
+        squares = prior * (y - X @ factorise(X, y, weights, find_aliases=False).coef) ** 2
+        if squares.max() <= 1e-28 * np.mean(prior * problem.y**2):
             raise InputError("The fit is exact, so there are no variances to estimate.")
         if position is None:
             position = basis.sum(axis=0) * np.log(squares.mean())

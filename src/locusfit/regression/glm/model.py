@@ -152,7 +152,7 @@ class GeneralisedModel(LikelihoodModel, SingleModel):
         y, mu, m = self.problem.y, self.fitted, self.likelihood.weights
         if self.family == "poisson" and self.df_resid:
             y, mu = m * y, m * mu
-            excess, variance = np.sum((y - mu) ** 2 - y + self.leverage * mu), 2 * (mu @ mu)
+            excess, variance = np.sum((y - mu) ** 2 - y + self.leverage * mu), 2 * float(mu @ mu)
         elif (
             self.family == "binomial"
             and self.df_resid
@@ -162,7 +162,7 @@ class GeneralisedModel(LikelihoodModel, SingleModel):
             terms = (m * (y - mu)) ** 2 + m * (y - mu) * (2 * mu - 1) - m * spread
             excess, variance = (
                 np.sum(terms / spread + m * self.leverage),
-                2 * m @ np.maximum(m - 1, 0),
+                2 * float(m @ np.maximum(m - 1, 0)),
             )
         else:
             return np.nan
