@@ -13,7 +13,8 @@ from locusfit.regression.penalised.tree_fused import TreeFit, tree_fused_lasso, 
 LAMBDAS = (0.05, 0.0125)  # shares of the smallest lambda that selects nothing
 FUSIONS = (np.inf, 100.0, 30.0, 10.0)  # multiples of lambda
 FOLDS = 5
-_HELD_OUT_TOLERANCE = 1e-3
+TIE = 0.02  # of the variance
+_TOLERANCE, _HELD_OUT_TOLERANCE = 1e-4, 1e-3
 
 
 class Setting(NamedTuple):
@@ -34,7 +35,7 @@ class Learner:
         return self.folds >= 0
 
     def fit(self, profile: Floats, setting: Setting) -> TreeFit:
-        return self._fit(profile, setting, self.measured, None, 1e-6)
+        return self._fit(profile, setting, self.measured, None, _TOLERANCE)
 
     def held_out(self, profile: Floats, settings: Sequence[Setting]) -> dict[Setting, Floats]:
         """Each measured node's value, by the weights of its nearest training ancestor."""
@@ -112,10 +113,11 @@ def beats(profile: Floats, predicted: Floats, rival: Floats) -> bool:
     return bool(gains.mean() > max(margin, 0.01 * error(profile, rival)))
 
 
-def errors_in_use(
-    profile: Floats, predicted: dict[Setting, Floats], setting: Setting
-) -> tuple[float, float]:
-    """A setting's error, and the error once it falls back on any complete fusion it cannot beat."""
-    own = predicted[setting]
-    complete = predicted.get(Setting(setting.lam, np.inf), own)
-    return error(profile, own), error(profile, own if beats(profile, own, complete) else complete)
+def choose(errors: dict[Setting, float]) -> Setting:
+    """The least fusion that ties with the best error, and then the best lambda.
+
+    Where both predict as well, weights that may vary favour a lineage's own regulators over
+    those that merely mirror it across the whole tree.
+    """
+    tied = [setting for setting, value in errors.items() if value <= min(errors.values()) + TIE]
+    return min(tied, key=lambda setting: (setting.fusion, errors[setting]))

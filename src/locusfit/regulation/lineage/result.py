@@ -39,7 +39,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
         "module": TEXT, "cell_type": TEXT, "expression": REAL, "fitted": REAL, "held_out": REAL,
     },
     "tuning": {
-        "lambda": REAL, "fusion": REAL, "error": REAL, "error_with_fallback": REAL, "chosen": FLAG,
+        "lambda": REAL, "fusion": REAL, "error": REAL, "chosen": FLAG,
     },
     "tree": {"parent": TEXT, "child": TEXT},
 }  # fmt: skip

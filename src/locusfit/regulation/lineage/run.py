@@ -65,7 +65,7 @@ def explain_by_lineage(
         profiles = _module_means(atlas, module_of, listed)
         search = _Search(learner, profiles, workers)
         tuning, setting = search.tune(lam, fusion, seed)
-        fitted = search.fit_all(setting, imposed=fusion is not None)
+        fitted = search.fit_all(setting)
     inputs = {"expression": expression, "tree": tree, "regulators": regulators, "modules": modules}
     count = int(modules) if isinstance(modules, Integral) else "given"
     asked = {"lambda": lam, "fusion": None if fusion is None else _plain(fusion), "log": log}
@@ -170,7 +170,7 @@ class _Search:
     def tune(
         self, lam: float | None, fusion: float | None, seed: int
     ) -> tuple[pl.DataFrame, Setting]:
-        """The best setting that allows switches. Each module then sets it against none."""
+        """One setting for all modules, from the held-out errors of a few."""
         grid = [
             Setting(float(a), float(b))
             for a in (programmes.LAMBDAS if lam is None else [lam])
@@ -181,19 +181,19 @@ class _Search:
         sample = np.random.default_rng(seed).permutation(list(self.profiles))[:_TUNING_MODULES]
         with progress_bar("Choosing penalties", len(sample)) as advance:
 
-            def errors_of(module: str) -> Sequence[Sequence[float]]:
+            def errors_of(module: str) -> Sequence[float]:
                 profile = self.profiles[module]
                 predicted = self.learner.held_out(profile, grid)
                 advance(1)
-                return [programmes.errors_in_use(profile, predicted, setting) for setting in grid]
+                return [programmes.error(profile, predicted[setting]) for setting in grid]
 
-            errors, in_use = np.mean(self.workers.map(errors_of, sample), axis=0).T
-        allowed = [k for k, each in enumerate(grid) if each.fusion < np.inf or fusion is not None]
-        best = min(allowed, key=lambda k: in_use[k])
-        rows = [(*setting, errors[k], in_use[k], k == best) for k, setting in enumerate(grid)]
-        return pl.DataFrame(rows, COLUMNS["tuning"], orient="row"), grid[best]
+            means = np.mean(self.workers.map(errors_of, sample), axis=0)
+        errors = dict(zip(grid, means.tolist(), strict=True))
+        best = programmes.choose(errors)
+        rows = [(*setting, error, setting == best) for setting, error in errors.items()]
+        return pl.DataFrame(rows, COLUMNS["tuning"], orient="row"), best
 
-    def fit_all(self, setting: Setting, imposed: bool) -> list[Programme]:
+    def fit_all(self, setting: Setting) -> list[Programme]:
         complete, unfused = Setting(setting.lam, np.inf), Setting(setting.lam, 0.0)
         settings = list(dict.fromkeys([complete, setting, unfused]))
         with progress_bar("Fitting modules", len(self.profiles)) as advance:
@@ -202,12 +202,13 @@ class _Search:
                 profile = self.profiles[module]
                 predicted = self.learner.held_out(profile, settings)
                 switches = programmes.beats(profile, predicted[setting], predicted[complete])
-                used = setting if switches or imposed else complete
                 errors = [
                     programmes.error(profile, predicted[s]) for s in (unfused, setting, complete)
                 ]
-                fit = self.learner.fit(profile, used)
+                fit = self.learner.fit(profile, setting)
                 advance(1)
-                return Programme(module, profile, fit, used, predicted[used], errors, switches)
+                return Programme(
+                    module, profile, fit, setting, predicted[setting], errors, switches
+                )
 
             return self.workers.map(fit, self.profiles)
