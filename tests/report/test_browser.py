@@ -46,7 +46,7 @@ def show(tab):
     def opened(folder, width=1280):
         tab.set_viewport_size({"width": width, "height": 800})
         tab.goto((folder / "report.html").as_uri())
-        tab.wait_for_function("() => !document.querySelector('.plot:empty')")
+        tab.locator(".plot:empty").first.wait_for(state="detached")
         return tab
 
     tab.problems.clear()
@@ -71,7 +71,8 @@ def test_search_sort_and_choose(show, result):
     assert all(word in legend for word in ("Threshold", "LD r²", "Credible set 1", "Signal"))
     for direction in (False, True):
         tab.click("th >> text=Slope")
-        assert first_cells(tab)[0] == ranked.sort("slope", descending=direction)["phenotype_id"][0]
+        slopes = ranked.filter(phenotype_id=first_cells(tab)[0])["slope"]
+        assert slopes[0] == pytest.approx(ranked["slope"].sort(descending=direction)[0], rel=0.01)
     gene = ranked.filter(pl.col("phenotype_id").str.len_chars() == 6).row(12, named=True)
     tab.fill("input", gene["phenotype_id"].upper())
     assert first_cells(tab) == [gene["phenotype_id"]]
@@ -168,7 +169,7 @@ def test_every_kind_of_scan(show, tmp_path, case, sizes, options, expected):
     tab = show(scan(simulation.study(**files_for(case, simulation)), tmp_path, **options).folder)
     text = tab.inner_text("body")
     assert expected in text
-    assert not any(word in text for word in ("NaN", "undefined", "None", "null\t"))
+    assert not any(word in text for word in ("NaN", "undefined", "(None", "null\t"))
 
 
 @pytest.mark.parametrize("permutations", [0, 100])

@@ -75,6 +75,7 @@ class Chart:
     def data(self) -> dict[str, Any]:
         limits = {side: self.limits(side) for side in "xy"}
         digits = {s: int(np.ceil(-np.log10((b - a) / _STEPS))) for s, (a, b) in limits.items()}
+        limits = {s: (round(a, digits[s]), round(b, digits[s])) for s, (a, b) in limits.items()}
         axes = {
             side: {"label": axis.label, "ticks": axis.ticks, "limits": limits[side]}
             for side, axis in (("x", self.x), ("y", self.y))

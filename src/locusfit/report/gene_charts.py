@@ -46,13 +46,14 @@ def locus_chart(run: Record, lead: Lead, view: LocusView) -> Chart:
     if threshold := lead["pval_nominal_threshold"]:
         level = [-np.log10(threshold)]
         layers.append(Layer("level", (), level, "black", "Threshold", size=1, dashed=True))
-    layers += [*_variants(view), *_marks(view)]
+    layers += _variants(view)
     layers.append(
         Layer(
             "points", [lead["pos"] / _MB], [lead["mlog10p"]], "black", "Lead",
             names=[lead["variant_id"]], marker="diamond", size=6,
         )
     )  # fmt: skip
+    layers += _marks(view)
     caption = ""
     if view.ld is None and len(x) < view.tested:
         caption = f"The {len(x):,} of {view.tested:,} variants that the result folder holds."

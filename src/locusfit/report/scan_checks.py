@@ -229,7 +229,7 @@ def _swap_chart(swaps: SwapCheck | None) -> Chart:
         if len(found := np.sort(swaps.evidence[swaps.suspect])):
             layers.append(Layer("points", found, 0 * found, "vermilion", "Likely swap", size=5))
         caption = (
-            f"From {counted(swaps.eqtls, 'strong, unlinked eQTL')}, which would reveal about "
+            f"From {counted(swaps.eqtls, 'strong, unlinked eQTL')}, which would reveal at least "
             f"{swaps.power:.0%} of swaps."
         )
     return Chart(

@@ -17,7 +17,7 @@ from locusfit.report.charts import Axis, Chart, Colour, Layer, diagonal, scatter
 from locusfit.report.page import Block, Text
 
 _MOST_COMPARISONS = 6
-_MOST_ROWS = 12
+_MOST_ROWS = 10
 _REPLICATION_P = 0.05
 _HOTSPOT_P = 0.05
 _MAP_CELLS = 180

@@ -19,7 +19,7 @@ from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.result import ScanResult
 from locusfit.qtl.stretches import variants_per_stretch
 from locusfit.stats import tails
-from locusfit.stats.basis import row_dots
+from locusfit.stats.basis import residuals, row_dots
 
 Window = tuple[str, int, int]
 _WINDOWS_PER_STRETCH = 3  # every gene of a stretch is multiplied by all of its variants
@@ -215,7 +215,7 @@ def _thinned(strength: Floats, names: Array, wanted: Sequence[str], most: int | 
 
 
 def _linkage(model: str, design: Design, block: VariantBlock, rows: Ints, lead: int) -> Floats:
-    """r² of allele counts, whatever the model, with a missing call at its variant's mean."""
+    """r² of allele counts within populations, whatever the model. A gap is at the mean."""
     if model in ("additive", "genotypic"):
         counts, places = design.coded.unranked, rows
     else:
@@ -223,8 +223,11 @@ def _linkage(model: str, design: Design, block: VariantBlock, rows: Ints, lead: 
         if values.dtype == np.int8:
             values = np.where(values < 0, np.nan, values)
         counts, places = Channel.of_floats(np.ascontiguousarray(values)), np.arange(len(rows))
-    target, r2 = counts.centred(places[[lead]])[0], []
+    members = design.cohort.strata[:, None] == np.unique(design.cohort.strata)
+    basis = members / np.sqrt(members.sum(0))
+    target, r2 = residuals(counts.centred(places[[lead]])[0], basis), []
     for part in design.blocks(places):
         centred = counts.centred(part)
-        r2.append((centred @ target) ** 2 / (row_dots(centred, centred) * (target @ target)))
+        squares = row_dots(centred, centred) - np.sum((centred @ basis) ** 2, axis=1)
+        r2.append((centred @ target) ** 2 / (squares * (target @ target)))
     return np.minimum(np.concatenate(r2), 1)

@@ -19,15 +19,18 @@ _STRONG_MLOG10P = 3  # after Bonferroni's correction for the gene's variants
 _LINKED_R2 = 0.3
 _NOISE_SCALES = (1.0, 2.0, 4.0, 8.0)
 _MOST_FROM_ONE_EQTL = 4.0
-_MOST_MATCHED = 100
+_MOST_MATCHED = 40
+_DOUBT = 2.0  # a sample whose own genotypes win by more, in log₁₀, is not tried against others
+_MATCH_ODDS = 20
+_HALF = np.log10(0.5)
 
 
 @dataclass(frozen=True)
 class SwapCheck:
-    """`evidence` is log₁₀ of the likelihood ratio for "a stranger's genotypes" against "its own".
+    """`evidence` is log₁₀ of the likelihood ratio for "another's genotypes" against "its own".
 
-    `if_swapped` is the same after giving each sample another's genotypes. `matches` gives, for a
-    suspect, the sample whose genotypes do fit its expression. Samples are indices in the study.
+    `if_swapped` is what it would be for the genotypes of someone outside the study. `matches`
+    gives the sample whose genotypes do fit a suspect. Samples are indices in the study.
     """
 
     samples: Ints
@@ -65,34 +68,47 @@ def check_swaps(context: Leads, leads: Sequence[Lead]) -> SwapCheck | None:
     analysis = context.analysis_of(leads[0])
     fits = context.fits(analysis, leads, transform="rank-normal", test="pearson")
     tables = np.array([_standardised(fit, len(context.study.samples)) for fit in fits if fit])
-    observed, predicted = tables[:, :, analysis.samples].swapaxes(0, 1)
-    kept = _unlinked(np.nan_to_num(predicted))
+    kept = _unlinked(np.nan_to_num(tables[:, 1, analysis.samples]))
     if len(kept) < _FEWEST_EQTLS:
         return None
-    observed, predicted = observed[kept], predicted[kept]
+    observed, predicted, effect, reach = tables[kept][:, :, analysis.samples].swapaxes(0, 1)
     genetic = np.nanmean(predicted**2, axis=1, keepdims=True)
     n = len(analysis.samples)
     limit = float(np.log10(n / FALSE_ALARM))
-    evidence = _evidence(observed, predicted, genetic)
+
+    def given(takers: Ints, givers: Ints) -> Floats:
+        """The evidence if these samples had those samples' genotypes, with their own covariates."""
+        change = reach[:, takers] * (effect[:, givers] - effect[:, takers])
+        return _evidence(observed[:, takers], predicted[:, takers] + change, genetic)
+
     order = np.random.default_rng(context.options.seed).permutation(n)
-    if_swapped = _evidence(observed[:, order], predicted[:, np.roll(order, 1)], genetic)
-    matches = {}
-    for suspect in np.argsort(-evidence)[: min(np.count_nonzero(evidence > limit), _MOST_MATCHED)]:
-        against = _evidence(observed[:, [suspect]], predicted, genetic)
-        if against.min() < -limit:
-            matches[int(analysis.samples[suspect])] = int(analysis.samples[against.argmin()])
+    if_swapped = given(order, np.roll(order, 1)) + _HALF
+    evidence, matches = _evidence(observed, predicted, genetic) + _HALF, {}
+    doubtful = np.argsort(-evidence)[:_MOST_MATCHED]
+    for k in doubtful[evidence[doubtful] > -_DOUBT]:
+        # The other half of the alternative: the genotypes are those of another sample here.
+        better = -given(np.array([k]), np.arange(n))
+        better[k] = -np.inf
+        mean = np.logaddexp.reduce(better * np.log(10)) - np.log(n - 1)
+        evidence[k] += np.logaddexp(0, mean) / np.log(10)
+        if evidence[k] > limit and mean > np.log(_MATCH_ODDS):
+            matches[int(analysis.samples[k])] = int(analysis.samples[better.argmax()])
     return SwapCheck(analysis.samples, len(kept), evidence, if_swapped, limit, matches)
 
 
 def _standardised(fit: LeadFit, samples: int) -> Floats:
-    """Adjusted expression and its prediction, in units of the noise, with NaN for unknown."""
+    """Four rows by the study's samples, with NaN for unknown.
+
+    In units of the noise: adjusted expression, its prediction, and the genotype's effect before
+    adjusting. The last row is how much of a change in that effect reaches the prediction.
+    """
     basis, observed = fit.trait.cohort.basis, fit.trait.residual * fit.trait.length
     room = 1 - row_dots(basis, basis)
     variance = max(np.sum((observed - fit.explained) ** 2), 1e-4 * fit.trait.length**2) / room.sum()
     known = (room > 1e-6) & ~np.isnan(fit.genotype)
-    table = np.full((2, samples), np.nan)
-    pair = np.array([observed, fit.explained])
-    table[:, fit.samples[known]] = pair[:, known] / np.sqrt(variance * room[known])
+    table, reach = np.full((4, samples), np.nan), np.sqrt(np.maximum(room, 1e-6))
+    rows = np.array([observed / reach, fit.explained / reach, fit.terms.sum(0)]) / np.sqrt(variance)
+    table[:, fit.samples[known]] = np.vstack([rows, reach])[:, known]
     return table
 
 
