@@ -74,7 +74,7 @@ def test_search_sort_and_choose(show, result):
         slopes = ranked.filter(phenotype_id=first_cells(tab)[0])["slope"]
         assert slopes[0] == pytest.approx(ranked["slope"].sort(descending=direction)[0], rel=0.01)
     gene = ranked.filter(pl.col("phenotype_id").str.len_chars() == 6).row(12, named=True)
-    tab.fill("input", gene["phenotype_id"].upper())
+    tab.locator("input").press_sequentially(gene["phenotype_id"].upper())
     assert first_cells(tab) == [gene["phenotype_id"]]
     tab.click(".browser tbody tr")
     assert tab.inner_text(".detail h3") == gene["phenotype_id"]

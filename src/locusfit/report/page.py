@@ -154,7 +154,8 @@ def _table_html(table: Table) -> str:
     head = f"<thead>{row(table.header, 'th')}</thead>" if table.header else ""
     body = "".join(row(cells, "td") for cells in table.rows)
     content = f'<div class="scroll"><table>{head}{body}</table></div>'
-    return f'<div class="card facts">{title}{content}</div>'
+    wide = " wide" * (len(table.header) > 5)
+    return f'<div class="card facts{wide}">{title}{content}</div>'
 
 
 def _block_data(block: Text | Chart) -> dict[str, Any]:

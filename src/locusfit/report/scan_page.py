@@ -1,7 +1,7 @@
 """The page of a cis or trans scan."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -55,7 +55,7 @@ def write_report(result: ScanResult, path: str | os.PathLike[str], workers: Work
     shown = _within_budget(table)
     detailed, strong = _detailed(shown), strong_leads(result.genes)
     context = Leads(result, [*detailed, *strong], workers)
-    steps = [
+    steps: list[Callable[[], Any]] = [
         partial(_samples_and_points, context, detailed, strong),
         partial(locus_views, context, detailed, _LOCUS_POINTS),
     ]

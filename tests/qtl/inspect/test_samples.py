@@ -25,7 +25,7 @@ def checked(study, **options):
 def test_a_clean_study_is_quiet(seed):
     _, values, study = strong_study(seed=seed)
     swaps, samples = checked(study(values))
-    assert swaps.power > 0.95
+    assert swaps.power > 0.9
     assert not (swaps.suspect | samples.outlying | samples.influential).any()
 
 

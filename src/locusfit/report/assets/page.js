@@ -103,7 +103,9 @@ function browserBlock(spec) {
       choose(row);
       panel.scrollIntoView({ block: "nearest", behavior: "smooth" });
     };
-    line.onkeydown = (event) => event.key === "Enter" && line.click();
+    line.onkeydown = (event) => {
+      if (event.key === "Enter") line.click();
+    };
     return line;
   }
 
@@ -136,7 +138,9 @@ function browserBlock(spec) {
     filter();
   }));
   for (const control of [search, ...menus.map(([, menu]) => menu)]) control.oninput = filter;
-  search.onkeydown = (event) => event.key === "Enter" && body.firstChild?.click();
+  search.onkeydown = (event) => {
+    if (event.key === "Enter") body.firstChild?.click();
+  };
   back.onclick = () => turnTo(state.first - ROWS_PER_PAGE);
   next.onclick = () => turnTo(state.first + ROWS_PER_PAGE);
   save.onclick = () => exportRows(spec, state.rows);
