@@ -16,7 +16,6 @@ pairs = trans.map_trans(
     covariates,
     pval_threshold=1e-5,
     maf_threshold=0,
-    batch_size=5000,  # the default of 20,000 needs several GB with this many phenotypes
     verbose=False,
 )
 pairs.to_parquet(out)

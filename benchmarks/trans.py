@@ -40,7 +40,10 @@ def main():
             repeats=1 if quick else 3,
         )
         script, out = Path(__file__).with_name("tensorqtl_trans.py"), folder / "theirs.parquet"
-        theirs = run_process([tensorqtl_python(), script, prefix, phenotypes, covariates, out])
+        # Without -P, tensorQTL's `import trans` would find this file.
+        theirs = run_process(
+            [tensorqtl_python(), "-P", script, prefix, phenotypes, covariates, out]
+        )
         hits = pl.read_parquet(folder / "ours/pairs/*.parquet"), pl.read_parquet(out)
     print(f"Trans, {count:,} phenotypes, --permutations 0, whole process\n")
     print_table(

@@ -110,7 +110,7 @@ class JointShuffles:
             gene = np.flatnonzero((score >= floor) & (score > 0))
             return shuffle * len(rows) + first + gene, score[gene], segments.bins[where[gene]]
 
-        parts = workers.map(scan, np.ndindex(len(tables), self.count))  # type: ignore[arg-type]
+        parts = workers.map(scan, np.ndindex(len(tables), self.count))
         columns = (np.concatenate(column) for column in zip(*parts, strict=True))
         return pl.DataFrame(dict(zip(("slot", "score", "bin"), columns, strict=True)))
 
