@@ -40,7 +40,9 @@ def contributions(result: LineageResult, module: str, path: Target = None) -> Fi
     edges = result.tree.rows()
     depth = tree_layout(edges, profile["cell_type"].to_list())
     row = {node: index for index, node in enumerate(depth)}
-    names = result.strongest(module)["regulator"].to_list()
+    strongest = result.strongest(module)["regulator", "mean_weight"].rows()
+    names = [name for name, _ in strongest]
+    signed = [f"{'+' if weight > 0 else '−'} {name}" for name, weight in strongest]
     weights = result.weights.filter(module=module)
 
     def column(table: pl.DataFrame, name: str) -> np.ndarray:
@@ -53,7 +55,7 @@ def contributions(result: LineageResult, module: str, path: Target = None) -> Fi
         _draw_tree(tree, edges, depth, row)
         _heat(figure, whole, totals, ["module", "fitted"], "SD")
         if names:
-            _heat(figure, each, np.column_stack(parts), names, "contribution (weight × activity)")
+            _heat(figure, each, np.column_stack(parts), signed, "contribution (weight × activity)")
         else:
             each.set_axis_off()
         if len(row) <= _MOST_LABELS:
