@@ -13,7 +13,7 @@ from locusfit.regression.penalised.tree_fused import TreeFit, tree_fused_lasso, 
 LAMBDAS = (0.05, 0.0125)  # shares of the smallest lambda that selects nothing
 FUSIONS = (np.inf, 100.0, 30.0, 10.0)  # multiples of lambda
 FOLDS = 5
-TIE = 0.02  # of the variance
+TIE = 0.05  # of the variance; a mean over a few modules is uncertain by about 0.01
 _TOLERANCE, _HELD_OUT_TOLERANCE = 1e-4, 1e-3
 
 
