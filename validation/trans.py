@@ -79,7 +79,7 @@ def gene_level(genes):
     for seed, (name, (make, covariates, options)) in enumerate(GENE_CASES.items()):
         study = null_study(simulation, make, np.random.default_rng(seed), covariates)
         result = map_trans(study, exclude_cis=300_000, hotspot_permutations=0, seed=seed, **options)
-        # Genes share their shuffles, whose own sampling error is up to a tenth of these rates.
+        # Genes share their shuffles, whose sampling error moves all their p-values together.
         yield report(name, result.genes["pval_beta"].drop_nulls().to_numpy(), LEVELS, 1.1)
 
 

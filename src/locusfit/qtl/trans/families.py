@@ -10,12 +10,10 @@ from locusfit.arrays import Floats, Ints
 from locusfit.qtl.analysis import Analysis
 from locusfit.qtl.cohort import Cohort, Trait
 from locusfit.qtl.draws import sorted_within_strata
-from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.panels import Genes, samples_key
 
 # How far a gene's sorted values may lie from its family's, in standard deviations.
-# Untransformed values must be closer, since the size of one outlier can set their null.
-_GAPS, _UNTRANSFORMED_GAPS = (0.1, 0.25), (0.03, 0.1)  # in root mean square, and at any rank
+_TYPICAL_GAP, _WIDEST_GAP = 0.1, 0.25
 _LEAST_MEASURED = 0.9  # of each stratum, for a gene to use the null of all samples
 _FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change the null
 _LARGE_FAMILY = 0.05  # of all genes
@@ -33,10 +31,8 @@ class Family:
     draws: int
 
 
-def plan_families(analysis: Analysis, genes: Genes, options: ScanOptions) -> list[Family]:
+def plan_families(analysis: Analysis, genes: Genes, permutations: int) -> list[Family]:
     """The largest comes first. Small families get a tenth of the shuffles."""
-    permutations = options.permutations
-    gaps = _UNTRANSFORMED_GAPS if options.transform == "none" else _GAPS
     if analysis.cohort is None or not permutations:
         return []
     by_samples = defaultdict(list)
@@ -48,7 +44,7 @@ def plan_families(analysis: Analysis, genes: Genes, options: ScanOptions) -> lis
         cohort = members[0][0]
         rows = np.array([trait.phenotype for _, trait in members])
         shapes = np.array([_shape(trait, cohort) for _, trait in members])
-        groups += [(cohort, shapes[k].copy(), rows[alike]) for k, alike in _clusters(shapes, *gaps)]
+        groups += [(cohort, shapes[k].copy(), rows[alike]) for k, alike in _clusters(shapes)]
     families: list[Family] = []
     first, fewer = 0, min(permutations, max(_FEWEST_DRAWS, permutations // 10))
     for cohort, values, rows in sorted(groups, key=lambda group: -len(group[2])):
@@ -85,7 +81,7 @@ def _shape(trait: Trait, cohort: Cohort) -> Floats:
     return shape / np.sqrt(shape @ shape / len(shape))
 
 
-def _clusters(shapes: Floats, typical: float, widest: float) -> Iterator[tuple[int, Ints]]:
+def _clusters(shapes: Floats) -> Iterator[tuple[int, Ints]]:
     """The commonest shape that is left leads, and takes all those close to it."""
     copies = defaultdict(list)
     for k, shape in enumerate(shapes):
@@ -96,8 +92,8 @@ def _clusters(shapes: Floats, typical: float, widest: float) -> Iterator[tuple[i
     while len(left):
         leader = distinct[left[0]]
         ends_agree = np.abs(distinct[left[:, None], [0, -1]] - leader[[0, -1]]).max(1)
-        near = left[ends_agree <= widest]
+        near = left[ends_agree <= _WIDEST_GAP]
         gaps = np.abs(distinct[near] - leader)
-        near = near[(gaps.max(1) <= widest) & ((gaps**2).mean(1) <= typical**2)]
+        near = near[(gaps.max(1) <= _WIDEST_GAP) & ((gaps**2).mean(1) <= _TYPICAL_GAP**2)]
         yield groups[left[0]][0], np.sort(np.concatenate([groups[k] for k in near]))
         left = np.setdiff1d(left, near, assume_unique=True)

@@ -42,7 +42,7 @@ class Prepared:
         self.chromosomes = self.line.chromosomes_of(study.phenotypes)
         self.cis = self.line.regions(study.phenotypes, options.exclude_cis)
         self.genes = Genes.prepare(study, options, analysis, workers)
-        self.families = plan_families(analysis, self.genes, options)
+        self.families = plan_families(analysis, self.genes, options.permutations)
         self.draws = Draws.of(analysis, options)
         self.joint = None
         if analysis.cohort is not None and self.genes.traits and plan.binning.shuffles:
