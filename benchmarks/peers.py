@@ -48,7 +48,7 @@ class Scaled:
 def run_tensorqtl(mode, prefix, phenotypes, covariates, every, permutations, leads=""):
     script = Path(__file__).with_name("tensorqtl_cis.py")
     arguments = [mode, prefix, phenotypes, covariates, every, permutations, leads]
-    process = run_process([tensorqtl_python(), script, *arguments])
+    process = run_process([tensorqtl_python(), "-P", script, *arguments])
     timed = json.loads(process.output.splitlines()[-1])
     return Scaled(process.seconds - timed["mapping"], **timed, peak_mb=process.peak_mb)
 

@@ -7,7 +7,7 @@ from locusfit.version import __version__
 
 # Public names load on first use, so that each command pays only for what it needs.
 _PUBLIC = {
-    "errors": ("InputError",),
+    "errors": ("InputError", "ConvergenceError"),
     "qtl.study": ("read_study",),
     "io.genotypes.memory": ("ArrayGenotypes",),
     "qtl.prepare": ("prepare",),
@@ -25,7 +25,12 @@ _PUBLIC = {
         "population_lasso",
         "population_lasso_cv",
     ),
-    "regression.penalised.tree_fused": ("tree_fused_lasso",),
+    "regression.penalised.tree_fused": ("tree_fused_lasso", "tree_lambda_max"),
+    "regression.penalised.tree": ("Tree",),
+    "regression.glm.links": ("Link",),
+    "qtl.ld.run": ("ld",),
+    "regulation.lineage.run": ("explain_by_lineage",),
+    "regulation.motifs.run": ("explain_by_motifs",),
     "regression.fit": ("fit",),
     "regression.saved": ("load_model",),
     "regression.correlation": ("correlate",),

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Input or options that the user can mend. The message names the cause and what to do."""
 
 
+class ConvergenceError(InputError):
+    """A fit did not reach its tolerance, so it is not returned."""
+
+
 def listing(names: Iterable[object], most: int = 5) -> str:
     """`a, b, c and 7 more`, for messages."""
     words = [str(name) for name in names]

@@ -13,6 +13,12 @@ def chromosome_key(name: str) -> str:
     return str(int(key)) if key.isdecimal() else _ALIASES.get(key, key)
 
 
+def is_plain_name(name: str) -> bool:
+    """A number, X or Y, and not an accession or a scaffold."""
+    key = chromosome_key(name)
+    return key.isdecimal() or key in ("X", "Y")
+
+
 def chromosome_order(name: str) -> tuple[int, int, str]:
     """Sorts numbered chromosomes by number, ahead of the named ones."""
     key = chromosome_key(name)

@@ -12,7 +12,6 @@ import numpy as np
 from numba import intp  # a bare literal would compile each callee a second time
 
 from locusfit.arrays import Array, Floats, Ints
-from locusfit.kernels.borrowing import borrowing_kernel, scalar_step, vector_step
 from locusfit.kernels.cholesky import (
     PIVOT_FLOOR,
     delete_column,
@@ -23,6 +22,7 @@ from locusfit.kernels.cholesky import (
     solve_forward,
     subtract_rows,
 )
+from locusfit.kernels.compiled import borrowing_kernel, scalar_step, vector_step
 
 # Of two columns correlated beyond this, only one enters in a round: the other would soon leave.
 RIVAL_CORRELATION = 0.5

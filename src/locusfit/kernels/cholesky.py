@@ -7,7 +7,7 @@ shares the loads of the vector they are combined with.
 import math
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.borrowing import vector_step
+from locusfit.kernels.compiled import vector_step
 
 # A column that depends on the earlier ones gets this share of its diagonal as a pivot. A Newton
 # step then runs far along the flat direction, until a coefficient reaches zero and leaves.

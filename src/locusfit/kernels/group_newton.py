@@ -7,8 +7,8 @@ import numpy as np
 from numba import intp  # a bare literal would compile each callee a second time
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.borrowing import borrowing_kernel, scalar_step
 from locusfit.kernels.cholesky import dot, factorise, solve_backward, solve_forward, subtract_rows
+from locusfit.kernels.compiled import borrowing_kernel, scalar_step
 
 
 class Blocks(NamedTuple):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.borrowing import borrowing_kernel, scalar_step
 from locusfit.kernels.cholesky import dot
+from locusfit.kernels.compiled import borrowing_kernel, scalar_step
 
 
 class Forest(NamedTuple):

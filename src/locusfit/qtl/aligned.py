@@ -10,7 +10,12 @@ import polars as pl
 
 from locusfit.arrays import Ints
 from locusfit.errors import InputError, listing
-from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
+from locusfit.io.chromosomes import (
+    chromosome_key,
+    chromosome_order,
+    is_plain_name,
+    match_chromosomes,
+)
 from locusfit.io.genotypes.source import BIN_BP, SITE_SCHEMA, GenotypeSource, VariantBlock
 from locusfit.qtl.stretches import variants_per_stretch
 
@@ -38,13 +43,20 @@ class AlignedVariants:
         if not known:
             raise InputError(f"The {what} hold no variants.")
         matches = match_chromosomes(wanted, known)
-        if wanted and not any(matches.values()):
+        names = {chromosome_key(name): found for name, found in matches.items()}
+        aligned = cls(source, np.array([place.get(name, ABSENT) for name in samples]), names)
+        # Plain names that differ are different chromosomes, which a trans scan can test.
+        if not all(any(map(is_plain_name, side)) for side in (wanted, known)):
+            aligned.require_shared_chromosome(what)
+        return aligned
+
+    def require_shared_chromosome(self, what: str) -> None:
+        if self.names and not any(self.names.values()):
             raise InputError(
                 f"The phenotypes and the {what} have no chromosome in common. The phenotypes are "
-                f"on {listing(wanted, 8)}; the {what} are on {listing(known, 8)}."
+                f"on {listing(self.names, 8)}; the {what} are on "
+                f"{listing(self.source.variant_counts, 8)}."
             )
-        names = {chromosome_key(name): found for name, found in matches.items()}
-        return cls(source, np.array([place.get(name, ABSENT) for name in samples]), names)
 
     @property
     def total(self) -> int:

@@ -12,9 +12,10 @@ from locusfit.io.folder import ResultFolder
 from locusfit.io.genotypes.write import write_vcf
 from locusfit.qtl.cis.run import map_cis
 from locusfit.qtl.options import PreparationOptions
-from locusfit.qtl.result import REPORT, ScanResult
+from locusfit.qtl.result import ScanResult
 from locusfit.qtl.simulate import simulate_study
 from locusfit.qtl.study import read_study
+from locusfit.qtl.study_result import REPORT
 from locusfit.regression.display import Summarised, Summary
 
 _INPUTS = ("genotypes.vcf.gz", "expression.bed.gz", "covariates.tsv")

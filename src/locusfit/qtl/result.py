@@ -1,6 +1,7 @@
 """The result of a cis or trans scan: its tables, summary and figures."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import cached_property
 from typing import Any
@@ -9,9 +10,9 @@ import polars as pl
 
 from locusfit import figures
 from locusfit.io.folder import read_run
+from locusfit.qtl.analysis import Analysis, plan_scan
 from locusfit.qtl.options import CisOptions, ScanOptions
 from locusfit.qtl.study import Study
-from locusfit.qtl.study_result import REPORT as REPORT
 from locusfit.qtl.study_result import StudyResult
 from locusfit.qtl.summary import summarise
 from locusfit.regression.display import Summary
@@ -56,6 +57,10 @@ class ScanResult(StudyResult):
         kind = CisOptions if self.run["command"] == "cis" else ScanOptions
         return kind(**{option.name: self.run["options"][option.name] for option in fields(kind)})
 
+    @cached_property
+    def analyses(self) -> Sequence[Analysis]:
+        return self._analyses or plan_scan(self.study, self.options)
+
     def summary(self) -> Summary:
         return summarise(self.run)
 
@@ -67,9 +72,6 @@ class ScanResult(StudyResult):
 def load_result(folder: str | os.PathLike[str], study: Study | None = None) -> ScanResult:
     """Open a folder that `cis` or `trans` wrote."""
     return ScanResult.load(folder, read_run(folder, "cis", "trans"), study)
-
-
-publish = ScanResult.publish
 
 
 def _collected(table: pl.LazyFrame | None) -> pl.DataFrame | None:

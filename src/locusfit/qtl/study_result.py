@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from locusfit import figures
 from locusfit.errors import InputError, listing
 from locusfit.io.folder import RUN_FILE, ResultFolder, fingerprint, read_run
 from locusfit.qtl import columns
+from locusfit.qtl.analysis import Analysis
 from locusfit.qtl.runs import Run
 from locusfit.qtl.study import IN_MEMORY, Study, read_study
 from locusfit.regression.display import Summarised
@@ -32,6 +33,7 @@ class StudyResult(Summarised):
     run: Mapping[str, Any]
     genes: pl.DataFrame
     _study: Study | None = None
+    _analyses: Sequence[Analysis] = ()
     _keeper: Any = field(default=None)
 
     @classmethod
@@ -41,7 +43,14 @@ class StudyResult(Summarised):
         return cls(Path(folder).resolve(), record, _read_tsv(Path(folder) / "genes.tsv"), study)
 
     @classmethod
-    def publish(cls, run: Run, genes: pl.DataFrame, record: dict[str, Any], report: bool) -> Self:
+    def publish(
+        cls,
+        run: Run,
+        genes: pl.DataFrame,
+        record: dict[str, Any],
+        report: bool,
+        analyses: Sequence[Analysis] = (),
+    ) -> Self:
         """Draw the report from the staged tables, then put everything in place."""
         page = run.folder.stage(REPORT)
         draft = cls(
@@ -49,6 +58,7 @@ class StudyResult(Summarised):
             {**record, "command": run.command, "files": run.folder.staged()},
             genes,
             run.study,
+            analyses,
         )
         if report:
             try:

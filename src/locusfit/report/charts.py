@@ -1,4 +1,4 @@
-"""Charts as plain data. A page draws them as SVG, and `gene_figures` with matplotlib."""
+"""Charts as plain data. A page draws them as SVG, and `chart_figures` with matplotlib."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

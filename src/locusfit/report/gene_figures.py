@@ -5,10 +5,8 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from locusfit.errors import InputError, listing
@@ -19,12 +17,11 @@ from locusfit.qtl.inspect.loci import locus_views, stored_locus
 from locusfit.qtl.inspect.moved import moved_study
 from locusfit.qtl.result import ScanResult
 from locusfit.report import style
-from locusfit.report.charts import MLOG10P, Chart, Layer
+from locusfit.report.chart_figures import draw_chart
+from locusfit.report.charts import Chart
 from locusfit.report.gene_charts import effect_charts, gene_title, locus_chart
 
 _PANELS_PER_ROW = 4
-_MARKERS = {"dot": "o", "ring": "o", "diamond": "D", "square": "s"}
-_POINTS_PER_PIXEL = 0.75
 
 
 def plot_gene(
@@ -53,15 +50,15 @@ def plot_gene(
         with style.new_figure(11, 4.2) as figure:
             places = list(figure.subplots(1, 2, width_ratios=[2, 1]))
             for axes, chart in zip(places, [locus, *panels], strict=True):
-                _draw(axes, chart)
+                draw_chart(axes, chart)
         return style.save_figure(figure, path)
     across = min(len(panels), _PANELS_PER_ROW) or 1
     rows = 1 - (-len(panels) // across)
     with style.new_figure(max(8, 3.1 * across), 3.7 * rows) as figure:
         grid = figure.add_gridspec(rows, across)
-        _draw(figure.add_subplot(grid[0, :]), locus)
+        draw_chart(figure.add_subplot(grid[0, :]), locus)
         for k, chart in enumerate(panels):
-            _draw(figure.add_subplot(grid[1 + k // across, k % across]), chart)
+            draw_chart(figure.add_subplot(grid[1 + k // across, k % across]), chart)
     return style.save_figure(figure, path)
 
 
@@ -108,44 +105,3 @@ def _charts(result: ScanResult, lead: Lead) -> list[Chart]:
         context = Leads(result, [lead], workers)
         view, panels = locus_views(context, [lead])[0], effect_panels(context, [lead])[0]
     return [locus_chart(result.run, lead, view), *effect_charts(result.run, lead, panels)]
-
-
-def _draw(axes: Axes, chart: Chart) -> None:
-    for layer in chart.layers:
-        _draw_layer(axes, layer)
-    axes.set(xlim=chart.limits("x"), ylim=chart.limits("y"), xlabel=chart.x.label)
-    axes.set_ylabel(chart.y.label.replace(MLOG10P, r"$-\log_{10} p$"), parse_math=True)
-    axes.ticklabel_format(useOffset=False)
-    if chart.x.ticks:
-        axes.set_xticks(*zip(*chart.x.ticks, strict=True))
-    axes.set_title(chart.title, pad=18, fontweight="bold")
-    note = "   ".join(filter(None, (chart.subtitle, chart.caption)))
-    axes.annotate(note, (0, 1), (0, 5), "axes fraction", "offset points", fontsize=8.5)
-    if axes.get_legend_handles_labels()[0]:
-        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        if not chart.wide:
-            place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.24), "ncols": 2}
-        axes.legend(fontsize=8, handletextpad=0.4, **place)
-
-
-def _draw_layer(axes: Axes, layer: Layer) -> None:
-    x, y, size = layer.values("x"), layer.values("y"), layer.size * _POINTS_PER_PIXEL
-    colour = getattr(style, layer.colour.upper())
-    look: dict[str, Any] = {"color": colour, "alpha": layer.opacity, "label": layer.label}
-    line: dict[str, Any] = look | {"linewidth": size, "linestyle": "--" if layer.dashed else "-"}
-    if layer.kind == "points":
-        hollow = layer.marker in ("ring", "square")
-        look["markersize"] = size * (1.5 if layer.marker == "diamond" else 2)
-        look |= {"markerfacecolor": "none" if hollow else colour, "markeredgewidth": float(hollow)}
-        axes.plot(x, y, _MARKERS[layer.marker], **look)
-    elif layer.kind == "line":
-        axes.plot(x, y, **line)
-    elif layer.kind == "segments":
-        axes.hlines(y, x, layer.values("x2"), zorder=3, **line)
-    elif layer.kind == "level":
-        axes.hlines(y, 0, 1, transform=axes.get_yaxis_transform(), **line)
-    elif layer.kind == "rule":
-        axes.vlines(x, 0, 1, transform=axes.get_xaxis_transform(), zorder=1, **line)
-    else:
-        for name, at, height in zip(layer.names, x, y, strict=True):
-            axes.annotate(name, (at, height), (7, 3), textcoords="offset points", fontsize=9)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from locusfit.errors import InputError, listing
 from locusfit.qtl.models.result import ExpressionModels
 from locusfit.report import style
-from locusfit.report.gene_figures import _draw as draw_chart
+from locusfit.report.chart_figures import draw_chart
 from locusfit.report.train_charts import accuracy_charts, weight_chart
 
 

@@ -7,12 +7,12 @@ import pytest
 from scipy import sparse
 
 from benchmarks.penalised import worst_gap
-from locusfit.errors import InputError
+from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.penalised import gaussian, problem, solver, steps, tree_fused
 from locusfit.regression.penalised.cross_validation import make_folds
 from locusfit.regression.penalised.elastic_net import elastic_net, elastic_net_cv
 from locusfit.regression.penalised.group_lasso import population_lasso, population_lasso_cv
-from locusfit.regression.penalised.solver import GAP, ConvergenceError
+from locusfit.regression.penalised.solver import GAP
 from locusfit.regression.penalised.tree import Tree
 
 

@@ -32,7 +32,7 @@ def credible_sets(stretch: Stretch, locus: Locus) -> pl.DataFrame:
     """A row for each member of a set. Sets are numbered from 1, the best supported first."""
     design = locus.design
     adjusted = residuals(design.columns(locus.rows)[0], design.basis)
-    fit = susie(adjusted.T, locus.trait.residual, removed_dof=design.basis.shape[1] - 1)
+    fit = susie(adjusted.T, locus.trait.residual)
     parts = [pl.DataFrame(schema=SET_SCHEMA)]
     for number, found in enumerate(sorted(fit.credible_sets, key=lambda each: -each.log_bf), 1):
         members = stretch.table(gathered([(locus, found.columns)])[0][0]).with_columns(

@@ -50,6 +50,9 @@ def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> li
             "The phenotypes have no positions. Use a BED file, or give --phenotype-positions "
             "(a table, GTF or GFF3)."
         )
+    study.genotypes.require_shared_chromosome("genotypes")
+    if study.copy_numbers:
+        study.copy_numbers.require_shared_chromosome("copy numbers")
     table = study.phenotypes.with_row_index("row").with_columns(
         unit=first_of_group(study.phenotypes)
     )

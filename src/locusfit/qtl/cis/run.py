@@ -13,9 +13,10 @@ from locusfit.qtl.calls import Calls, call
 from locusfit.qtl.chunks import ChunkStore
 from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.options import CisOptions
-from locusfit.qtl.result import REPORT, ScanResult, publish
+from locusfit.qtl.result import ScanResult
 from locusfit.qtl.runs import Run, ShardResult
 from locusfit.qtl.study import Study
+from locusfit.qtl.study_result import REPORT
 
 Out = str | os.PathLike[str] | None
 
@@ -72,7 +73,7 @@ def map_cis(
         if settings.independent or settings.fine_map:
             findings += _follow_up(run, scan, calls)
         record = run.record() | {"analyses": calls.analyses, "findings": findings}
-        return publish(run, genes, record, report)
+        return ScanResult.publish(run, genes, record, report, scan.analyses)
 
 
 def result_files(study: Study, options: CisOptions, report: bool) -> list[str]:

@@ -13,7 +13,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
 from locusfit.qtl.aligned import ABSENT
-from locusfit.qtl.analysis import Analysis, plan_scan
+from locusfit.qtl.analysis import Analysis
 from locusfit.qtl.association import fit_rows
 from locusfit.qtl.coding import Verdict
 from locusfit.qtl.cohort import Trait
@@ -51,7 +51,7 @@ class Leads:
     def __init__(self, result: ScanResult, leads: Sequence[Lead], workers: Workers) -> None:
         self.result, self.study, self.workers = result, result.study, workers
         self.options = result.options
-        self.analyses = plan_scan(self.study, self.options)
+        self.analyses = result.analyses
         self._leads = leads
         self._row = {name: row for row, name in enumerate(self.study.phenotypes["phenotype_id"])}
 

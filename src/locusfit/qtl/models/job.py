@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
+from locusfit.errors import ConvergenceError
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.analysis import NOT_ESTIMABLE, OK, TOO_FEW_SAMPLES, Analysis
@@ -19,7 +20,6 @@ from locusfit.qtl.cis.scan import combined
 from locusfit.qtl.models import nested
 from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.study import POOLED, Study
-from locusfit.regression.penalised.solver import ConvergenceError
 
 WEIGHT_SCHEMA: dict[str, Any] = {
     "phenotype_id": pl.String,

@@ -12,9 +12,10 @@ from locusfit.qtl.analysis import OK
 from locusfit.qtl.calls import Calls, call
 from locusfit.qtl.chunks import ChunkStore
 from locusfit.qtl.populations import population_effects
-from locusfit.qtl.result import REPORT, ScanResult, publish
+from locusfit.qtl.result import ScanResult
 from locusfit.qtl.runs import Run, ShardResult
 from locusfit.qtl.study import Study
+from locusfit.qtl.study_result import REPORT
 from locusfit.qtl.trans.findings import trans_record
 from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
@@ -69,7 +70,7 @@ def map_trans(
         store.publish("pairs", run.folder.stage)
         written = _scan(store.paths("pairs")).select(pl.len()).collect().item()
         record = run.record() | trans_record(plan, prepared, calls, hotspots, written)
-        return publish(run, genes, record, report)
+        return ScanResult.publish(run, genes, record, report, plan.analyses)
 
 
 def _result_files(study: Study, options: TransOptions, report: bool) -> list[str]:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg, special
 
 from locusfit.arrays import Floats
-from locusfit.errors import InputError
-from locusfit.regression.glm.irls import ConvergenceError, Likelihood, bfgs_update
+from locusfit.errors import ConvergenceError, InputError
+from locusfit.regression.glm.irls import Likelihood, bfgs_update
 from locusfit.regression.least_squares import factorise
 from locusfit.regression.matrix import Matrix
 

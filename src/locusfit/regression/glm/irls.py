@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from locusfit.arrays import Floats, Ints
-from locusfit.errors import InputError
+from locusfit.errors import ConvergenceError
 from locusfit.regression.glm.families import EPSILON, Counts, Family
 from locusfit.regression.glm.links import Link
 from locusfit.regression.least_squares import Factorisation, factorise
@@ -18,10 +18,6 @@ _NEARLY_SETTLED = 1e-5
 _MAX_ITERATIONS = 300
 _SAMPLE_EVERY = 12
 _MAX_THETA = 1e6  # times the mean: the extra variance is then beyond detection
-
-
-class ConvergenceError(InputError):
-    """The likelihood has no maximum that the solver can reach."""
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,11 @@ import numpy as np
 from scipy import special
 
 from locusfit.arrays import Floats
-from locusfit.errors import InputError
+from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.display import number, pvalue
 from locusfit.regression.glm.families import Binomial, Counts, Family
 from locusfit.regression.glm.firth import Profile, firth_fit
 from locusfit.regression.glm.irls import (
-    ConvergenceError,
     Likelihood,
     Maximum,
     maximise,

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.errors import InputError
+from locusfit.errors import ConvergenceError
 from locusfit.regression.penalised.design import Design
 from locusfit.regression.penalised.losses import Gaussian, Loss
 from locusfit.regression.penalised.penalties import Penalty, SparseGroup
@@ -17,10 +17,6 @@ VIOLATION = "optimality violation"
 # Past this many coefficients, a Hessian costs more than many gradient steps.
 MOST_NEWTON_COEFFICIENTS = 1500
 MOST_NEWTON_ENTRIES = 50_000_000
-
-
-class ConvergenceError(InputError):
-    """A fit did not reach its tolerance, so it is not returned."""
 
 
 @dataclass(frozen=True)

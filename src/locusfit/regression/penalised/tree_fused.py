@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
-from locusfit.errors import InputError, counted
+from locusfit.errors import ConvergenceError, InputError, counted
 from locusfit.kernels.tree_prox import fused_descent, prox_rows, scratch_for
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.penalised import inputs
-from locusfit.regression.penalised.solver import GAP, ConvergenceError
+from locusfit.regression.penalised.solver import GAP
 from locusfit.regression.penalised.tree import Tree
 
 MOST_ROUNDS = 150
