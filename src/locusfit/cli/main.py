@@ -1,5 +1,6 @@
 """The `locusfit` command: finds the subcommand, and turns failures into one message."""
 
+import gc
 import importlib
 import os
 import signal
@@ -67,4 +68,9 @@ def _fail(message: str) -> int:
 def main() -> None:
     # A scheduler's time limit then removes temporary files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    # Importing makes a million lasting objects. Collecting rarely saves searching them each time,
+    # and freezing saves doing so once more on the way out.
+    gc.set_threshold(200_000, 20, 20)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

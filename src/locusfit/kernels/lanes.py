@@ -70,7 +70,10 @@ def _multiply_add(builder: Any, total: Any, weight: Any, vector: Any) -> Any:
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+    # A compare and select would become a masked store, which is very slow on AMD processors.
+    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 2)
+    larger = cgutils.get_or_insert_function(builder.module, kind, f"llvm.maxnum.v{LANES}f32")
+    return builder.call(larger, [a, b], fastmath=("nnan", "nsz"))
 
 
 @intrinsic
@@ -113,7 +116,7 @@ def add_scaled(_: Any, total: Any, weight: Any, vector: Any) -> Any:
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    """The second where the first is NaN."""
+    """Neither may hold a NaN."""
     return _lowered(_floats(_floats, _floats), _larger)
 
 
