@@ -1,7 +1,6 @@
 """A study: genotypes, phenotypes and covariates, joined by sample ID."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -21,6 +20,7 @@ from locusfit.io.phenotypes import Phenotypes, read_phenotypes
 from locusfit.io.samples import read_labels, read_sample_list, read_sample_map
 from locusfit.qtl.aligned import ABSENT, AlignedVariants
 from locusfit.qtl.covariates import encode_covariates, encode_variable
+from locusfit.qtl.regions import parse_region
 from locusfit.qtl.roster import Roster
 
 POOLED = "pooled"
@@ -82,7 +82,7 @@ def read_study(
     read in place are converted once into `scratch`, by default a temporary folder.
     """
     given = {name: value for name, value in locals().items() if name != "scratch"}
-    stretch = _parse_region(region)
+    stretch = parse_region(region)
     source, traits, renamed = _open_main_inputs(given, scratch)
     roster = Roster(source.samples, traits.samples, renamed)
     if samples is not None:
@@ -156,17 +156,6 @@ def _population_table(labels: Mapping[str, str | None]) -> pl.DataFrame:
         raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
     schema = {"sample": pl.String, "population": pl.String}
     return pl.DataFrame(list(labels.items()), schema, orient="row").drop_nulls()
-
-
-def _parse_region(region: str | None) -> tuple[str, int, int] | None:
-    if region is None:
-        return None
-    match = re.fullmatch(r"([^:]+)(?::(\d{1,15})-(\d{1,15}))?", re.sub(r"[,\s]", "", str(region)))
-    if not match or (match[2] and int(match[2]) > int(match[3])):
-        raise InputError(
-            f"--region must look like chr22 or chr22:16000000-18000000, not {region!r}."
-        )
-    return match[1], int(match[2] or 0), int(match[3] or 10**15)
 
 
 def _arranged(

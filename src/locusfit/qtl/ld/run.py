@@ -25,8 +25,8 @@ from locusfit.qtl.ld.panel import ROUNDING, Panel, Variants
 from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, panel_names
 from locusfit.qtl.lookup import VARIANT_HEADINGS, find_variants
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.regions import parse_region
 from locusfit.qtl.stretches import variant_stretches
-from locusfit.qtl.study import _parse_region
 from locusfit.regression.display import Summarised, Summary
 
 MOST_ROWS = 50_000_000
@@ -78,7 +78,7 @@ def ld(
         raise InputError("--min-r2 must be from 0 to 1, and --max-rows at least 1.")
     if frequencies + (proxies is not None) + (cnv is not None) > 1:
         raise InputError("--frequencies, --proxies and --cnv each give a table. Choose one.")
-    stretch = _parse_region(region)
+    stretch = parse_region(region)
     with Workers(threads) as workers:
         with progress_bar("Reading", None):
             source = open_genotypes(genotypes, positions=variant_positions)
