@@ -222,3 +222,16 @@ def test_public_tables_equal_polars(shared, name):
     path = shared / "data" / name
     expected = pl.read_csv(path, separator="\t", null_values="NA", infer_schema_length=None)
     assert_frame_equal(read_table(path), expected, check_exact=True)
+
+
+def test_only_the_named_columns_are_typed_and_checked(tmp_path):
+    path = tmp_path / "table.tsv"
+    path.write_text(
+        "y\tage\tsex\tz\n1,234\t30\tmale\t0,5\n2,345\told\tMale\t1,5\n3,456\t41\tNA\t2\n"
+    )
+    frame = {"y": [1.234, 2.345, 3.456], "age": ["30", "old", "41"], "sex": ["male", "Male", None]}
+    for source in (path, frame):
+        table = read_table(source, columns=["y", "absent"])
+        assert table.select(*frame).to_dict(as_series=False) == frame
+        with pytest.raises(InputError, match="'old' is not a number"):
+            read_table(source, columns=["y", "age"])

@@ -26,28 +26,37 @@ _LABEL_NAME = re.compile(rf"{_ID_NAME.pattern}|(?i:#?(.*[_. ])?(chr|chrom|chromo
 _EXACT_INTEGERS = 2.0**53
 
 
-def read_table(source: Source, *, text_columns: Iterable[str | int] = ()) -> pl.DataFrame:
+def read_table(
+    source: Source, *, text_columns: Iterable[str | int] = (), columns: Iterable[str] | None = None
+) -> pl.DataFrame:
     """Read a table from a path, or from a pandas or polars frame.
 
     Numeric columns come back as Int64 or Float64, the others as String, and missing values as
     null. `text_columns` (names or positions) stay text whatever they hold; those that the table
-    lacks are ignored. A first column without a name, such as R's row names, is called `id`.
+    lacks are ignored. If `columns` is given, only those are typed and checked, and the others
+    stay text. A first column without a name, such as R's row names, is called `id`.
     """
     with open_sheet(source) as sheet:
         names = column_names(sheet)
-        wanted = {text_columns} if isinstance(text_columns, str) else set(text_columns)
-        text = {j for j, name in enumerate(names) if wanted & {name, j, j - len(names)}}
+        labels = _positions(text_columns, names)
+        unused = set() if columns is None else set(range(len(names))) - _positions(columns, names)
+        text = labels | unused
         if sheet.columns is None:
-            columns = _parse_columns(sheet, text)
+            typed = _parse_columns(sheet, text, labels)
         else:
-            columns = [_tidy(sheet, j, column, j in text) for j, column in enumerate(sheet.columns)]
+            typed = [_tidy(sheet, j, column, j in text) for j, column in enumerate(sheet.columns)]
     return pl.DataFrame(
         {
             name: column
-            for name, written, column in zip(names, sheet.header, columns, strict=True)
+            for name, written, column in zip(names, sheet.header, typed, strict=True)
             if written or column.null_count() < len(column)
         }
     )
+
+
+def _positions(chosen: Iterable[str | int], names: list[str]) -> set[int]:
+    wanted = {chosen} if isinstance(chosen, str) else set(chosen)
+    return {j for j, name in enumerate(names) if wanted & {name, j, j - len(names)}}
 
 
 def column_names(sheet: Sheet) -> list[str]:
@@ -100,7 +109,8 @@ def _lines(blocks: list[Block]) -> Ints:
     return np.concatenate([np.empty(0, dtype=np.int64), *(block.lines for block in blocks)])
 
 
-def _parse_columns(sheet: Sheet, text: set[int]) -> list[pl.Series]:
+def _parse_columns(sheet: Sheet, text: set[int], labels: set[int]) -> list[pl.Series]:
+    """`text` columns get no type. Those that are not `labels` still show the decimal mark."""
     blocks, width = list(sheet.blocks), len(sheet.header)
     lines = _lines(blocks)
     values, words = np.empty((width, len(lines))), np.empty((width, len(lines)), dtype=bool)
@@ -108,7 +118,7 @@ def _parse_columns(sheet: Sheet, text: set[int]) -> list[pl.Series]:
     mark, start = "", 0
     for block in blocks:
         cells, stop = block.cells(), start + len(block)
-        free = np.tile([j not in text for j in range(width)], len(block))
+        free = np.tile([j not in labels for j in range(width)], len(block))
         mark = mark or decimal_mark(cells.filter(free), sheet.separator)
         parsed = parse_numbers(cells, mark)
         values[:, start:stop], words[:, start:stop] = (a.reshape(-1, width).T for a in parsed)
