@@ -42,7 +42,8 @@ class Scaled:
     def __str__(self):
         if self.genes == self.of_genes:
             return "all genes"
-        return f"{self.start_up:.1f} s start-up + {self.mapping:.1f} s for {self.genes} of {self.of_genes:,} genes, scaled"
+        sample = f"{self.genes} of {self.of_genes:,} genes"
+        return f"{self.start_up:.1f} s start-up + {self.mapping:.1f} s for {sample}, scaled"
 
 
 def run_tensorqtl(mode, prefix, phenotypes, covariates, every, permutations, leads=""):

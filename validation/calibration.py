@@ -73,7 +73,7 @@ def confounded(rates, rng, n=300):
     )
 
 
-def real_phenotypes(rates, rng, repeats=60, per_gene=100):
+def real_phenotypes(rates, rng, repeats=60, per_gene=4000):
     if not GEUVADIS.exists():
         print("GEUVADIS is absent, so its rows are skipped.", file=sys.stderr)
         return
@@ -85,15 +85,15 @@ def real_phenotypes(rates, rng, repeats=60, per_gene=100):
 
     def repeated(times, **options):
         found = []
-        for seed in range(times // 10):
-            calls = nulls.rare_calls(rng, 10 * len(values) * per_gene, values.shape[1])
-            study = nulls.study(calls, np.tile(values, (10, 1)), per_gene, covariates)
+        for seed in range(times):  # all genes meet one window's worth of variants
+            calls = nulls.rare_calls(rng, per_gene, values.shape[1])
+            study = nulls.study(calls, values, per_gene, covariates, np.zeros(len(values), int))
             found.append(nulls.pvalues(study, maf=0, seed=seed, **options))
         return np.concatenate(found)
 
     rates.at_most("GEUVADIS phenotypes, 5 to 10 carriers", repeated(repeats), (0.065, 0.015, 0.002))
     rates.show(
-        "The same with `rank-normal`", repeated(10, transform="rank-normal"), "for comparison"
+        "The same with `rank-normal`", repeated(6, transform="rank-normal"), "for comparison"
     )
 
 

@@ -10,7 +10,7 @@ import locusfit as lf
 from locusfit.qtl.simulate import simulate_calls
 
 LEVELS = (0.05, 0.01, 0.001)
-WINDOW = 1000
+WINDOW = 5000
 CHANCE = 0.0005  # of one check failing although the test is exact
 
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
@@ -57,7 +57,7 @@ class Workers:
         pending = list(enumerate(items))[::-1]
         results: list[Any] = [None] * len(pending)
         room = min(most or self.threads, self.threads) - 1
-        helpers = []
+        helpers: list[Future[None]] = []
 
         def work_on_one() -> None:
             if self._stopped.is_set():

@@ -17,8 +17,9 @@ def unit_table(rng, n):
 
 def encoded(calls, budget=None):
     """The program, and the values that it stands for."""
+    calls = calls if calls.dtype == np.int8 else calls.astype(np.float32)
     missing = -1.0 if calls.dtype == np.int8 else np.nan
-    values = np.where(calls == missing, np.nan, calls)
+    values = np.where(calls == missing, np.nan, calls).astype(float)
     mean = np.nanmean(values, axis=1)
     origin, sign = np.where(mean > 1, 2.0, 0.0), np.where(mean > 1, -1.0, 1.0)
     program = differences.encode(

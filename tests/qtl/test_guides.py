@@ -36,7 +36,7 @@ def test_populations(cli, shared):
     assert oas1["heterogeneity_pval"].max() < 0.001
     got = guide.run_python(DATA=shared / "data/hapmap")
     assert f"That is {got['differing']:.0%} of the probes" in guide.text
-    assert "finds {}, {}, {} and {} eGenes".format(*got["egenes"].values()) in guide.text
+    assert "finds {}, {} and {} eGenes".format(*got["egenes"].values()) in guide.text
 
 
 def test_expression_models(cli, shared):

@@ -117,7 +117,7 @@ def _split(
     remainder: Floats,
 ) -> bool:
     """Put the whole part in the current row and the rest in `remainder`. Is the rest all zero?"""
-    fractions = 0
+    fractions = np.int32(0)
     for s in range(len(values)):
         value = np.float32(values[s])
         absent = (value != value) | (value == np.float32(missing))
@@ -186,4 +186,4 @@ def _nearest(
         best = min(best, subtracted, added)
     if best // (2 * SLOTS) > -2:
         return -1, 0
-    return best % SLOTS, -1 if best & SLOTS else 1
+    return int(best % SLOTS), -1 if best & SLOTS else 1

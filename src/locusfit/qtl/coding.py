@@ -62,6 +62,9 @@ class Channel:
         middle = np.sort(values, axis=1)[np.arange(len(values)), np.maximum(called - 1, 0) // 2]
         return cls(values, mean, np.nan_to_num(middle).astype(float), np.ones(len(values)))
 
+    def __getitem__(self, rows: Ints) -> "Channel":
+        return Channel(self.values[rows], self.mean[rows], self.origin[rows], self.sign[rows])
+
     @property
     def missing(self) -> float:
         return float(MISSING_CALL) if self.values.dtype == np.int8 else np.nan
@@ -86,6 +89,10 @@ class CodedVariants:
     heterozygous: Channel | None = None
     rank_weights: Floats | None = None
     has_dominance: Bools | None = None
+
+    def __getitem__(self, rows: Ints) -> "CodedVariants":
+        parts = {name: part for name, part in vars(self).items() if name != "form"}
+        return replace(self, **{k: None if v is None else v[rows] for k, v in parts.items()})
 
 
 def code_genotypes(

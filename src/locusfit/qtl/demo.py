@@ -59,7 +59,7 @@ def run_demo(out: str | os.PathLike[str], seed: int = 1, report: bool = True) ->
     found = called.join(simulation.truth, "phenotype_id", suffix="_causal")
     row = {name: k for k, name in enumerate(simulation.sites["variant_id"])}
     linkage = [
-        np.corrcoef(simulation.calls[[row[lead], row[causal]]])[0, 1] ** 2
+        np.corrcoef(simulation.calls[[row[lead], row[causal]]]).min() ** 2
         for lead, causal in found.select("variant_id", "variant_id_causal").rows()
     ]
     tagged = sum(bool(r2 >= _PROXY_R2) for r2 in linkage)

@@ -15,7 +15,6 @@ from locusfit.qtl.association import Gram, Scale
 from locusfit.qtl.coding import CodedVariants, Form, Verdict, code_copy_numbers, code_genotypes
 from locusfit.qtl.cohort import Cohort
 from locusfit.qtl.options import ScanOptions
-from locusfit.stats.basis import extend_basis
 
 _BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a time
 
@@ -141,9 +140,13 @@ class Design:
             done += len(block)
         return out
 
-    def conditioned(self, variants: Floats, rows: Ints) -> "Design":
-        """With `variants` (by samples) among the covariates. Only `rows` stay usable."""
-        added = extend_basis(self.basis, variants.T)[0][:, self.basis.shape[1] :]
-        gram = Gram.zeros(len(self.sites), self.gram.terms)
-        gram.fill(rows, self.gram[rows].less(self.products(rows, added.T).swapaxes(1, 2)))
+    def __getitem__(self, rows: Ints) -> "Design":
+        parts = {
+            name: getattr(self, name)[rows] for name in ("coded", "sites", "pos", "end", "gram")
+        }
+        return replace(self, **parts)
+
+    def conditioned(self, added: Floats, products: Floats) -> "Design":
+        """With more orthonormal covariates, given every row's `products` with them."""
+        gram = self.gram.less(products.swapaxes(1, 2))
         return replace(self, gram=gram, conditioning=np.c_[self.conditioning, added])

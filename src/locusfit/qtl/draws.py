@@ -42,6 +42,11 @@ class Draws:
     def __reduce__(self) -> tuple[Any, ...]:
         return Draws, (self.strata, self.count, self.seed)
 
+    def first_batch(self) -> "Draws":
+        first = Draws(self.strata, min(self.count, self.width), self.seed)
+        first._cache = self._cache
+        return first
+
     def shuffled(self, values: Floats, cohort: Cohort, basis: Floats, keep: bool = False) -> Tables:
         """With `keep`, later calls for the same values in all samples reuse the tables."""
         centred = values.astype(float)

@@ -150,6 +150,10 @@ def _plan_piece(design: Design, rows: Ints, segment: Ints, paired: bool) -> _Pie
 
 
 def _encode(channel: Channel, rows: Ints) -> maxima.Program:
+    if channel.values.dtype == np.float64:  # the sums are float32, and one kernel serves both
+        part, rows = channel[rows], np.arange(len(rows))
+        values = (part.values - part.origin[:, None]).astype(np.float32)
+        channel = Channel(values, part.mean - part.origin, 0 * part.origin, part.sign)
     budget = channel.values.shape[1] // _DENSE_ADVANTAGE + 4
     return differences.encode(
         channel.values, channel.missing, rows, channel.mean, channel.origin, channel.sign, budget

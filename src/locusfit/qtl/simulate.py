@@ -31,7 +31,7 @@ class Simulation:
 
     def study(self, **arguments: Any) -> Study:
         """Any argument of `read_study` replaces the simulated one."""
-        inputs = {
+        inputs: dict[str, Any] = {
             "genotypes": ArrayGenotypes(self.sites, self.calls, self.samples),
             "phenotypes": self.expression,
             "covariates": self.covariates,

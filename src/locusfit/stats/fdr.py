@@ -30,7 +30,7 @@ def storey(pvalues: Floats, fdr: float, lambda_: float) -> Discoveries:
     qvalues = np.empty(m)
     qvalues[order] = np.minimum.accumulate(ratios[::-1])[::-1]
     called = (qvalues <= fdr) & (pvalues <= LARGEST_CALLED_P)
-    level = fdr * max(1, np.count_nonzero(qvalues <= fdr)) / (pi0 * m)
+    level = fdr * max(1, int(np.count_nonzero(qvalues <= fdr))) / (pi0 * m)
     # The bounds only settle a p-value that equals the level within rounding.
     lowest = pvalues[called].max(initial=0)
     highest = np.nextafter(pvalues[~called].min(initial=2), 0)

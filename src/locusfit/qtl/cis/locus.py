@@ -21,7 +21,7 @@ from locusfit.qtl.design import Design
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.pairs import Pairs
 from locusfit.qtl.study import Study
-from locusfit.stats.basis import unit_residuals
+from locusfit.stats.basis import extend_basis, unit_residuals
 
 Result = TypeVar("Result")
 _GENES_PER_PRODUCT = 32
@@ -45,19 +45,16 @@ class Locus:
         return Fits(design.form, design.gram.weights.take(self.rows, axis=0), self.dots, design.dof)
 
     def given(self, variants: Sequence[int]) -> "Locus":
-        """With these rows of the design among the covariates."""
-        columns = np.concatenate(self.design.columns(np.array(variants)))
-        design = self.design.conditioned(columns, self.rows)
-        residual, length = unit_residuals(self.trait.values, design.basis)
+        """With these rows of the design among the covariates. It costs a pass over the design."""
+        design, known = self.design, self.design.basis.shape[1]
+        basis = extend_basis(design.basis, np.concatenate(design.columns(np.array(variants))).T)[0]
+        residual, length = unit_residuals(self.trait.values, basis)
+        vectors = np.vstack([basis[:, known:].T, residual])
+        products = design.products(np.arange(len(design.sites)), vectors)
+        design = design.conditioned(basis[:, known:], products[:, :-1])
+        rows = design.window(self.start, self.end)[: None if length and design.scale.dof > 0 else 0]
         trait = replace(self.trait, residual=residual, length=float(length))
-        rows = (
-            design.window(self.start, self.end)
-            if length and design.scale.dof > 0
-            else self.rows[:0]
-        )
-        return Locus(
-            trait, design, self.start, self.end, rows, design.products(rows, residual[None])[:, 0]
-        )
+        return Locus(trait, design, self.start, self.end, rows, products[:, -1, rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +62,17 @@ class Unit:
     """What gets one gene-level test: a phenotype, or a group of them."""
 
     loci: Sequence[Locus]
+
+    def narrowed(self) -> "Unit":
+        """The same tests, in designs that hold this unit's variants alone."""
+        rows = np.unique(np.concatenate([locus.rows for locus in self.loci]))
+        designs = {design: design[rows] for design in {locus.design for locus in self.loci}}
+        return Unit(
+            [
+                replace(x, design=designs[x.design], rows=rows.searchsorted(x.rows))
+                for x in self.loci
+            ]
+        )
 
     @cached_property
     def scale(self) -> Scale:

@@ -27,7 +27,7 @@ def permutation_tests(
 
     def draw(family: list[int]) -> None:
         if len(family) == 1:
-            null[family] = OwnNull(units[family[0]], draws, workers).maxima(units[family[0]])
+            null[family] = OwnNull(units[family[0]], workers).maxima(units[family[0]], draws)
         else:
             loci = [units[k].loci[0] for k in family]
             tables = _tables(loci[0], draws, jointly=False, keep=family is families[0])
@@ -50,8 +50,8 @@ def summarised(units: Sequence[Unit], null: Floats, loosest: float) -> pl.DataFr
 class OwnNull:
     """The null of one unit, also after further variants have joined its covariates."""
 
-    def __init__(self, unit: Unit, draws: Draws, workers: Workers) -> None:
-        self._draws, self._workers, self._jointly = draws, workers, len(unit.loci) > 1
+    def __init__(self, unit: Unit, workers: Workers) -> None:
+        self._workers, self._jointly = workers, len(unit.loci) > 1
         by_window = {(locus.design, locus.start, locus.end): locus for locus in unit.loci}
         plans = {window: _plan([locus], workers) for window, locus in by_window.items()}
         self._plans = {
@@ -59,15 +59,15 @@ class OwnNull:
             for locus in unit.loci
         }
 
-    def maxima(self, unit: Unit) -> Floats:
+    def maxima(self, unit: Unit, draws: Draws) -> Floats:
         """1 by draws. A group's phenotypes are shuffled together, which keeps their correlation."""
-        best = np.zeros((1, self._draws.count), np.float32)
+        best = np.zeros((1, draws.count), np.float32)
         for locus in unit.loci:
             plan, tables = (
                 self._plans[locus.trait.phenotype],
-                _tables(locus, self._draws, self._jointly),
+                _tables(locus, draws, self._jointly),
             )
-            own = plan.maxima(locus.design, self._draws, tables, self._workers)
+            own = plan.maxima(locus.design, draws, tables, self._workers)
             np.maximum(best, unit.scale.approximate_score_of(own, locus.design.scale), out=best)
         return best
 

@@ -57,7 +57,8 @@ def map_cis(
         calls = call(
             study, settings, scan.analyses, store.read("genes"), store.read("variants"), effects
         )
-        genes, findings = calls.genes, []
+        genes = calls.genes
+        findings: list[str] = []
         write_tsv(genes, run.folder.stage("genes.tsv"))
         if settings.permutations:
             _write_significant_pairs(run, store, calls)

@@ -118,7 +118,7 @@ def combined(parts: Iterable[ChunkTables]) -> dict[str, pl.DataFrame]:
     return {name: pl.concat(tables, how="diagonal_relaxed") for name, tables in by_name.items()}
 
 
-def lead_rows(stretch: Stretch, units: Sequence[Unit]) -> pl.DataFrame:
+def lead_rows(stretch: Stretch, units: Sequence[Unit], best_models: bool = True) -> pl.DataFrame:
     """A row for each locus. In a group, only the strongest has the status `ok`."""
     loci = [
         (unit, locus, lead)
@@ -141,7 +141,12 @@ def lead_rows(stretch: Stretch, units: Sequence[Unit]) -> pl.DataFrame:
         diploid = (
             stretch.analysis.variant_type == "snp" and stretch.analysis.variants.source.ploidy == 2
         )
-        if diploid and options.model == "additive" and pairs.design.form is not Form.PRODUCT:
+        if (
+            best_models
+            and diploid
+            and options.model == "additive"
+            and pairs.design.form is not Form.PRODUCT
+        ):
             extra["best_model"] = pairs.best_models(options.min_carriers)
         parts.append(stretch.table(pairs).hstack(pl.DataFrame(extra)))
     return pl.concat(parts)
