@@ -133,6 +133,13 @@ def test_phenotypes_without_a_position_meet_every_variant(simulation):
     assert unplaced.genes[same].sort(same).equals(everything.genes[same].sort(same))
 
 
+def test_genes_on_a_chromosome_without_variants_meet_every_variant(simulation):
+    moved = simulation.expression.with_columns(pl.col("#chr").replace("chr3", "chrX"))
+    result = map_trans(simulation.study(phenotypes=moved), **QUICK)
+    counts = result.genes.filter(phenotype_chrom="X")["num_var"]
+    assert set(counts) == {result.run["analyses"][0]["variants_tested"]}
+
+
 def test_genes_with_no_distant_variant_are_reported():
     study = lf.simulate_study(samples=60, variants=100, genes=14, chromosomes=1).study()
     result = map_trans(study, permutations=100)

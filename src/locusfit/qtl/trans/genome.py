@@ -55,7 +55,7 @@ class Line:
     @cached_property
     def offsets(self) -> dict[str, int]:
         offsets = {name: index * CHROMOSOME_SPAN for index, name in enumerate(self.names)}
-        for parts in self.variants.names.values():
+        for parts in filter(None, self.variants.names.values()):
             offsets |= dict.fromkeys(parts, offsets[parts[0]])
         return offsets
 
