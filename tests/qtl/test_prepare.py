@@ -1,8 +1,5 @@
-import re
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,8 +10,8 @@ from locusfit.errors import InputError
 from locusfit.io.phenotypes import read_phenotypes
 from locusfit.qtl.prepare import prepare
 from locusfit.stats.tmm import tmm_factors
+from tests.guides import Guide
 
-GUIDE = Path(__file__).resolve().parents[2] / "docs/guides/prepare.md"
 GENES = pd.DataFrame(
     {
         "gene": ["g0", "g1", "g2", "g3"],
@@ -70,7 +67,7 @@ def test_command_accounts_for_every_gene(cli, tmp_path):
     GENES.to_csv(tmp_path / "genes.csv", index=False)
     output = tmp_path / "out.bed.gz"
     outcome = cli(
-        "prepare", tmp_path / "counts.csv", "--genes", tmp_path / "genes.csv", "-o", output
+        "prepare", tmp_path / "counts.csv", "--genes", tmp_path / "genes.csv", "--out", output
     )
     assert outcome.status == 0
     for line in ("no position: g4", "6 reads in 1 sample: g3", "no reads: empty"):
@@ -126,9 +123,8 @@ def test_input_is_never_overwritten(cli, tmp_path):
 
 
 def test_guide(shared, tmp_path, monkeypatch, capsys):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text(), re.DOTALL))
+    guide = Guide("guides/prepare.md")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["guide", str(shared / "data/rnaseq_counts")])
-    exec(blocks["python"], {})
-    assert capsys.readouterr().out == blocks["text"]
+    guide.run_python(DATA=shared / "data/rnaseq_counts")
+    assert [capsys.readouterr().out] == guide.blocks("text")
     assert len(read_phenotypes("expression.bed.gz").samples) == 129

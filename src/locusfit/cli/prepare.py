@@ -14,7 +14,7 @@ def prepare(
     /,
     *,
     genes: Path,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
     min_count: float = 6,
     min_fraction: float = 0.2,
     scale: Literal["log2-cpm", "cpm"] = "log2-cpm",
@@ -27,7 +27,7 @@ def prepare(
         Read counts of genes by samples: a table, GCT, .h5ad or featureCounts output.
     genes
         Gene positions: GTF, GFF3, BED, or a table with chrom, start, end and strand.
-    output
+    out
         The BED file to write, such as expression.bed.gz. Each gene's status and each sample's
         factor go beside it, in NAME.genes.tsv and NAME.samples.tsv.
     min_count
@@ -41,16 +41,16 @@ def prepare(
     from locusfit.qtl.prepare import prepare as prepare_counts
 
     # The whole name is kept, so that expression.bed.gz cannot claim someone's expression.genes.tsv.
-    statuses, factors = (Path(f"{output}.{part}.tsv") for part in ("genes", "samples"))
-    for target in (output, statuses, factors):
+    statuses, factors = (Path(f"{out}.{part}.tsv") for part in ("genes", "samples"))
+    for target in (out, statuses, factors):
         if target.exists() and any(p.exists() and target.samefile(p) for p in (counts, genes)):
             raise InputError(f"{target} is an input. Give -o another name.")
     result = prepare_counts(
         counts, genes, min_count=min_count, min_fraction=min_fraction, scale=scale
     )
-    result.save(output)
-    print(result.summary(), f"Wrote {output}.", sep="\n", file=sys.stderr)
-    if output.is_file() and not output.is_symlink():  # nothing goes beside a pipe or /dev/stdout
+    result.save(out)
+    print(result.summary(), f"Wrote {out}.", sep="\n", file=sys.stderr)
+    if out.is_file() and not out.is_symlink():  # nothing goes beside a pipe or /dev/stdout
         write_tsv(result.genes, statuses)
         write_tsv(result.samples, factors)
         print(f"All genes are listed in {statuses}, and samples in {factors}.", file=sys.stderr)
