@@ -1,5 +1,3 @@
-import re
-import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -16,6 +14,7 @@ from locusfit.qtl import stretches
 from locusfit.qtl.ld import panel
 from locusfit.qtl.ld.run import ld
 from locusfit.qtl.simulate import simulate_calls
+from tests.guides import Guide
 
 SAMPLES = [f"s{k:02}" for k in range(60)]
 IDS, POS = [f"v{k}" for k in range(240)], 1000 * (1 + np.arange(240) % 120)
@@ -85,6 +84,7 @@ def test_proxies_are_the_pairs_of_one_variant():
     expected = {b if a == name else a: r2 for (a, b), r2 in pairs.items() if name in (a, b)}
     assert dict(found["variant_id_b", "r2"].rows()) == pytest.approx(expected)
     assert found["r2"].round(10).is_sorted(descending=True)
+    assert "v1 (outside --region)" in str(ld(source, proxies="v1", region="2"))
 
 
 def copy_numbers(frame):
@@ -113,11 +113,27 @@ def test_tags_against_pandas():
     assert list(ld(source, cnv=cnv, region="1:59000-70000").table["cnv_id"]) == ["del"]
 
 
+@pytest.mark.parametrize("alleles", ["A <DEL>", "A" * 60 + " A"])
+def test_a_deletion_in_the_genotypes_does_not_tag_itself(tmp_path, alleles):
+    vcf = tmp_path / "both.vcf"
+    vcf.write_text(
+        f"""##fileformat=VCFv4.2
+#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a b c d
+1 100 del {alleles} . . SVTYPE=DEL;END=159 GT 0/0 0/1 1/1 0/1
+1 900 snp A G . . . GT 0/0 0/1 0/1 0/0
+""".replace(" ", "\t")
+    )
+    assert ld(vcf, cnv=vcf).table["cnv_id", "tag_id", "r2"].rows() == [
+        ("del", "snp", pytest.approx(0.5))
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"max_rows": 10}, "limit of 10 rows"),
         ({"region": "7"}, "They are on 1, 2"),
+        ({"region": "1:1-2"}, "No variant passes"),
         ({"samples": ["who"]}, "no sample in common"),
         ({"proxies": "v2400"}, "near matches"),
         ({"proxies": "v1", "frequencies": True}, "Choose one"),
@@ -138,9 +154,7 @@ def test_the_guide_runs(cli, tmp_path, monkeypatch):
     to_bed("study.bed", frame.to_numpy(), properties)
     copy_numbers(frame)[0].to_csv("cnv.bed", sep="\t", index=False)
     Path("europeans.txt").write_text("\n".join(SAMPLES[:50]))
-    guide = (Path(__file__).resolve().parents[2] / "docs/guides/ld.md").read_text("utf-8")
-    commands = re.findall(r"^locusfit (.*)", guide, re.M)
-    assert [cli(*shlex.split(command)).status for command in commands] == [0] * 4
+    assert len(Guide("guides/ld.md").run_commands(cli, tmp_path)) == 4
     assert by_pair(read_table("ld.tsv.gz")) == pytest.approx(
         by_pair(ld("study.bed", window=500_000).table)
     )

@@ -31,6 +31,7 @@ from locusfit.regression.display import Summarised, Summary
 
 MOST_ROWS = 50_000_000
 _EVERYWHERE = (0, 10**15)
+_NONE_PASS = "No variant passes --maf and --min-carriers"
 Span = tuple[str, int, int]
 
 
@@ -160,10 +161,11 @@ class _Job:
             for variants in self.panel.read(*span):
                 advance(len(variants))
                 yield variants.sites.drop("end")
-        self._require_rows("No variant passes --maf and --min-carriers")
+        self._require_rows(_NONE_PASS)
 
     def pairs(self, workers: Workers, advance: Advance) -> Iterator[pl.DataFrame]:
-        yield pl.DataFrame(schema=PAIR_SCHEMA)
+        if not any(len(variants) for span in self.spans for variants in self.panel.read(*span)):
+            self._require_rows(_NONE_PASS)
         for span in self.spans:
             yield from pairs_within(
                 self.panel, span, self.panel.filters.window, self.min_r2, workers, advance
@@ -177,13 +179,15 @@ class _Job:
         yield pl.DataFrame(schema=PAIR_SCHEMA)
         alone = []
         for k, (name, chrom) in enumerate(sites.select("variant_id", "chrom").rows()):
-            before = self.rows
-            for span in (span for span in self.spans if span[0] == chrom):
+            before, spans = self.rows, [span for span in self.spans if span[0] == chrom]
+            for span in spans:
                 yield proxies_of(
                     panel, variants[k : k + 1], span, panel.filters.window, self.min_r2
                 )
             if self.rows == before:
-                alone.append(name + ("" if variants.sites["maf"][k] else " (does not vary)"))
+                inside = any(start <= variants.pos[k] <= end for _, start, end in spans)
+                why = "" if inside else " (outside --region)"
+                alone.append(name + (why if variants.sites["maf"][k] else " (does not vary)"))
         if alone:
             self.notes.append(f"No proxy was found for {listing(alone)}.")
 

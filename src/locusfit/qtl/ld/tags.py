@@ -11,6 +11,10 @@ from locusfit.qtl.ld.panel import ROUNDING, Centred, Panel, Variants
 
 WELL_TAGGED = 0.8
 TAG_SCHEMA = {"tag_id": pl.String, "r2": pl.Float64, "tag_pos": pl.Int64}
+# Either allele is symbolic, a breakend, or spelt out at 50 bases or more.
+_STRUCTURAL = pl.any_horizontal(
+    pl.col("effect_allele", "other_allele").str.contains(r"^<|[\[\]]|.{50}").fill_null(False)
+)
 
 
 def best_tags(panel: Panel, cnvs: Variants, names: Sequence[str], window: int) -> pl.DataFrame:
@@ -47,5 +51,5 @@ def _snps_near(panel: Panel, names: Sequence[str], starts: Ints, ends: Ints) -> 
         if chrom in names and near.any():
             span = max(first, int(starts[near].min())), min(last, int(ends[near].max()))
             for variants in panel.read(chrom, *span):
-                symbolic = variants.sites["effect_allele"].str.starts_with("<").fill_null(False)
-                yield from variants[np.flatnonzero(~symbolic.to_numpy())].tiles()
+                structural = variants.sites.select(_STRUCTURAL).to_series().to_numpy()
+                yield from variants[np.flatnonzero(~structural)].tiles()
