@@ -5,8 +5,8 @@ import numpy as np
 from locusfit.arrays import Floats
 from locusfit.kernels.compiled import vector_kernel
 
-_ON_THE_RIM = 1 - 1e-12  # a distance this near the radius equals it but for rounding
-_DEPENDENT = 1e-20  # of a term's squared norm
+ON_THE_RIM = 1 - 1e-12  # a distance this near the radius equals it but for rounding
+DEPENDENT = 1e-20  # of a term's squared norm
 _CANCELLED = 1e-4
 
 
@@ -27,10 +27,10 @@ def _neighbours(
     Where ties leave every neighbour on the rim, they weigh the same. Where the robustness
     weights reject every neighbour, they are ignored.
     """
-    count, inside = 0, reach * _ON_THE_RIM
+    count, inside = 0, reach * ON_THE_RIM
     for attempt in range(4):
         flat, plain = attempt >= 2, attempt % 2 == 1
-        limit = reach / _ON_THE_RIM + 1e-300 if flat else inside
+        limit = reach / ON_THE_RIM + 1e-300 if flat else inside
         for i in range(len(squared)):
             members[count] = i
             roots[count] = squared[i]
@@ -66,7 +66,7 @@ def _orthonormalise(basis: Floats, at_target: Floats, term: int, count: int) -> 
         size = _dot(column, column, count)
         if size > _CANCELLED * before:
             break
-    scale = 1 / np.sqrt(size) if size > _DEPENDENT * first else 0.0
+    scale = 1 / np.sqrt(size) if size > DEPENDENT * first else 0.0
     for i in range(count):
         column[i] *= scale
     at_target[term] *= scale

@@ -51,7 +51,9 @@ def complete_pairs(
         raise InputError(
             f"At least 3 rows must have values for {x_name} and {y_name}; there are {len(rows)}."
         )
-    predictors, response = predictors[rows], response[rows, 0]
+    if len(rows) < len(response):
+        predictors, response = predictors[rows], response[rows]
+    response = response[:, 0]
     for name, values in zip((*x_names, y_name), (*predictors.T, response), strict=True):
         if np.ptp(values) <= 4 * np.spacing(abs(values[0])):
             raise InputError(f"{name} is {values[0]:g} in every complete row. It must vary.")

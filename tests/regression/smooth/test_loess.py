@@ -3,7 +3,6 @@ import pytest
 
 from locusfit import InputError, loess
 from locusfit.regression.smooth import surface
-from locusfit.regression.smooth.radii import radii
 from tests.regression.reference import case_names, load_case
 from tests.regression.smooth.designs import AWKWARD, rough_response
 
@@ -63,9 +62,24 @@ def test_interpolation_keeps_its_promise(monkeypatch, design, span, robust):
 def test_radii_are_the_kth_distances(width):
     rng = np.random.default_rng(7)
     x, targets = rng.normal(size=(width, 900)).round(1), rng.normal(0, 2, (width, 300))
+    x = x[:, x[0].argsort()]
     distances = np.sort(np.linalg.norm(x[:, None] - targets[:, :, None], axis=0), axis=1)
     for k in (1, 200, 900):
-        np.testing.assert_allclose(radii(x, targets, k), distances[:, k - 1])
+        data = surface.Neighbourhoods(x, np.zeros(900), np.ones(900), k, 1.0, 2)
+        np.testing.assert_allclose(data.radii(targets), distances[:, k - 1])
+
+
+@pytest.mark.parametrize("design", [*list(AWKWARD)[:6], "genotypes"])
+@pytest.mark.parametrize(("neighbours", "stretch", "degree"), [(500, 1, 2), (3000, 2, 1)])
+def test_fits_by_blocks_equal_fits_by_rows(monkeypatch, design, neighbours, stretch, degree):
+    monkeypatch.setattr(surface, "_MANY_NEIGHBOURS", 0)
+    rng = np.random.default_rng(8)
+    x = np.sort(AWKWARD[design](rng, 3000) if design in AWKWARD else rng.integers(3, size=3000))
+    robust = rng.uniform(size=3000) * (np.abs(np.arange(3000) - 2000) > 400)
+    y, x = rough_response(rng, x), x[None].astype(float)
+    data = surface.Neighbourhoods(x, y, robust, neighbours, stretch, degree)
+    targets = np.c_[x[:, ::150], x[:, -1:]]
+    np.testing.assert_allclose(data.exact(targets), data.row_by_row(targets), rtol=1e-7)
 
 
 def test_exact_fits_do_not_multiply_with_the_rows(monkeypatch):
@@ -74,8 +88,11 @@ def test_exact_fits_do_not_multiply_with_the_rows(monkeypatch):
         surface.Neighbourhoods, "exact", lambda self, at: fits.append(at.size) or exact(self, at)
     )
     x, noise = np.random.default_rng(2).normal(size=(2, 100_000))
-    loess(x, np.sin(x) + noise)
+    y = np.sin(x) + noise
+    fit = loess(x, y)
     assert sum(fits) < 500
+    want = [plain_fit(x, y, target, 0.75, 2) for target in x[:5]]
+    np.testing.assert_allclose(fit.fitted[:5], want, atol=1e-3 * y.std(), rtol=0)
 
 
 @pytest.mark.parametrize("degree", [0, 1, 2])
@@ -118,3 +135,8 @@ def test_missing_rows_are_left_out():
 def test_refusals(options, words):
     with pytest.raises(InputError, match=words):
         loess(np.arange(20), np.arange(20) % 3, **options)
+
+
+def test_a_point_too_far_to_tell_the_rows_apart_is_refused():
+    with pytest.raises(InputError, match="too far outside"):
+        loess(np.arange(20), np.arange(20) % 3).predict([3, 1e15])

@@ -20,7 +20,7 @@ def formula_columns(formula: str, data: Any) -> tuple[pl.DataFrame, pl.Series]:
     if response is None:
         raise InputError("The formula needs a response, as in 'y ~ x'.")
     terms = expand(
-        right, [name for name in columns.raw if name not in response.columns()], response
+        right, [name for name in columns.dot() if name not in response.columns()], response
     )
     if terms.offsets or not terms.intercept or len(terms.variables) not in (1, 2):
         raise InputError(

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from locusfit.arrays import Floats
+from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
 from locusfit.kernels.gauss_sums import gauss_sums
 from locusfit.regression.display import number
@@ -14,6 +14,11 @@ from locusfit.regression.paired import complete_pairs, names_of
 from locusfit.regression.smooth.result import Smooth, residual_scale
 
 _MOST_HALVINGS = 60
+_CACHED_ROWS = 8192
+
+
+def _blocks(size: int) -> list[slice]:
+    return [slice(start, start + _CACHED_ROWS) for start in range(0, size, _CACHED_ROWS)]
 
 
 @dataclass(frozen=True)
@@ -25,34 +30,40 @@ class _Groups:
     scatter: Floats
 
     @classmethod
-    def of(cls, x: Floats, y: Floats) -> Self:
-        distinct, index = np.unique(x, return_inverse=True)
-        counts, sums = np.bincount(index), np.bincount(index, y)
-        scatter = np.bincount(index, (y - (sums / counts)[index]) ** 2)
-        return cls(distinct, np.array([counts, sums]), scatter.astype(float))
+    def of(cls, x: Floats, y: Floats) -> tuple[Self, Ints]:
+        """The groups, and the group of each row."""
+        order = np.argsort(x)
+        x, y = x[order], y[order]
+        is_first = np.r_[True, x[1:] != x[:-1]]
+        group, index = np.cumsum(is_first) - 1, np.empty_like(order)
+        index[order] = group
+        charges = np.array([np.bincount(group), np.bincount(group, y)])
+        y -= (charges[1] / charges[0])[group]
+        return cls(x[is_first], charges, np.bincount(group, y * y).astype(float)), index
 
-    def smooth(self, points: Floats, bandwidth: float) -> tuple[Floats, Floats, Floats]:
-        """The fit, its variance per unit of σ², and the total weight, at each point."""
-        targets, index = np.unique(points, return_inverse=True)
-        weight, total, log_factor = gauss_sums(self.x, self.charges, bandwidth, targets, 0).T
-        squares, _, square_factor = gauss_sums(
-            self.x, self.charges, bandwidth / math.sqrt(2), targets, 0
-        ).T
-        # Where both sums were rescaled, it was by the same nearest point, and the factors cancel.
-        rescaled = (log_factor < 0) & (square_factor < 0)
-        variance = squares / weight**2 * np.exp((square_factor - 2 * log_factor) * ~rescaled)
-        return (total / weight)[index], variance[index], (weight * np.exp(log_factor))[index]
+    def smooth(self, targets: Floats, bandwidth: float) -> Floats:
+        """Sorted target by (fit, variance per unit of σ², total weight)."""
+        out = gauss_sums(self.x, self.charges, bandwidth, targets, 0)
+        narrow = gauss_sums(self.x, self.charges, bandwidth / math.sqrt(2), targets, 0)
+        for rows in _blocks(len(out)):
+            (weight, total, log_factor), (squares, _, square_factor) = out[rows].T, narrow[rows].T
+            # Where both sums were rescaled, it was by one nearest point, and the factors cancel.
+            rescaled = (log_factor < 0) & (square_factor < 0)
+            variance = squares / weight**2 * np.exp((square_factor - 2 * log_factor) * ~rescaled)
+            out[rows] = np.column_stack([total / weight, variance, weight * np.exp(log_factor)])
+        return out
 
     def loo_mse(self, bandwidth: float) -> float:
         """The mean squared error of predicting each row from all the others."""
-        weight, total, log_factor = gauss_sums(self.x, self.charges, bandwidth, self.x, 1).T
-        counts, sums = self.charges
-        factor = np.exp(log_factor * (counts > 1))
-        weight, total = weight * factor, total * factor
-        others = weight + (counts - 1)
-        shift = (weight * sums / counts - total) / others
-        errors = counts * shift**2 + self.scatter * (1 + 1 / others) ** 2
-        return float(errors.sum() / counts.sum())
+        without_own, error = gauss_sums(self.x, self.charges, bandwidth, self.x, 1), 0.0
+        for rows in _blocks(len(self.x)):
+            (weight, total, log_factor), (counts, sums) = without_own[rows].T, self.charges[:, rows]
+            factor = np.exp(log_factor * (counts > 1))
+            weight, total = weight * factor, total * factor
+            others = weight + (counts - 1)
+            shift = (weight * sums / counts - total) / others
+            error += counts @ shift**2 + self.scatter[rows] @ (1 + 1 / others) ** 2
+        return float(error / self.charges[0].sum())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,7 +84,8 @@ class KernelRegression(Smooth):
         return {"method": "kernel", "bandwidth": self.bandwidth, "loo_mse": self.loo_mse}
 
     def _at(self, points: Floats) -> tuple[Floats, Floats]:
-        fitted, variance, _ = self._groups.smooth(points[:, 0], self.bandwidth)
+        targets, index = np.unique(points[:, 0], return_inverse=True)
+        fitted, variance, _ = self._groups.smooth(targets, self.bandwidth)[index].T
         return fitted + self.y.mean(), variance
 
 
@@ -90,9 +102,9 @@ def kernel_regression(x: Any, y: Any, bandwidth: float | None = None) -> KernelR
     if bandwidth is not None and not 1e-100 * np.ptp(predictors) < bandwidth < math.inf:
         raise InputError(f"bandwidth must be a positive distance in {x_names[0]}, not {bandwidth}.")
     centred = response - response.mean()
-    groups = _Groups.of(predictors[:, 0], centred)
+    groups, index = _Groups.of(predictors[:, 0], centred)
     width = _best_bandwidth(groups) if bandwidth is None else float(bandwidth)
-    fitted, variance, weight = groups.smooth(predictors[:, 0], width)
+    fitted, variance, weight = groups.smooth(groups.x, width).take(index, axis=0).T
     trace_hat = float(np.sum(1 / weight))
     dof = len(rows) - 2 * trace_hat + float(variance.sum())
     sigma = residual_scale(centred - fitted, dof)

@@ -74,8 +74,9 @@ def loess(
     divisor = _divisor(predictors)
     # Differences of unscaled values are exact as they stand; scaling would round a large offset.
     origin = np.median(predictors, axis=0) * (len(x_names) > 1)
-    scaled = np.ascontiguousarray(((predictors - origin) / divisor).T)
-    centred = response - response.mean()
+    order = np.argsort(predictors[:, 0])
+    scaled = np.ascontiguousarray(((predictors.take(order, axis=0) - origin) / divisor).T)
+    centred = response[order] - response.mean()
     data = Neighbourhoods(scaled, centred, np.ones(n), neighbours, max(span, 1.0), int(degree))
     passes = _Passes(Targets.of(scaled), float(centred.std()), exact)
     values = passes.smooth(data)
@@ -86,6 +87,9 @@ def loess(
     if robust:
         data, values, residuals = _refit_robustly(passes, data, values)
     sigma = residual_scale(residuals, one_delta)
+    place = np.empty_like(order)
+    place[order] = np.arange(n)
+    values = values.take(place, axis=0)
     return Loess(
         x_names=x_names,
         y_name=y_name,
@@ -101,7 +105,7 @@ def loess(
         span=span,
         degree=int(degree),
         robust=bool(robust),
-        robust_weights=data.robust,
+        robust_weights=data.robust[place],
         divisor=divisor,
         one_delta=one_delta,
         two_delta=two_delta,
@@ -163,7 +167,7 @@ def _two_delta(data: Neighbourhoods) -> float:
     """tr (R R')², where R takes the response to its residuals."""
     n = len(data.y)
     smoother = np.zeros((n, n))
-    data.exact(data.x, smoother)
+    data.row_by_row(data.x, smoother)
     residual_maker = np.eye(n) - smoother
     return float(np.sum((residual_maker @ residual_maker.T) ** 2))
 

@@ -25,15 +25,18 @@ def bounding_ball(points: Floats) -> tuple[Floats, float]:
     return (low + high) / 2, float(np.linalg.norm(high - low)) / 2
 
 
-def radii(x: Floats, targets: Floats, k: int) -> Floats:
-    if len(x) == 2:
-        return _radii_in_plane(x, targets, k)
-    line, at = np.sort(x[0]), targets[0]
-    first = np.searchsorted((line[: len(line) - k] + line[k:]) / 2, at)
+def handovers(line: Floats, k: int) -> Floats:
+    """The places along a sorted line at which the nearest k points move on by one."""
+    return (line[: len(line) - k] + line[k:]) / 2
+
+
+def radii_on_line(line: Floats, places: Floats, at: Floats, k: int) -> Floats:
+    """`places` are the line's `handovers`."""
+    first = np.searchsorted(places, at)
     return np.maximum(at - line[first], line[first + k - 1] - at)
 
 
-def _radii_in_plane(x: Floats, targets: Floats, k: int) -> Floats:
+def radii_in_plane(x: Floats, targets: Floats, k: int) -> Floats:
     """Only a ring of points can hold the k-th neighbour, and it thins as the targets are halved."""
     centre, extent = bounding_ball(targets)
     distances = np.sqrt(squared_distances(x, centre[:, None])[0])
@@ -45,5 +48,5 @@ def _radii_in_plane(x: Floats, targets: Floats, k: int) -> Floats:
         return np.sqrt(kth_smallest(squared_distances(ring, targets), k))
     out = np.empty(targets.shape[1])
     for half in np.array_split(np.argsort(targets[np.ptp(targets, axis=1).argmax()]), 2):
-        out[half] = _radii_in_plane(ring, targets[:, half], k)
+        out[half] = radii_in_plane(ring, targets[:, half], k)
     return out

@@ -14,6 +14,7 @@ from locusfit.regression.display import Summarised, Summary, Table, facts, numbe
 from locusfit.regression.paired import as_columns
 
 _SHOWN_POINTS = 11
+_FARTHEST = 1e8  # in ranges of the data; beyond, rounding makes all rows equally distant
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -71,6 +72,11 @@ class Smooth(Curve):
             points = points.T
         if points.shape[1] != width:
             raise InputError(f"Each point needs a value for {' and '.join(self.x_names)}.")
+        low, high = self.x.min(axis=0), self.x.max(axis=0)
+        if (remote := np.abs(points - low) > _FARTHEST * (high - low)).any():
+            raise InputError(
+                f"{points[remote][0]:g} is too far outside the data to smooth at. Check its units."
+            )
         complete = ~np.isnan(points).any(axis=1)
         fitted, variance = np.full((2, len(points)), np.nan)
         fitted[complete], variance[complete] = self._at(points[complete])

@@ -1,19 +1,30 @@
 """The LOESS surface at many points: exact fits at some, and checked interpolation between."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.kernels.local_polynomial import local_fits
-from locusfit.regression.smooth.radii import bounding_ball, kth_smallest, radii, squared_distances
+from locusfit.regression.smooth.line import Line
+from locusfit.regression.smooth.radii import (
+    bounding_ball,
+    handovers,
+    kth_smallest,
+    radii_in_plane,
+    radii_on_line,
+    squared_distances,
+)
 
 # Each term after the constant, as (earlier term, predictor), by predictors and then degree.
 _TERMS = {1: [(0, 0), (1, 0)], 2: [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1)]}
 _EXACT_PAIRS = 25_000_000  # of a target and a point: up to here nothing is interpolated
 _CELL_PAIRS = 100_000  # a cell with less work than this is not worth dividing
 _BATCH_PAIRS = 1_000_000
+_MANY_NEIGHBOURS = 5000  # from here, a fit along one predictor is quicker by blocks than by rows
+_RUN = 50_000  # targets along one predictor that are worked on together, to stay in the cache
 _PATCH_DEGREE = 4
 _GRID = {1: 10, 2: 6}  # a cell is probed once in each box of a grid with this many to a side
 _LOG_VARIANCE_TOLERANCE = 0.01
@@ -28,7 +39,7 @@ def term_count(predictors: int, degree: int) -> int:
 
 @dataclass(frozen=True)
 class Neighbourhoods:
-    """The data of one pass, with `x` as predictor by point.
+    """The data of one pass, with `x` as predictor by point, and sorted if there is one predictor.
 
     A radius reaches the `neighbours`-th point, and its square is multiplied by `stretch`.
     """
@@ -40,8 +51,33 @@ class Neighbourhoods:
     stretch: float
     degree: int
 
-    def exact(self, targets: Floats, rows: Floats | None = None) -> Floats:
-        """Target by (fit, variance per unit of σ², leverage). `rows` receives the smoother."""
+    @cached_property
+    def _line(self) -> Line | None:
+        wanted = len(self.x) == 1 and self.neighbours >= _MANY_NEIGHBOURS
+        return Line.of(self.x[0], self.y, self.robust) if wanted else None
+
+    @cached_property
+    def _handovers(self) -> Floats:
+        return handovers(self.x[0], self.neighbours)
+
+    def radii(self, targets: Floats) -> Floats:
+        if len(self.x) == 2:
+            return radii_in_plane(self.x, targets, self.neighbours)
+        return radii_on_line(self.x[0], self._handovers, targets[0], self.neighbours)
+
+    def exact(self, targets: Floats) -> Floats:
+        """Target by (fit, variance per unit of σ², leverage)."""
+        if self._line is None:
+            return self.row_by_row(targets)
+        out = np.empty((targets.shape[1], 3))
+        for t, radius in enumerate(self.radii(targets) * self.stretch**0.5):
+            out[t] = self._line.fit(targets[0, t], radius, self.degree)
+        weightless = np.isnan(out[:, 0])
+        out[weightless] = self.row_by_row(targets[:, weightless])
+        return out
+
+    def row_by_row(self, targets: Floats, rows: Floats | None = None) -> Floats:
+        """The same as `exact`, from every row in turn. `rows` receives the smoother."""
         out = np.empty((targets.shape[1], 3))
         terms = np.array(_TERMS[len(self.x)])[: term_count(len(self.x), self.degree) - 1]
         step = max(_BATCH_PAIRS // len(self.y), 1)
@@ -56,6 +92,8 @@ class Neighbourhoods:
 
     def around(self, centre: Floats, extent: float) -> tuple[Self, float]:
         """The points that can weigh on a target within `extent` of `centre`, and its radius."""
+        if self._line is not None:
+            return self, float(self.radii(centre[:, None])[0])
         squared = squared_distances(self.x, centre[:, None])
         radius = float(np.sqrt(kth_smallest(squared, self.neighbours)[0]))
         near = np.flatnonzero(squared[0] <= (radius + 2 * extent) ** 2 * (1 + 1e-9))
@@ -71,16 +109,19 @@ class Targets:
 
     points: Floats
     index: Ints
+    runs: list[Ints]
 
     @classmethod
     def of(cls, points: Floats) -> Self:
-        """The order is a fixed shuffle, so that the first few in any cell are a fair sample."""
+        """Each run is in a fixed shuffle, so that the first few in any cell are a fair sample."""
         keys = points[0] if len(points) == 1 else points[0] + 1j * points[1]
         _, first, index = np.unique(keys, return_index=True, return_inverse=True)
-        order = np.random.default_rng(0).permutation(len(first))
+        count = 1 + len(first) // _RUN if len(points) == 1 else 1
+        runs, rng = np.array_split(np.arange(len(first)), count), np.random.default_rng(0)
+        order = np.concatenate([rng.permutation(run) for run in runs])
         place = np.empty_like(order)
         place[order] = np.arange(len(order))
-        return cls(points.take(first[order], axis=1), place[index])
+        return cls(points.take(first[order], axis=1), place[index], runs)
 
 
 def evaluate(data: Neighbourhoods, targets: Targets, tolerance: float) -> tuple[Floats, bool]:
@@ -90,7 +131,7 @@ def evaluate(data: Neighbourhoods, targets: Targets, tolerance: float) -> tuple[
     """
     points = targets.points
     surface = _Surface(points, tolerance if points.shape[1] * len(data.y) > _EXACT_PAIRS else 0.0)
-    cells = [(np.arange(points.shape[1]), data)] if points.size else []
+    cells = [(run, data) for run in targets.runs if len(run)]
     while cells:
         members, data = cells.pop()
         inside = points.take(members, axis=1)
@@ -104,7 +145,7 @@ def evaluate(data: Neighbourhoods, targets: Targets, tolerance: float) -> tuple[
             lower = inside[axis] < centre[axis]
             lower = lower if lower.any() else inside[axis] <= centre[axis]
             cells += [(members[lower], data), (members[~lower], data)]
-    return surface.values[targets.index], surface.exact
+    return surface.values.take(targets.index, axis=0), surface.exact
 
 
 class _Surface:
@@ -135,7 +176,7 @@ class _Surface:
                 return True
             if len(inside) == 2 and len(members) > _MOST_RADII:
                 return False
-            self.radii[members] = radii(data.x, inside, data.neighbours)
+            self.radii[members] = data.radii(inside)
         reach = self.radii[members] / self.radii[members].max()
         reach -= terms @ np.linalg.lstsq(terms[:500], reach[:500])[0]
         self.fill_exactly(data, members[[reach.argmin(), reach.argmax()]])
