@@ -11,7 +11,7 @@ from locusfit.regression.formula.syntax import parse_formula
 from locusfit.regression.formula.terms import expand, term_label
 from locusfit.regression.glm.families import FAMILIES
 from locusfit.regression.glm.links import Link
-from locusfit.regression.glm.model import maximum_of
+from locusfit.regression.glm.model import log_likelihood, maximum_of
 from locusfit.regression.glm.multinomial_model import multinomial_of
 from locusfit.regression.gls import Whitener
 from locusfit.regression.least_squares import least_squares
@@ -104,9 +104,10 @@ def _measure(problem: Problem, family: str, link: Link, whitener: Whitener | Non
         return Score(problem.n * np.log(rss / problem.n), len(solution.coef), rss)
     found = maximum_of(problem, FAMILIES[family], link)
     likelihood, rank = found.likelihood, len(found.coef)
-    loglik = likelihood.family.loglik(problem.y, found.point.mu, likelihood.weights, problem.trials)
+    deviance = likelihood.deviance(found.point)
+    loglik = log_likelihood(problem, likelihood, found.point, deviance)
     misfit = -2 * loglik + 2 * likelihood.family.extra_parameters
-    return Score(misfit, rank, likelihood.deviance(found.point))
+    return Score(misfit, rank, deviance)
 
 
 def _find_terms(text: str, problem: Problem) -> list[int]:

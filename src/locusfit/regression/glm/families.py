@@ -66,8 +66,6 @@ class Binomial(Family):
         return (y == 0) | (y == 1)
 
     def loglik(self, y: Floats, mu: Floats, weights: Floats, trials: Floats | None) -> float:
-        if self.on_edge(y).all():
-            return float(weights @ self.deviances(y, mu)) / -2
         m = weights if trials is None else trials
         ways = -np.log1p(m) - betaln(m * y + 1, m * (1 - y) + 1)
         return float(weights @ (ways / m + xlogy(y, mu) + xlog1py(1 - y, -mu)))

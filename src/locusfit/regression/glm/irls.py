@@ -233,16 +233,18 @@ def _start_from_sample(likelihood: Likelihood) -> Floats | None:
     dispersion = dispersion if likelihood.family.estimates_dispersion else 1.0
     inverse: Floats = root @ root.T / _SAMPLE_EVERY
     coef = found.coef
-    gradient = _gradient(likelihood, coef)
+    gradient, last = _gradient(likelihood, coef), 0.0
     for _ in range(20):
         step = inverse @ gradient
-        if step @ gradient < dispersion * _NEARLY_SETTLED**2 * 4:
+        size = np.sqrt(step @ gradient / dispersion)
+        # Steps shrink at a steady rate, so the size of the next is known without a pass.
+        if size * size <= last * _NEARLY_SETTLED / 3:
             return coef + step
         following = _gradient(likelihood, coef + step)
         if not following @ inverse @ following < step @ gradient:
             return None
         inverse = bfgs_update(inverse, step, gradient - following)
-        coef, gradient = coef + step, following
+        coef, gradient, last = coef + step, following, size
     return coef
 
 

@@ -15,6 +15,7 @@ from locusfit.regression.glm.firth import Profile, firth_fit
 from locusfit.regression.glm.irls import (
     Likelihood,
     Maximum,
+    Point,
     maximise,
     maximise_with_theta,
     theta_error,
@@ -214,6 +215,18 @@ def maximum_of(problem: Problem, family: Family, link: Link) -> Maximum:
     return maximise_with_theta(likelihood) if family.name == "negbin" else maximise(likelihood)
 
 
+def log_likelihood(
+    problem: Problem, likelihood: Likelihood, point: Point, deviance: float
+) -> float:
+    family = likelihood.family
+    if family.name.startswith("quasi"):
+        return np.nan
+    if isinstance(family, Binomial) and family.on_edge(problem.y).all():
+        return deviance / -2  # a perfect fit to all-or-nothing responses has a likelihood of 1
+    with np.errstate(all="ignore"):
+        return family.loglik(problem.y, point.mu, likelihood.weights, problem.trials)
+
+
 def fit_generalised(
     problem: Problem, family: Family, link: Link, *, robust: bool = False, firth: bool = False
 ) -> GeneralisedModel:
@@ -243,8 +256,7 @@ def fit_generalised(
     tests = wald_tests(kept, coef, np.linalg.norm(root, axis=1), dof)
     if profile is not None:
         tests |= tests_of(kept, profile.statistics() / dispersion**0.5, dof)
-    with np.errstate(all="ignore"):
-        loglik = family.loglik(problem.y, point.mu, likelihood.weights, problem.trials)
+    deviance = likelihood.deviance(point)
     predictor = Predictor(
         problem.design,
         with_gaps(kept, coef, 0.0),
@@ -261,11 +273,11 @@ def fit_generalised(
         family=family.name,
         **tests,
         fitted=point.mu,
-        loglik=np.nan if family.name.startswith("quasi") else loglik,
+        loglik=log_likelihood(problem, likelihood, point, deviance),
         parameters=len(coef) + family.extra_parameters,
         influence=influence,
         dispersion=dispersion,
-        deviance=likelihood.deviance(point),
+        deviance=deviance,
         robust=robust,
         profile=profile,
         separated=found.separated,
