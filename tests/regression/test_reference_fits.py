@@ -4,8 +4,10 @@ import mpmath
 import numpy as np
 import polars as pl
 import pytest
+from scipy.special import digamma
 
 import locusfit as lf
+from locusfit.regression.glm.irls import theta_error
 from tests.regression.reference import case_names, load_case
 
 
@@ -113,6 +115,14 @@ def test_generalised_linear(shared, name):
 def check_theta_error(case, model):
     """MASS takes the curvature one Newton step short of its theta, so it has about 5 digits."""
     assert model.se_theta == pytest.approx(case.expected["se_theta"], rel=1e-5)
+    y, mu = model.problem.y, model.fitted
+    theta, step = len(y) / np.sum((y / mu - 1) ** 2), np.inf
+    while abs(step) > np.finfo(float).eps ** 0.25:  # the start and the stopping rule of MASS
+        error = theta_error(y, mu, np.ones(len(y)), theta)
+        score = digamma(theta + y) - digamma(theta) - np.log1p(mu / theta) + (mu - y) / (mu + theta)
+        step = score.sum() * error**2
+        theta += step
+    case.check(error, case.expected["se_theta"])
     rows = list(zip(model.problem.y.tolist(), case.expected["fitted"], strict=True))
 
     def loglik(t):

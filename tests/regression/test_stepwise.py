@@ -65,6 +65,30 @@ def test_p_values_are_withheld_and_kept_terms_stay(data):
     assert "p =" not in repr(model)
 
 
+@pytest.mark.parametrize(("criterion", "direction"), [("aic", "backward"), ("bic", "forward")])
+def test_multinomial_follows_a_plain_search_with_statsmodels(data, criterion, direction):
+    from statsmodels.discrete.discrete_model import MNLogit
+
+    blocks = {name: data[name].to_numpy() for name in "abcd"}
+    blocks["g"] = data["g"].to_numpy()[:, None] == np.array(["v", "w"])
+    y = np.unique(data["kind"].to_numpy(), return_inverse=True)[1]
+
+    def score(terms):
+        X = np.column_stack([np.ones(len(y)), *(blocks[term] for term in terms)])
+        return getattr(MNLogit(y, X).fit(disp=False), criterion)
+
+    chosen = set(blocks) if direction == "backward" else set()
+    while True:
+        moves = chosen if direction == "backward" else blocks.keys() - chosen
+        best = min([chosen, *(chosen ^ {term} for term in moves)], key=score)
+        if best == chosen:
+            break
+        chosen = best
+    model = lf.fit("kind ~ a + b + c + d + g", data, select=criterion, direction=direction)
+    assert set() < set(model.to_dict()["selected"]) == chosen < set(blocks)
+    assert getattr(model, criterion) == pytest.approx(score(chosen), rel=1e-9)
+
+
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
 @pytest.mark.parametrize(
     ("formula", "family", "call"),
