@@ -156,3 +156,30 @@ def test_an_identifier_as_a_factor_is_refused_before_the_matrix_is_built():
     data = {"y": np.arange(100_000.0), "sample": [f"s{i}" for i in range(100_000)]}
     with pytest.raises(lf.InputError, match="sample is a category with 100,000 levels"):
         lf.fit("y ~ .", data)
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+def test_faults_matter_only_in_the_columns_used(tmp_path, as_file):
+    data = {
+        "y": [1.0, 3.5, 2.0, 5.5, 4.0, 7.0],
+        "x": [1, 2, 3, 4, 5, 6],
+        "dose": ["0.1", "0.2", "<LOD", "0.4", "0.5", "0.6"],
+        "sex": ["male", "Male", "female", "female", "male", "female"],
+    }
+    want = np.polyfit(data["x"], data["y"], 1)[::-1]
+    if as_file:
+        pl.DataFrame(data).write_csv(tmp_path / "d.csv")
+        data = tmp_path / "d.csv"
+    for formula in ("y ~ x", "y ~ . - dose - sex"):
+        model = lf.fit(formula, data, weights=np.ones(6))
+        np.testing.assert_allclose(model.coef, want)
+        np.testing.assert_allclose(model.predict(data), model.fitted)
+    for formula, cause in (("y ~ dose", "<LOD"), ("y ~ x + sex", "Male"), ("y ~ .", "<LOD")):
+        with pytest.raises(lf.InputError, match=cause):
+            lf.fit(formula, data)
+
+
+def test_an_identifier_is_named_even_beside_another():
+    data = {"y": np.arange(9.0), "sample": list("abcdefghi"), "day": list("jklmnopqr")}
+    with pytest.raises(lf.InputError, match="sample is a category with 9 levels"):
+        lf.fit("y ~ . + poly(sin(y), 4)", data)

@@ -4,8 +4,9 @@ import difflib
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,14 @@ def collation_key(level: str) -> tuple[str, str]:
     return letters.lower().translate(_SIGNS_FIRST), level.swapcase()
 
 
+@dataclass(frozen=True)
+class Untyped:
+    """Columns kept as text because some have faults. `read` types those named, or refuses them."""
+
+    names: Collection[str] = ()
+    read: Callable[[list[str]], Mapping[str, Any]] = dict.fromkeys
+
+
 class Columns:
     """Columns are converted when first used, so the others may hold anything."""
 
@@ -72,6 +81,7 @@ class Columns:
         self.text, self.row_labels = set(text), row_labels
         self.block: Floats | None = None  # the leading columns as one matrix, if all are finite
         self.finite: set[str] = set()
+        self.untyped = Untyped()
         self._converted: dict[str, tuple[Array | Factor, Bools | None]] = {}
 
     def __contains__(self, name: object) -> bool:
@@ -95,7 +105,8 @@ class Columns:
 
     def complete(self, names: Iterable[str]) -> Bools:
         """The rows that have a value in all these columns."""
-        present = np.ones(self.size, bool)
+        present, names = np.ones(self.size, bool), list(names)
+        self._prepare(names)
         for name in names:
             if (missing := self._column(name)[1]) is not None:
                 present &= ~missing
@@ -103,9 +114,17 @@ class Columns:
 
     def _column(self, name: str) -> tuple[Array | Factor, Bools | None]:
         if name not in self._converted:
-            self.require([name])
-            self._converted[name] = self._convert(name, self.raw[name])
+            self._prepare([name])
         return self._converted[name]
+
+    def _prepare(self, names: list[str]) -> None:
+        names = [name for name in names if name not in self._converted]
+        self.require(names)
+        untyped = [name for name in names if name in self.untyped.names]
+        typed = self.untyped.read(untyped) if untyped else {}
+        for name in names:
+            raw = typed[name] if name in self.untyped.names else self.raw[name]
+            self._converted[name] = self._convert(name, raw)
 
     def _convert(self, name: str, raw: Any) -> tuple[Array | Factor, Bools | None]:
         if isinstance(raw, pl.Series):
@@ -145,9 +164,7 @@ def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
     if isinstance(data, Columns):
         return data
     if isinstance(data, str | os.PathLike):
-        frame = read_table(data, text_columns=text_columns)
-        row_names = {"id"} & set(frame.columns[:1])  # the reader's name for an unnamed first column
-        return Columns(frame.to_dict(), frame.height, str(data), text_columns, row_names)
+        return _file_columns(data, text_columns)
     if not isinstance(data, Mapping) and not hasattr(data, "columns"):
         raise InputError("Give the data as a file name, a data frame or a dict of columns.")
     data = data.collect() if isinstance(data, pl.LazyFrame) else data
@@ -155,14 +172,39 @@ def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
     names = [str(name) for name, _ in items]
     refuse_repeats(names, "column names", "the table")
     # Column by column, so that numbers are not copied and categories keep their order.
-    raw = {str(name): _vector(str(name), cells, str(name) in text_columns) for name, cells in items}
+    raw, faulty = {}, {}
+    for name, (_, cells) in zip(names, items, strict=True):
+        try:
+            raw[name] = _vector(name, cells, name in text_columns)
+        except InputError:
+            raw[name], faulty[name] = _vector(name, cells, is_text=True), cells
     if len({len(values) for values in raw.values()}) != 1:
         lengths = listing(f"{name} has {len(values):,}" for name, values in raw.items())
         raise InputError(f"The columns must have one length: {lengths or 'there are none'}.")
     if hasattr(data, "iloc") and (data.index.name or data.index.dtype.kind == "O"):
         index = str(data.index.name or "id")
         raw.setdefault(index, _vector(index, data.index.to_series(), data.index.dtype.kind == "O"))
-    return Columns(raw, len(raw[names[0]]), "the table", text_columns, raw.keys() - names)
+    columns = Columns(raw, len(raw[names[0]]), "the table", text_columns, raw.keys() - names)
+    columns.untyped = Untyped(faulty, lambda used: {n: _vector(n, faulty[n]) for n in used})
+    return columns
+
+
+def _file_columns(path: str | os.PathLike[str], text_columns: Sequence[str]) -> Columns:
+    def read(names: list[str] | None) -> dict[str, pl.Series]:
+        return read_table(path, text_columns=text_columns, columns=names).to_dict()
+
+    try:
+        raw, untyped = read(None), Untyped()
+    except InputError:
+        if not Path(path).expanduser().is_file():  # a pipe cannot be read again
+            raise
+        raw = read([])
+        untyped = Untyped(raw.keys(), read)
+    first = next(iter(raw), "")
+    row_names = {"id"} & {first}  # the reader's name for an unnamed first column
+    columns = Columns(raw, len(raw.get(first, ())), str(path), text_columns, row_names)
+    columns.untyped = untyped
+    return columns
 
 
 def matrix_columns(X: Any, names: Sequence[str] | None = None) -> Columns:
@@ -191,6 +233,7 @@ def with_column(columns: Columns, name: str, values: Any) -> Columns:
     raw = {**columns.raw, name: values}
     extended = Columns(raw, columns.size, columns.origin, columns.text, columns.row_labels)
     extended.block, extended.finite = columns.block, columns.finite - {name}
+    extended.untyped = columns.untyped
     return extended
 
 

@@ -78,7 +78,7 @@ class Design:
         """Names a factor with so many levels that it is probably an identifier."""
         sizes = {node.label: len(self.codings[node].levels) for node in self.terms.variables}
         name = max(sizes, key=sizes.__getitem__, default="")
-        if sizes.get(name, 0) < max(5, self.width // 2):
+        if sizes.get(name, 0) < max(5, self.width // 4):
             return ""
         return (
             f" {name} is a category with {sizes[name]:,} levels. If it is an identifier, leave it "
