@@ -60,3 +60,8 @@ def test_more_columns_than_rows():
 def test_bad_options_are_explained(options, message):
     with pytest.raises(lf.InputError, match=message):
         lf.fit("y ~ x + dose", TABLE, **options)
+
+
+def test_a_negative_seed_is_refused():
+    with pytest.raises(lf.InputError, match="seed"):
+        lf.fit(np.arange(20.0), np.arange(20) % 3, penalty="lasso", seed=-1)

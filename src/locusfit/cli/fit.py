@@ -33,7 +33,8 @@ def fit(
     l1_ratio: float | None = None,
     lambda_: Annotated[str | None, Parameter(name="--lambda")] = None,
     folds: str | None = None,
-    seed: int = 0,
+    seed: int = 1,
+    threads: int | None = None,
     save: Path | None = None,
     plot: Path | None = None,
     json: bool = False,
@@ -84,6 +85,8 @@ def fit(
         For cross-validation: a count (10 by default), or a column of fold labels.
     seed
         For drawing the folds.
+    threads
+        For fitting the folds: all usable cores by default.
     save
         Store the model as JSON, for locusfit predict.
     plot
@@ -103,7 +106,7 @@ def fit(
         formula, table, family=family, link=link, weights=weights, offset=offset,
         covariance=covariance, variance=variance, known_scale=known_scale, robust=robust,
         firth=firth, select=select, direction=direction, start=start, keep=keep, penalty=penalty,
-        l1_ratio=l1_ratio, lambda_=lambda_, folds=folds, seed=seed,
+        l1_ratio=l1_ratio, lambda_=lambda_, folds=folds, seed=seed, threads=threads,
     )  # fmt: skip
     for path, write in ((save, model.save), (plot, model.plot)):
         if path is not None:

@@ -20,7 +20,7 @@ def predict(
     level: float = 0.95,
     scale: Literal["response", "link"] = "response",
     keep: str | None = None,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
     json: bool = False,
 ) -> None:
     """Apply a model stored by fit --save: one line of TSV for each row of the table.
@@ -39,7 +39,7 @@ def predict(
         The mean or probability (response), or the linear predictor (link).
     keep
         Columns of the table to copy to the output, such as sample,tissue.
-    output
+    out
         Write to this file instead of standard output.
     json
         Print one JSON object, with a list for each column.
@@ -50,7 +50,7 @@ def predict(
     from locusfit.regression.display import to_json
     from locusfit.regression.saved import load_model
 
-    refuse_overwriting([model, table], output)
+    refuse_overwriting([model, table], out)
     saved = load_model(model)
     columns = saved.predictor.read(table)
     copied = list(dict.fromkeys(name.strip() for name in keep.split(","))) if keep else []
@@ -64,12 +64,12 @@ def predict(
     if clash := set(copied) & set(result.columns):
         raise InputError(f"The output has its own column {min(clash)!r}. Leave it out of --keep.")
     result = pl.DataFrame([*(columns.raw[name] for name in copied), *result])
-    if not json and output is not None:
-        write_tsv(result, output)
+    if not json and out is not None:
+        write_tsv(result, out)
     elif not json:
         sys.stdout.write(result.write_csv(separator="\t", null_value="NA"))
-    elif output is None:
+    elif out is None:
         print(to_json(result.to_dict(as_series=False)))
     else:
-        with replacing(output) as scratch:
+        with replacing(out) as scratch:
             scratch.write_text(to_json(result.to_dict(as_series=False)) + "\n")

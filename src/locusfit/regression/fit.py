@@ -56,7 +56,8 @@ def fit(
     l1_ratio: float | None = None,
     lambda_: float | str | None = None,
     folds: Any = None,
-    seed: int = 0,
+    seed: int = 1,
+    threads: int | None = None,
     names: Sequence[str] | None = None,
     intercept: bool = True,
 ) -> Any:
@@ -87,7 +88,7 @@ def fit(
     select, direction, start, keep
         Stepwise selection by "aic" or "bic", going "backward" (the default), "forward" or "both",
         from the terms in `start`, and never dropping those in `keep`.
-    penalty, l1_ratio, lambda_, folds, seed
+    penalty, l1_ratio, lambda_, folds, seed, threads
         "lasso", "ridge" or "elastic-net". `lambda_` is a number, or "min" (the default) or "1se"
         for cross-validation over `folds`: a count, a column, or a label for each row.
     names, intercept
@@ -111,7 +112,7 @@ def fit(
     if penalty is not None:
         from locusfit.regression.penalised_model import fit_penalised
 
-        return fit_penalised(problem, family, penalty, l1_ratio, lambda_, folds, seed)
+        return fit_penalised(problem, family, penalty, l1_ratio, lambda_, folds, seed, threads)
 
     found_link = _link(family, link, given)
     problem.check_size(0 if _grouped(problem, family) else 1, max(len(problem.classes) - 1, 1))

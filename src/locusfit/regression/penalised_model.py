@@ -107,6 +107,7 @@ def fit_penalised(
     lambda_: float | str | None,
     folds: Any,
     seed: int,
+    threads: int | None,
 ) -> PenalisedModel:
     penalty, l1_ratio = _penalty(penalty, l1_ratio)
     _check(problem, family)
@@ -132,7 +133,7 @@ def fit_penalised(
         if isinstance(labels, int) and len(rows) > problem.n:
             options["fold_groups"] = rows
         labels = labels if isinstance(labels, int) else labels[rows]
-        cv = elastic_net_cv(X, y, l1_ratio, labels, seed=seed, **options)
+        cv = elastic_net_cv(X, y, l1_ratio, labels, seed=seed, threads=threads, **options)
         path, index = cv.path, cv.index_min if choice == "min" else cv.index_1se
     coef: Floats = np.concatenate([path.intercept[index][..., None], path.coef[index]], axis=-1)
     link = LINKS["logit" if family == "multinomial" else FAMILIES[family].default_link]

@@ -20,7 +20,7 @@ LAMBDAS_PER_ROUND = 8
 
 
 def make_folds(
-    n: int, folds: Any = 10, *, strata: Any = None, groups: Any = None, seed: int = 0
+    n: int, folds: Any = 10, *, strata: Any = None, groups: Any = None, seed: int = 1
 ) -> Ints:
     """Each row's fold, from 0. `folds` is a count, or a label for each row.
 
@@ -39,6 +39,8 @@ def make_folds(
             f"folds must be a whole number from 2 to the number of "
             f"{'rows' if groups is None else 'groups'} ({unit.max() + 1:,}), not {folds}."
         )
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
     stratum = (
         np.zeros(n, int) if strata is None else inputs.as_labels(strata, "strata", n, "rows")[1]
     )

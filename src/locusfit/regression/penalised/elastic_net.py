@@ -65,7 +65,7 @@ def elastic_net_cv(
     fold_groups: Any = None,
     stop_early: bool = False,
     threads: int | None = None,
-    seed: int = 0,
+    seed: int = 1,
 ) -> CrossValidation:
     """`elastic_net`, with each λ scored on held-out rows.
 

@@ -99,7 +99,7 @@ class ElasticNetRegressor(_Regressor):
         n_lambdas: int = 100,
         tolerance: float = 1e-6,
         cv: Any = 10,
-        seed: int = 0,
+        seed: int = 1,
         threads: int | None = 1,
     ) -> None:
         self._keep(locals())
@@ -121,7 +121,7 @@ class GroupLassoRegressor(_Regressor):
         n_lambdas: int = 100,
         tolerance: float = 1e-6,
         cv: Any = 10,
-        seed: int = 0,
+        seed: int = 1,
         threads: int | None = 1,
     ) -> None:
         self._keep(locals())
@@ -143,7 +143,7 @@ class ElasticNetClassifier(base.ClassifierMixin, _Penalised):
         n_lambdas: int = 100,
         tolerance: float = 1e-6,
         cv: Any = 10,
-        seed: int = 0,
+        seed: int = 1,
         threads: int | None = 1,
     ) -> None:
         self._keep(locals())

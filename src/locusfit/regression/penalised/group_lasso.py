@@ -40,7 +40,7 @@ def group_lasso_cv(
     fold_groups: Any = None,
     stop_early: bool = False,
     threads: int | None = None,
-    seed: int = 0,
+    seed: int = 1,
     **options: Any,
 ) -> CrossValidation:
     """`group_lasso`, cross-validated as in `elastic_net_cv`."""
@@ -77,7 +77,7 @@ def population_lasso_cv(
     fold_groups: Any = None,
     stop_early: bool = False,
     threads: int | None = None,
-    seed: int = 0,
+    seed: int = 1,
     **options: Any,
 ) -> CrossValidation:
     """`population_lasso`, cross-validated as in `elastic_net_cv`, with each population divided
