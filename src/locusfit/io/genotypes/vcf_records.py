@@ -10,6 +10,7 @@ import polars as pl
 
 from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError
+from locusfit.io.compression import damaged
 from locusfit.io.genotypes import text as files
 from locusfit.kernels import vcf_text
 
@@ -181,7 +182,6 @@ def _bcf_as_text(path: Path) -> Iterator[bytes]:
     from cyvcf2 import VCF
     from cyvcf2.cyvcf2 import set_htslib_log_level
 
-    files.check_bgzip_is_whole(path)
     set_htslib_log_level(0)
     try:
         reader = VCF(str(path.resolve()), lazy=True)  # an absolute path is never taken for a URL
@@ -198,4 +198,4 @@ def _bcf_as_text(path: Path) -> Iterator[bytes]:
         finally:
             reader.close()
     except Exception as error:  # cyvcf2 raises plain Exception
-        raise files.damaged(path, error) from error
+        raise damaged(path, error) from error
