@@ -70,7 +70,11 @@ def test_a_matrix_can_carry_its_own_positions(tmp_path):
     [
         (["snp a b", "u 0 1"], None, "--variant-positions"),
         (["#chr start end id a b", "1 4 5 gene 0.2 1"], None, "not a PLINK .bed file"),
-        (["snp a b", "u 0 -9"], ["u 1 5"], "sample b has -9 copies"),
+        *(
+            (["snp a b", f"u 0 {code}"], ["u 1 5"], f"sample b has {code} copies.*as NA")
+            for code in (-1, -9, 9)
+        ),
+        (["id u v", "a 0 1", "b -1 2"], ["u 1 5", "v 1 6"], "sample b has -1 copies"),
         (["snp a b", "u 0 1"], ["u 1 5", "u 2 5"], "several positions for u"),
         (["snp a b", "u 0 1"], ["v 1 5"], "none of the IDs"),
     ],

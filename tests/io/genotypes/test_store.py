@@ -4,7 +4,6 @@ import gc
 import pickle
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,8 +12,9 @@ import pytest
 from locusfit.errors import InputError
 from locusfit.io.genotypes import index, store, text
 from locusfit.io.genotypes.memory import ArrayGenotypes
-from locusfit.io.genotypes.open import open_genotypes
+from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import BIN_BP
+from tests.guides import Guide
 from tests.io.genotypes.studies import assert_same, by_id, random_study, whole, write_vcf
 
 
@@ -147,8 +147,22 @@ def test_arrays_give_the_same_blocks_as_files(vcf):
         open_genotypes(calls)
 
 
+@pytest.mark.parametrize(("value", "ploidy"), [(-1.0, 2), (3.0, 2), (1.5, 1)])
+def test_floats_out_of_range_are_copy_numbers_but_not_genotypes(value, ploidy):
+    sites = pl.DataFrame({"chrom": ["1"], "pos": [5], "variant_id": ["u"]})
+    source = ArrayGenotypes(sites, np.array([[0.5, value]]), ["a", "b"], ploidy)
+    assert by_id(open_copy_numbers(source)) == {"u": [0.5, value]}
+    with pytest.raises(InputError, match=f"sample b has {value:g} copies.*outside 0 to {ploidy}"):
+        open_genotypes(source)
+
+
+def test_a_lengthened_id_does_not_clash_with_one_in_the_file():
+    ids = ["u", "u", "u:1:5", "v"]
+    sites = pl.DataFrame({"chrom": "1", "pos": [5, 6, 7, 8], "variant_id": ids})
+    source = ArrayGenotypes(sites, np.array([[0, 0], [0, 1], [1, 1], [1, 2]]), ["a", "b"])
+    assert by_id(source) == {"u:1:5": [0, 0], "u:1:6": [0, 1], "u:1:5#2": [1, 1], "v": [1, 2]}
+
+
 def test_the_example_in_the_manual_runs():
-    page = (Path(__file__).parents[3] / "docs/genotypes.md").read_text()
-    names = {}
-    exec(page.split("```python")[1].split("```")[0], names)
+    names = Guide("genotypes.md").run_python()
     assert names["block"].values.tolist() == [[0, 1, 2]]

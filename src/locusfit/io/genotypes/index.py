@@ -71,7 +71,7 @@ class IndexWriter:
                     kept = rules.told_apart(sites, pl.Series(clashes), values_of)
                     self.duplicates += sites.height - kept.height
                     del self._bins[bucket]
-                    pieces = [self._write(bucket, kept.sort(rules.SITE_ORDER))]
+                    pieces = [self._write(bucket, kept.sort("pos"))]
             chromosomes[bucket[0]] += pieces
         return dict(chromosomes)
 

@@ -11,7 +11,7 @@ from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes import sites as rules
-from locusfit.io.genotypes.reading import Batch, check_samples, checked_dosages
+from locusfit.io.genotypes.reading import Batch, batch_rows, check_samples, checked_dosages
 from locusfit.io.genotypes.source import VariantBlock
 
 _WHERE = "The genotype array"
@@ -22,7 +22,7 @@ class ArrayGenotypes:
 
     `sites` needs `chrom` and `pos`, and may have `variant_id`, `end`, `effect_allele` and
     `other_allele`. Integers are hard calls, with -1 for missing. Floats, with NaN for missing,
-    are dosages or copy numbers, and are taken as they are.
+    are dosages, from 0 to `ploidy`; or, where they are given as `cnv`, copy numbers of any size.
     """
 
     paths: tuple[Path, ...] = ()
@@ -33,6 +33,7 @@ class ArrayGenotypes:
         self.samples = tuple(str(name) for name in samples)
         self.ploidy = ploidy
         sites = pl.DataFrame(sites)
+        self._given_sites = sites
         self._values = _checked_values(sites, np.asarray(values), self.samples, ploidy)
         kind = "hard calls" if self._values.dtype == np.int8 else "dosages"
         self.description = f"array, {kind}{', haploid' if ploidy == 1 else ''}"
@@ -61,6 +62,13 @@ class ArrayGenotypes:
         values = self._take(sites["row"].to_numpy(), np.asarray(samples, np.intp))
         return VariantBlock(rules.block_sites(sites, self._names.get(key, chrom)), values)
 
+    def check_dosages(self) -> None:
+        """For use as genotypes. Until then, floats could be copy numbers or log ratios."""
+        step = batch_rows(len(self.samples))
+        for at in range(0, len(self._values), step) if self._values.dtype != np.int8 else ():
+            batch = Batch(self._given_sites.slice(at, step), self._values[at : at + step])
+            checked_dosages(batch, self.samples, _WHERE, self.ploidy)
+
     def _take(self, rows: Ints, samples: Ints) -> Array:
         return self._values.take(rows, axis=0).take(samples, axis=1)
 
@@ -84,7 +92,7 @@ def _checked_values(
     if values.dtype.kind == "f" and not np.isinf(values).any():
         return np.ascontiguousarray(values, np.promote_types(values.dtype, np.float32))
     if values.dtype.kind not in "iub":
-        raise InputError(f"{_WHERE} must hold finite numbers, with NaN or -1 for missing.")
+        raise InputError(f"{_WHERE} must hold finite numbers. Missing is NaN, or -1 in integers.")
     if values.size and (values.min() < -1 or values.max() > ploidy):
         dosages = np.where(values == -1, np.nan, values)
         checked_dosages(Batch(sites, dosages), samples, _WHERE, ploidy)

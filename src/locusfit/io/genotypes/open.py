@@ -8,6 +8,7 @@ from typing import Any
 from locusfit.errors import InputError
 from locusfit.io.genotypes.bgen import read_bgen
 from locusfit.io.genotypes.files import FileSet, find_files
+from locusfit.io.genotypes.memory import ArrayGenotypes
 from locusfit.io.genotypes.pgen import read_pgen
 from locusfit.io.genotypes.plink import read_bed
 from locusfit.io.genotypes.reading import Reading
@@ -38,6 +39,8 @@ def open_genotypes(
     a table, and `samples` show which way round it lies. The working copy goes in a temporary
     folder, or in `scratch`, where other processes and later runs find it.
     """
+    if isinstance(source, ArrayGenotypes):
+        source.check_dosages()
     if _is_source(source):
         return source
     sets = [] if _is_frame(source) else find_files(source)

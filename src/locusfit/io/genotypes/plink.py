@@ -93,7 +93,7 @@ def read_variants(path: Path) -> Iterator[pl.DataFrame]:
         if b" " in block:
             block = re.sub(rb"(?m)^\t|\t(?=\r?$)", b"", re.sub(rb"[ \t]+", b"\t", block))
         if not names:
-            width = block.split(b"\n", 1)[0].rstrip().count(b"\t") + 1
+            width = block.partition(b"\n")[0].rstrip().count(b"\t") + 1
             names = f"{_BIM_COLUMNS.get(width, '')} {_SURPLUS}".split()
         if not set(_SITE_NAMES) <= set(names) or len(set(names)) < len(names):
             raise InputError(
@@ -114,6 +114,16 @@ def read_variants(path: Path) -> Iterator[pl.DataFrame]:
 
 
 def _checked_sites(table: pl.DataFrame, path: Path, lines_before: int) -> pl.DataFrame:
+    sites = table.with_columns(pl.col("pos").cast(pl.Int64, strict=False))
+    if any(c.null_count() != (len(c) if c.name == _SURPLUS else 0) for c in sites):
+        sites = _irregular_sites(table, path, lines_before)
+    if sites["chrom"].str.ends_with(".0").any():  # pandas writes 1 as 1.0
+        sites = sites.with_columns(pl.col("chrom").str.replace(r"^(\d+)\.0$", "$1"))
+    return sites.select(*_SITE_NAMES.values())
+
+
+def _irregular_sites(table: pl.DataFrame, path: Path, lines_before: int) -> pl.DataFrame:
+    """Drop empty lines, read positions in any notation, and refuse what is still incomplete."""
     number = pl.col("pos").cast(pl.Float64, strict=False)  # R writes 100000 as 1e+05
     whole = pl.when(number == number.floor()).then(number.cast(pl.Int64, strict=False))
     sites = (
@@ -129,6 +139,4 @@ def _checked_sites(table: pl.DataFrame, path: Path, lines_before: int) -> pl.Dat
             f"{path}, line {faults['line'][0]:,}: the wrong number of columns, or a position that "
             "is not a whole number. The file is truncated or was edited."
         )
-    if sites["chrom"].str.ends_with(".0").any():  # pandas writes 1 as 1.0
-        sites = sites.with_columns(pl.col("chrom").str.replace(r"^(\d+)\.0$", "$1"))
-    return sites.select(*_SITE_NAMES.values())
+    return sites

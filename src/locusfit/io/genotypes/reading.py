@@ -97,6 +97,6 @@ def checked_dosages(batch: Batch, samples: Sequence[str], where: object, most: i
         raise InputError(
             f"{where}: sample {samples[sample]} has {values[row, sample] * ploidy / most:g} "
             f"copies of the variant at {name}, outside 0 to {ploidy}. Write a missing genotype "
-            "as a missing value, and give copy numbers with --cnv."
+            "as NA (in VCF a dot; among floats NaN), and give copy numbers with --cnv."
         )
     return values if values.dtype == np.int8 else values.clip(0, most)

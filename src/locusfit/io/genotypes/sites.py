@@ -23,9 +23,12 @@ _PLACE = pl.concat_str(
 ).str.strip_suffix(":")
 
 
-def _named(column: str, *placeholders: str) -> pl.Expr:
-    text = pl.col(column)
-    return pl.when(pl.all_horizontal(text != word for word in ("", ".", *placeholders))).then(text)
+def _named(text: pl.Series, *placeholders: str) -> pl.Series:
+    """With null for each placeholder. Most columns have none, and are not copied."""
+    for word in ("", ".", *placeholders):
+        if (found := text == word).any():
+            text = text.set(found.fill_null(False), None)
+    return text
 
 
 def placed_sites(sites: pl.DataFrame, first_row: int, where: object) -> pl.DataFrame:
@@ -38,11 +41,14 @@ def placed_sites(sites: pl.DataFrame, first_row: int, where: object) -> pl.DataF
         ),
         row=pl.int_range(first_row, first_row + sites.height, dtype=pl.Int64),
     )
-    nowhere = [name for name in sites["chrom"].unique() if name and chromosome_key(name) == "0"]
-    sites = sites.filter(pl.col("pos") > 0, _named("chrom", *nowhere).is_not_null()).with_columns(
-        _named("variant_id"),
-        _named("effect_allele", "0"),
-        _named("other_allele", "0"),
+    chroms = sites["chrom"].rle().struct.field("value").unique()
+    if nowhere := [name for name in chroms.drop_nulls() if chromosome_key(name) in ("", ".", "0")]:
+        sites = sites.filter(~pl.col("chrom").is_in(nowhere))
+    sites = sites.filter(pl.col("pos") > 0, pl.col("chrom").is_not_null())
+    sites = sites.with_columns(
+        _named(sites["variant_id"]),
+        _named(sites["effect_allele"], "0"),
+        _named(sites["other_allele"], "0"),
         end=pl.max_horizontal("pos", "end"),
     )
     if (far := sites.filter(pl.col("end") > MAX_POSITION)).height:
@@ -61,12 +67,19 @@ def told_apart(
     Records that still agree are dropped if their values do too. Otherwise they are numbered in
     the order of their values, which does not depend on the order of the file.
     """
-    longer = pl.when(repeated & (_ID != _PLACE)).then(pl.concat_str(_ID, _PLACE, separator=":"))
-    sites = sites.with_columns(variant_id=longer.otherwise(_ID))
-    clashes = sites["variant_id"].is_duplicated()
-    if not clashes.any():
+    if not repeated.any():
         return sites
-    twins = sites.filter(clashes)
+    longer = pl.when(_ID != _PLACE).then(pl.concat_str(_ID, _PLACE, separator=":")).otherwise(_ID)
+    renamed, others = (
+        sites.filter(repeated).with_columns(variant_id=longer),
+        sites.filter(~repeated),
+    )
+    taken = others["variant_id"].is_in(renamed["variant_id"].implode())
+    renamed, others = pl.concat([renamed, others.filter(taken)]), others.filter(~taken)
+    clashes = renamed["variant_id"].is_duplicated()
+    if not clashes.any():
+        return pl.concat([others, renamed])
+    twins = renamed.filter(clashes)
     content = [row.tobytes() for row in values_of(twins["row"].to_numpy())]
     number = pl.int_range(1, pl.len() + 1).over(_ID)
     twins = (
@@ -77,7 +90,7 @@ def told_apart(
             variant_id=pl.when(number > 1).then(pl.format("{}#{}", _ID, number)).otherwise(_ID)
         )
     )
-    return pl.concat([sites.filter(~clashes), twins.drop("content")])
+    return pl.concat([others, renamed.filter(~clashes), twins.drop("content")])
 
 
 def overlapping(sites: pl.DataFrame, start: int, end: int) -> pl.DataFrame:
