@@ -97,6 +97,23 @@ def test_sample_lists(save, content):
     assert read_sample_list(save(content)) == IDS
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Samples to keep\n001\nb\nc\nabsent\n",
+        "# kept\n001\n#d\nb\n-----\nc\nNA\nabsent\n```\nExported on Monday\n",
+        "f 001\n#g d\nh b\ni c\nj absent\n",
+    ],
+)
+def test_notes_in_a_sample_list_are_not_samples(save, content):
+    assert read_sample_list(save(content), [*IDS, "d"]) == [*IDS, "absent"]
+
+
+def test_a_sample_with_a_note_is_not_lost(save):
+    with pytest.raises(InputError, match="line 2: 'b outlier' holds more than a sample ID"):
+        read_sample_list(save("001\nb outlier\nc\n"), IDS)
+
+
 def test_sample_list_edges(save):
     assert read_sample_list(save("sample1\nsample2\n")) == ["sample1", "sample2"]
     assert read_sample_list(save("f 001\ng b\n"), IDS) == ["001", "b"]

@@ -140,8 +140,14 @@ def test_faults_in_positions(save, content, message):
 
 def test_variant_positions_with_alleles(save):
     table = read_positions(save("#CHROM POS ID REF ALT\n1 1,234,567 rs1 A G\n1 2,500 rs2 C T\n"))
-    assert table.row(0) == ("rs1", "1", 1234567, 1234567, None, "G", "A")
+    assert table.row(0) == ("rs1", "1", 1234567, 1234567, None)
     assert table["start"][1] == 2500
+
+
+def test_an_exponent_is_a_position_only_with_all_its_digits(save):
+    assert read_positions(save("id chr pos\na 1 9.001E+03\n"))["start"][0] == 9001
+    with pytest.raises(InputError, match="all its digits"):
+        read_positions(save("id chr pos\na 1 9.001E+04\n"))
 
 
 def test_gff3_names_are_unescaped(save):

@@ -108,6 +108,26 @@ def test_frames_and_parquet(tmp_path):
         assert_frame_equal(read_table(source), CLEAN, check_exact=True)
 
 
+def test_a_filtered_frame_gains_no_column(tmp_path):
+    frame = pd.DataFrame({"id": ["a", "b", "c"], "x": [1.5, 2.5, 3.5]}).iloc[[2, 0]]
+    frame.to_parquet(tmp_path / "a.parquet")
+    for source in (frame, tmp_path / "a.parquet"):
+        assert read_table(source).to_dict(as_series=False) == {"id": ["c", "a"], "x": [3.5, 1.5]}
+    assert read_table(frame.rename_axis("row"))["row"].to_list() == [2, 0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("word", ["°C", "±", "Zoë", "µg/l", "€"])
+def test_symbols_do_not_mislead_about_the_encoding(read, word, encoding):
+    table = read(f"{word}\tx\n{word}\t1.5\n".encode(encoding))
+    assert table.to_dict(as_series=False) == {word: [word], "x": [1.5]}
+
+
+def test_the_sniffed_bytes_may_end_inside_a_character(read, monkeypatch):
+    monkeypatch.setattr(text, "_SNIFFED_BYTES", 4098)
+    assert read("name\n" + "é\n" * 3000)["name"].unique().to_list() == ["é"]
+
+
 def test_categories_and_chosen_columns_stay_text(read):
     frame = pd.DataFrame({"batch": pd.Categorical([1, 2]), "code": [7.0, np.nan]})
     assert read_table(frame, text_columns=["code"]).rows() == [("1", "7"), ("2", None)]
@@ -156,6 +176,7 @@ def test_numbers(read, content, values):
         ("sex,x\nmale,1\nMale,2\n", "both 'male' and 'Male'"),
         ("\n\n", "is empty"),
         (b"\x00\x01\x02", "not a text file"),
+        (b"x\n\x81\x8d\n", "Save it as UTF-8"),
         (b"PK\x03\x04 and no more", "not a readable Excel workbook"),
         (b"PAR1\x15 and no more", "damaged Parquet"),
         (gzip.compress(TSV.encode())[:-6], "truncated"),

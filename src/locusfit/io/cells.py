@@ -12,7 +12,7 @@ from locusfit.errors import InputError
 MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", ".", "<NA>", "#NV"]
 # Among numbers these can be nothing else; among words "None" is a level and "Na" an element.
 _MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "null"})
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234: a little over one, or over a thousand
 _MOST_LEVELS = 50  # beyond this a column holds names rather than categories
 _ALLELES = re.compile(r"[^mfyn]|((.)[/|]?\2)+")  # A and a, or AaBb, differ by case on purpose

@@ -61,29 +61,41 @@ def read_phenotypes(
 ) -> Phenotypes:
     """Read a phenotype BED file, or any matrix with `positions` from a table, GTF or GFF3.
 
-    `positions` replaces a BED file's own. `samples` only tells which way round a matrix lies.
+    `positions` replaces a BED file's own. `samples`, or else the IDs in `positions`, tell which
+    way round a matrix lies.
     """
     with open_sheet(source) as sheet:
         header = sheet.header
-        if len(header) > 4 and (header[1] + header[2]).isdecimal() and _CHROM.fullmatch(header[0]):
-            raise InputError(
-                f"{sheet.name} has no header. Its first line must be #chr, start, end, "
-                "phenotype_id and then the sample IDs."
-            )
+        _check_header(header, sheet.name)
         matrix = collect_matrix(sheet)
     is_bed = names.bed_offset(header) is not None
     matrix = matrix if is_bed else matrix.facing(samples)
+    spans = None
+    if positions is not None:
+        settled = is_bed or not set(matrix.columns).isdisjoint(() if samples is None else samples)
+        turnable = () if settled else matrix.columns
+        spans = read_positions(positions, matrix.rows, or_else=turnable)
+        if len(spans) and spans["id"][0] not in matrix.rows:
+            matrix = matrix.transposed()
     refuse_repeats(matrix.rows, "phenotype IDs", sheet.name)
     refuse_repeats(matrix.columns, "sample IDs", sheet.name)
     _refuse_infinities(matrix, sheet.name)
-    if positions is None:
+    if spans is None:
         spans = _own_spans(matrix, is_bed, sheet.name)
-    else:
-        spans = read_positions(positions, matrix.rows)
     table = anchor(matrix.rows, spans, source_name(positions))
     description = "BED" if is_bed else _describe(sheet, source, matrix)
     paths = paths_of(source, positions)
     return Phenotypes(table, matrix.columns, matrix.values, description, paths)
+
+
+def _check_header(header: tuple[str, ...], name: str) -> None:
+    if header[:2] == ("#CHROM", "POS") and "FORMAT" in header:
+        raise InputError(f"{name} is a VCF file. Genotypes come first and phenotypes second.")
+    if len(header) > 4 and (header[1] + header[2]).isdecimal() and _CHROM.fullmatch(header[0]):
+        raise InputError(
+            f"{name} has no header. Its first line must be #chr, start, end, "
+            "phenotype_id and then the sample IDs."
+        )
 
 
 def anchor(ids: Collection[str], spans: pl.DataFrame, name: str) -> pl.DataFrame:

@@ -27,13 +27,15 @@ _STRANDS = {
 }
 
 
-def read_positions(source: Source, ids: Collection[str] | None = None) -> pl.DataFrame:
+def read_positions(
+    source: Source, ids: Collection[str] | None = None, *, or_else: Collection[str] = ()
+) -> pl.DataFrame:
     """`id chrom start end strand` in file order, 1-based and inclusive; `strand` may be null.
 
-    A table with allele columns also gives `effect_allele` (ALT) and `other_allele` (REF).
     Rows without a position are left out, and an ID repeats if the file gives it several.
     With `ids`, the ID column is the one that holds most of them, with or without Ensembl's
-    version suffixes, and only their rows are returned, spelt as in `ids`.
+    version suffixes, and only their rows are returned, spelt as in `ids`. If the file has
+    none of them, `or_else` takes their place.
     """
     name = source_name(source)
     if file_format(source) != "text":
@@ -49,7 +51,12 @@ def read_positions(source: Source, ids: Collection[str] | None = None) -> pl.Dat
     if ids is None:
         found = spans.select(candidates[0].alias("id"), pl.all())
     else:
-        found = _match(spans, candidates, ids, name)
+        is_other = (
+            len(or_else)
+            and not max(_overlaps(candidates, ids))
+            and max(_overlaps(candidates, or_else))
+        )
+        found = _match(spans, candidates, or_else if is_other else ids, name)
     return found.drop_nulls(["id", "chrom", "start"]).unique(maintain_order=True)
 
 
@@ -85,7 +92,7 @@ def _from_table(table: TextTable) -> tuple[pl.DataFrame, list[pl.Series]]:
 def parse_spans(
     header: Sequence[str], column: Callable[[int], pl.Series], is_bed: bool, name: str, place: Place
 ) -> tuple[pl.DataFrame, set[int | None]]:
-    """`chrom start end strand` and any alleles from columns of text, and which columns they are."""
+    """`chrom start end strand` from columns of text, and which columns cannot be the IDs."""
     chrom = names.find_column(header, (*names.CHROM, "xchr"))
     first = names.find_column(header, names.TSS + names.START + names.POSITION)
     if chrom is None or first is None:
@@ -113,11 +120,6 @@ def parse_spans(
     )
     effect = names.find_column(header, names.EFFECT_ALLELE)
     other = names.find_column(header, names.OTHER_ALLELE)
-    if effect is not None and other is not None:
-        spans = spans.with_columns(
-            effect_allele=null_if_missing(column(effect)),
-            other_allele=null_if_missing(column(other)),
-        )
     return spans, {chrom, first, last, strand, effect, other}
 
 
@@ -127,7 +129,8 @@ def _coordinates(text: pl.Series, j: int, place: Place) -> pl.Series:
         text = text.str.replace_all("[.,]", "").zip_with(grouped, text)
     values, wrong = parse_numbers(text, decimal_mark(text, ""))
     wrong |= (values < 0) | (values > MAX_POSITION) | (values > np.floor(values))
-    wrong |= text.str.contains(r"^\d[.,]\d{1,5}E\+\d+$").to_numpy()  # Excel has dropped digits
+    decimals = text.str.extract(r"^\d[.,](\d{1,5})E\+\d+$").str.len_bytes().to_numpy()
+    wrong |= values >= 10.0 ** (decimals + 1)  # Excel has dropped digits
     if wrong.any():
         at = int(wrong.argmax())
         raise InputError(
@@ -144,12 +147,17 @@ def _strands(text: pl.Series, j: int, place: Place) -> pl.Series:
     return spelt.replace_strict(_STRANDS, default=None, return_dtype=pl.String)
 
 
+def _overlaps(candidates: list[pl.Series], ids: Collection[str]) -> list[int]:
+    bare = pl.Series(list(ids), dtype=pl.String).unique().str.replace(_VERSION, "$1")
+    return [int(bare.is_in(c.str.replace(_VERSION, "$1").implode()).sum()) for c in candidates]
+
+
 def _match(
     spans: pl.DataFrame, candidates: list[pl.Series], ids: Collection[str], name: str
 ) -> pl.DataFrame:
     wanted = pl.Series("id", list(ids), dtype=pl.String).unique(maintain_order=True)
     bare = wanted.str.replace(_VERSION, "$1")
-    overlaps = [bare.is_in(c.str.replace(_VERSION, "$1").implode()).sum() for c in candidates]
+    overlaps = _overlaps(candidates, ids)
     if not max(overlaps):
         raise InputError(
             f"{name} has a position for none of the IDs. It has "

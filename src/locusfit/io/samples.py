@@ -49,11 +49,31 @@ def read_sample_list(source: Source, ids: Collection[str] | None = None) -> list
         if len(header) > 1 and not len(table.lines) and not named:  # all on one line
             found = list(header)
         else:
-            found = _data_rows(table, key, ids).column(key).to_list()
+            found = _listed(_data_rows(table, key, ids), key, ids)
     found = [sample for sample in found if sample]
     if not found:
         raise InputError(f"{name} names no samples.")
     refuse_repeats(found, "sample IDs", name)
+    return found
+
+
+def _listed(table: TextTable, key: int, ids: Collection[str] | None) -> list[str]:
+    """A column without its comments, titles and rules. An unknown ID stays, to be reported."""
+    known, found = set(() if ids is None else ids), []
+    unspaced = bool(known) and not any(" " in sample for sample in known)
+    for line, start, cell in zip(table.lines, table.column(0), table.column(key), strict=True):
+        if start.startswith("#") and start not in known:
+            continue
+        words = re.split(r"[\s,;]+", cell)
+        if cell in known:
+            found.append(cell)
+        elif unspaced and not known.isdisjoint(words):
+            raise InputError(
+                f"{table.sheet.place(line)}: {cell!r} holds more than a sample ID. "
+                "Write one ID on each line, and start a line of notes with #."
+            )
+        elif cell not in MISSING and name_key(cell) and not (unspaced and len(words) > 1):
+            found.append(cell)
     return found
 
 
@@ -179,6 +199,8 @@ def _label_column(table: TextTable, key: int, column: str | None) -> int:
     others = [j for j in _data_columns(table) if j != key and name_key(header[j]) != "fid"]
     if len(others) == 1:
         return others[0]
+    if not others:
+        raise InputError(f"{table.sheet.name} needs two columns: ID and label.")
     wanted = f"no column {column!r}" if column else "no single column of labels"
     raise InputError(
         f"{table.sheet.name} has {wanted}. Its columns are: {listing(header, 10)}. "

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -34,9 +34,12 @@ def read_table(
     Numeric columns come back as Int64 or Float64, the others as String, and missing values as
     null. `text_columns` (names or positions) stay text whatever they hold; those that the table
     lacks are ignored. If `columns` is given, only those are typed and checked, and the others
-    stay text. A first column without a name, such as R's row names, is called `id`.
+    stay text. A first column without a name, such as R's row names, is called `id`; the
+    row numbers that a filtered pandas frame keeps are no column.
     """
     with open_sheet(source) as sheet:
+        if sheet.columns is not None and len(sheet.header) > 1 and sheet.is_numbered([]):
+            sheet = replace(sheet, header=sheet.header[1:], columns=sheet.columns[1:])
         names = column_names(sheet)
         labels = _positions(text_columns, names)
         unused = set() if columns is None else set(range(len(names))) - _positions(columns, names)
