@@ -1,4 +1,4 @@
-"""Total variation on a tree: its exact proximal step, and the fused regression built on it."""
+"""Total variation on a tree: its exact proximal step."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.cholesky import dot
 from locusfit.kernels.compiled import borrowing_kernel, scalar_step
 
 
@@ -135,14 +134,10 @@ def graph_prox(
             return
 
 
-def scratch_for(nodes: int) -> Floats:
-    return np.empty((10, 2 * nodes + 2))
-
-
 def prox_rows(forest: Forest, values: Floats, fusion: float, flows: Floats) -> Floats:
     """The step for each row of `values`, which is changed."""
     out = np.empty(values.shape)
-    _prox_rows(forest, values, fusion, flows, scratch_for(values.shape[1]), out)
+    _prox_rows(forest, values, fusion, flows, np.empty((6, 2 * values.shape[1] + 2)), out)
     return out
 
 
@@ -155,52 +150,20 @@ def _prox_rows(
 
 
 @borrowing_kernel
-def fused_descent(
-    forest: Forest,
-    activity: Floats,
-    target: Floats,
-    l1: float,
-    ridge: float,
-    fusion: float,
-    curvature: float,
-    tolerance: float,
-    most_steps: int,
-    weights: Floats,
-    flows: Floats,
-    ahead: Floats,
-    moves: Floats,
-    work: Floats,
-) -> int:
-    """Accelerated proximal gradient on `weights`, regulators by nodes. Returns the steps taken.
+def label_groups(forest: Forest, weights: Floats, groups: Ints, sizes: Ints) -> None:
+    """Label the neighbours that share a weight with one of their nodes, row by row.
 
-    Soft-thresholding after the total-variation step is the exact step of their sum. `ahead`
-    starts as a copy of `weights`; `moves` and `work` are scratch.
+    `sizes` starts at zero, and counts at that node the members of a group whose weight is not zero.
     """
-    count, n = weights.shape
-    residual, values, fused, forces = work[6, :n], work[7, :n], work[8, :n], work[9, :n]
-    step, age = 1 / curvature, 0
-    for taken in range(most_steps):
+    parent, extra, n = forest.parent, forest.extra, weights.shape[1]
+    for r in range(len(weights)):
+        for t in range(n - 1, -1, -1):
+            joined = parent[t] >= 0 and weights[r, t] == weights[r, parent[t]]
+            groups[r, t] = groups[r, parent[t]] if joined else t
+        for e in range(len(extra)):
+            i, j = groups[r, extra[e, 0]], groups[r, extra[e, 1]]
+            if abs(weights[r, i] - weights[r, j]) < 1e-9 * abs(weights[r, i]):
+                for t in range(n):
+                    groups[r, t] = i if groups[r, t] == j else groups[r, t]
         for t in range(n):
-            residual[t] = target[t]
-        for r in range(count):
-            for t in range(n):
-                residual[t] -= activity[r, t] * ahead[r, t]
-        squares = against = 0.0
-        for r in range(count):
-            for t in range(n):
-                values[t] = ahead[r, t] + step * activity[r, t] * residual[t]
-            graph_prox(forest, values, step * fusion, flows[r], work, fused)
-            for t in range(n):
-                new = fused[t] - min(max(fused[t], -step * l1), step * l1)
-                new *= 1 / (1 + step * ridge)
-                forces[t], moves[r, t], weights[r, t] = ahead[r, t] - new, new - weights[r, t], new
-            squares += dot(forces, forces)
-            against += dot(forces, moves[r])
-        if math.sqrt(squares) * curvature <= tolerance:
-            return taken + 1
-        age = 0 if against > 0 else age + 1
-        momentum = age / (age + 3)
-        for r in range(count):
-            for t in range(n):
-                ahead[r, t] = weights[r, t] + momentum * moves[r, t]
-    return most_steps
+            sizes[r, groups[r, t]] += weights[r, t] != 0

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from benchmarks.penalised import worst_gap
 from locusfit.errors import ConvergenceError, InputError
-from locusfit.regression.penalised import gaussian, problem, solver, steps, tree_fused
+from locusfit.regression.penalised import gaussian, problem, solver, steps, tree_fused, tree_newton
 from locusfit.regression.penalised.cross_validation import make_folds
 from locusfit.regression.penalised.elastic_net import elastic_net, elastic_net_cv
 from locusfit.regression.penalised.group_lasso import population_lasso, population_lasso_cv
@@ -110,7 +110,7 @@ def test_a_full_workspace_hands_over_to_the_general_solver(monkeypatch, layout):
 def test_unfinished_fits_are_not_returned(monkeypatch):
     X, y = genotypes(40, 30)
     monkeypatch.setattr(steps, "MOST_NEWTON_STEPS", 0)
-    monkeypatch.setattr(tree_fused, "STEPS_PER_ROUND", 0)
+    monkeypatch.setattr(tree_newton, "MOST_ROUNDS", 1)
     with pytest.raises(ConvergenceError, match="above the tolerance"):
         elastic_net(X, y > 0, family="binomial")
     with pytest.raises(ConvergenceError, match="above the tolerance"):

@@ -6,15 +6,13 @@ from typing import Any
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
-from locusfit.errors import ConvergenceError, InputError, counted
-from locusfit.kernels.tree_prox import fused_descent, prox_rows, scratch_for
+from locusfit.errors import InputError, counted
+from locusfit.kernels.tree_prox import prox_rows
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.solver import GAP
 from locusfit.regression.penalised.tree import Tree
-
-MOST_ROUNDS = 150
-STEPS_PER_ROUND = 3000
+from locusfit.regression.penalised.tree_newton import FusedProblem
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -27,7 +25,7 @@ class TreeFit(Summarised):
     lam: float
     fusion: float
     ridge: float
-    steps: int  # proximal gradient steps taken
+    steps: int  # Newton steps taken
     tree: Tree
     names: tuple[str, ...] | None
 
@@ -94,7 +92,7 @@ def tree_fused_lasso(
         raise InputError("lam, ridge and fusion must not be negative, nor lam and ridge both zero.")
     if start is not None and start.coef.shape != activity.T.shape:
         raise InputError("start was fitted to other nodes or columns.")
-    problem = _Fused(tree, activity, target, float(lam), float(ridge), float(fusion))
+    problem = FusedProblem(tree, activity, target, float(lam), float(ridge), float(fusion))
     weights = np.zeros(activity.shape)
     if start is not None:
         weights[:] = start.coef[tree.order].T
@@ -136,64 +134,3 @@ def _read(
     target = inputs.as_vector(values, "y", n, "nodes")[tree.order]
     activity = np.ascontiguousarray((matrix * seen[:, None])[tree.order].T)
     return tree, activity, target, seen, names
-
-
-@dataclass(frozen=True)
-class _Fused:
-    tree: Tree
-    activity: Floats
-    target: Floats
-    lam: float
-    ridge: float
-    fusion: float
-
-    def minimise(self, weights: Floats, tolerance: float) -> tuple[float, float, int]:
-        """Descend on the columns in use and the worst violators, until the gap closes."""
-        flows, dual_flows = np.zeros((2, len(weights), len(self.tree.forest.extra)))
-        steps, precision = 0, np.inf
-        for _ in range(MOST_ROUNDS):
-            primal, dual, excess = self._bounds(weights, dual_flows)
-            gap = abs(primal - dual) / primal if 0 < primal < np.inf else float(primal > 0)
-            if gap <= tolerance:
-                return primal, gap, steps
-            used = np.count_nonzero(weights, axis=1) > 0
-            waiting = np.flatnonzero(~used & (excess > 0))
-            room = max(10, int(used.sum()) // 2)
-            used[waiting[np.argsort(-excess[waiting], kind="stable")[:room]]] = True
-            # Solve roughly while columns are still entering, and more exactly each time after.
-            rough = 0.1 * np.sqrt(excess[waiting].max() if len(waiting) else np.inf)
-            precision = min(rough, 0.1 * precision, 0.01 * (self.lam + self.ridge))
-            activity, part, part_flows = self.activity[used], weights[used], flows[used]
-            curvature = (activity**2).sum(axis=0).max() + self.ridge + 1e-300
-            steps += fused_descent(
-                self.tree.forest, activity, self.target, self.lam, self.ridge, self.fusion,
-                curvature, precision, STEPS_PER_ROUND, part, part_flows,
-                part.copy(), np.empty(part.shape), scratch_for(len(self.target)),
-            )  # fmt: skip
-            weights[used], flows[used] = part, part_flows
-            if len(waiting) > 0:
-                precision *= 5
-        raise ConvergenceError(
-            f"The tree-fused fit stopped at a {GAP} of {gap:.1e}, above the tolerance "
-            f"{tolerance:g}. Use a larger lam or ridge, or standardised columns."
-        )
-
-    def _bounds(self, weights: Floats, flows: Floats) -> tuple[float, float, Floats]:
-        """The objective, a lower bound on its minimum, and how far each column exceeds lam."""
-        residual = self.target - np.einsum("rt,rt->t", self.activity, weights)
-        ends = np.argsort(self.tree.order)[self.tree.edges]
-        used = weights[weights.any(axis=1)]
-        variation = np.abs(used[:, ends[:, 0]] - used[:, ends[:, 1]]).sum()
-        primal = 0.5 * residual @ residual + (self.fusion * variation if variation else 0.0)
-        primal += self.lam * np.abs(used).sum() + 0.5 * self.ridge * np.vdot(used, used)
-
-        # The residual is a dual point. What fusion cannot absorb of its pull is paid for through
-        # the ridge, or removed by shrinking the residual.
-        left = np.abs(prox_rows(self.tree.forest, self.activity * residual, self.fusion, flows))
-        excess = (np.maximum(left - self.lam, 0) ** 2).sum(axis=1)
-        aligned, squares = residual @ self.target, residual @ residual
-        shrink = self.lam / left.max() if left.max() > self.lam else 1.0
-        dual = shrink * aligned - 0.5 * shrink**2 * squares
-        if self.ridge:
-            dual = max(dual, aligned - 0.5 * squares - excess.sum() / (2 * self.ridge))
-        return float(primal), float(dual), excess
