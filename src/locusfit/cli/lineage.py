@@ -22,8 +22,9 @@ def lineage(
     fusion: float | None = None,
     log: Annotated[bool | None, Parameter(negative="--no-log")] = None,
     plot: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
-    seed: int = 0,
+    seed: int = 1,
     threads: int | None = None,
+    no_report: bool = False,
 ) -> None:
     """Find which regulators drive which genes along a cell lineage.
 
@@ -45,7 +46,7 @@ def lineage(
         The penalty, as a share of the one that selects nothing. Chosen on held-out cell types.
     fusion
         The cost of changing a weight along the tree, as a multiple of lambda, from 0 to inf.
-        Chosen on held-out cell types.
+        Chosen for each module on held-out cell types.
     log
         Take log2, after adding 1 if any value is below 1. The default is to do so if no value is
         negative and some are above 50.
@@ -54,15 +55,16 @@ def lineage(
     seed
         For the modules and the folds.
     threads
-        The default is every usable core.
+        By default, all usable cores.
+    no_report
+        Do not write report.html.
     """
-    from locusfit.io.folder import ResultFolder
     from locusfit.io.names import read_names
-    from locusfit.regulation.lineage.result import FILES
+    from locusfit.regulation.lineage.result import LineageResult
     from locusfit.regulation.lineage.run import explain_by_lineage
 
     wanted = None if plot is None else read_names(plot, ("gene", "module"), "--plot")
-    with ResultFolder(out, FILES) as folder:
+    with LineageResult.folder(out, not no_report) as folder:
         result = explain_by_lineage(
             expression, tree, regulators, genes=genes,
             modules=int(modules) if modules.removeprefix("-").isdecimal() else modules,
@@ -74,5 +76,5 @@ def lineage(
                 drawn.append(result.module_of(name))
             except InputError as error:  # a figure is not worth the loss of the whole run
                 print(f"Not drawn: {error}", file=sys.stderr)
-        result.write(folder, drawn or None)
+        result = result.write(folder, not no_report, result.drawings(drawn or None))
     print(result.summary(), f"\nResults are in {out}", sep="\n", file=sys.stderr)

@@ -13,7 +13,7 @@ def motifs(
     expression: Path,
     /,
     *,
-    output: Annotated[Path, Parameter(name=["--output", "-o"])],
+    out: Annotated[Path, Parameter(name=["--out", "-o"])],
     genes: Path | None = None,
     upstream: int | None = None,
     threshold: float = 0.8,
@@ -21,8 +21,9 @@ def motifs(
     method: Literal["elastic-net", "stepwise", "ols"] = "elastic-net",
     l1_ratio: float = 0.5,
     folds: int = 10,
-    seed: int = 0,
+    seed: int = 1,
     threads: int | None = None,
+    no_report: bool = False,
 ) -> None:
     """Find which transcription-factor motifs explain expression.
 
@@ -34,7 +35,7 @@ def motifs(
         A MEME, JASPAR, TRANSFAC, HOMER or YeTFaSCo file, or a folder of them.
     expression
         A table of genes by conditions, such as log ratios.
-    output
+    out
         The folder for the results.
     genes
         GFF3, GTF, BED or a table with strands, for cutting promoters from the genome.
@@ -54,18 +55,18 @@ def motifs(
         For drawing the folds.
     threads
         By default, all usable cores.
+    no_report
+        Do not write report.html.
     """
-    from locusfit.io.folder import ResultFolder
-    from locusfit.regulation.motifs.result import FILES
+    from locusfit.regulation.motifs.result import MotifResult
     from locusfit.regulation.motifs.run import explain_by_motifs
 
     chosen = None if conditions is None else [name.strip() for name in conditions.split(",")]
-    with ResultFolder(output, FILES) as folder:
+    with MotifResult.folder(out, not no_report) as folder:
         result = explain_by_motifs(
             sequences, motifs, expression, genes=genes, upstream=upstream, threshold=threshold,
             conditions=chosen, method=method, l1_ratio=l1_ratio, folds=folds, seed=seed,
             threads=threads,
         )  # fmt: skip
-        result.write(folder)
-    print(result.summary())
-    print(f"Wrote {output}.", file=sys.stderr)
+        result = result.write(folder, not no_report)
+    print(result.summary(), f"\nResults are in {out}", sep="\n", file=sys.stderr)

@@ -112,7 +112,7 @@ def held_out_errors(result: LineageResult, path: Target = None) -> Figure:
                     label
                 )
         axes.plot(errors.mean(0), "o-", color=BLUE, linewidth=2.5, label="mean")
-        axes.set_xticks(range(3), ["no fusion", "partial fusion", "complete fusion"])
+        axes.set_xticks(range(3), ["no fusion", "chosen fusion", "complete fusion"])
         axes.set(
             yscale="log",
             ylabel="held-out error (share of variance)",

@@ -99,11 +99,11 @@ def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) ->
         Column("num_genes", "Genes", "whole"),
         Column("num_regulators", "Regulators", "whole"),
         Column("error_no_fusion", "Error: no fusion", "number"),
-        Column("error_partial_fusion", "Partial", "number"),
+        Column("error_chosen_fusion", "Chosen", "number"),
         Column("error_complete_fusion", "Complete", "number"),
     ]
     details = dict(enumerate(_module(result, name) for name in fits["module"].head(_MOST_DETAILS)))
-    error = float(np.mean(fits["error_partial_fusion"].to_numpy()))
+    error = float(np.mean(fits["error_chosen_fusion"].to_numpy()))
     share = f"{1 - error:.0%}" if error < 1 else "none"
     headline = (
         f"On average, regulators explain {share} of the variance of "

@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +8,12 @@ import pytest
 
 from locusfit.errors import InputError
 from locusfit.io.trees import read_tree
-from locusfit.regulation.lineage.data import read_atlas
+from locusfit.regression.penalised.tree import Tree
+from locusfit.regulation.lineage.data import read_atlas, standardised
+from locusfit.regulation.lineage.programmes import Learner
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
 from locusfit.regulation.lineage.run import explain_by_lineage
+from tests.guides import Guide
 
 NODES = ["root", *(f"{branch}{k:02}" for branch in "AB" for k in range(16))]
 EDGES = [
@@ -60,9 +61,7 @@ def test_a_planted_switch_is_found_and_no_other(result):
     )
     assert weights["A05"] > 0.5 > -0.5 > weights["B05"]
     flip = result.fit.filter(module="flip").row(0, named=True)
-    assert flip["error_partial_fusion"] < min(
-        flip["error_no_fusion"], flip["error_complete_fusion"]
-    )
+    assert flip["error_chosen_fusion"] < min(flip["error_no_fusion"], flip["error_complete_fusion"])
 
 
 def test_contributions_add_up_to_the_fit(result):
@@ -83,26 +82,47 @@ def test_the_guide_writes_a_folder_that_loads(cli, tmp_path, monkeypatch):
     table.assign(stray=1.0).drop(columns="A01").to_csv("expression.tsv.gz", sep="\t")
     pd.DataFrame(EDGES, columns=["parent", "child"]).to_csv("tree.tsv", sep="\t", index=False)
     Path("transcription_factors.tsv").write_text("\n".join([*REGULATORS, "absent"]))
-    guide = (Path(__file__).resolve().parents[3] / "docs/guides/lineage.md").read_text("utf-8")
-    done = cli(*shlex.split(re.search(r"^locusfit (.*)", guide, re.M)[1]), "--modules", 6)
-    assert done.status == 0
-    assert all(name in done.err for name in ("stray", "A01", "absent"))
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", guide, re.S)[1], names)
-    loaded = names["result"]
+    guide = Guide("guides/lineage.md")
+    [done] = guide.run_commands(lambda *words: cli(*words, "--modules", 6), tmp_path)
+    assert not done.out and all(name in done.err for name in ("stray", "A01", "absent"))
+    loaded = guide.run_python()["result"]
     flips = loaded.modules.filter(module=loaded.module_of("Cd19"), is_regulator=False)["gene"]
     assert set(flips) == {"Cd19", *(f"flip{k}" for k in range(1, 12))}
     assert loaded.profiles.filter(cell_type="A01")["expression"].is_null().all()
     record = json.loads(Path("results/run.json").read_text())
     assert record["chosen"]["log"]
     assert f"figures/module_{loaded.module_of('Cd19')}.png" in record["files"]
+    assert "report.html" in record["files"] and "report_error" not in record
 
 
-def test_save_and_load(result, tmp_path):
-    result.save(tmp_path, plot=[])
+def test_a_failure_to_draw_keeps_the_tables(result, tmp_path, monkeypatch):
+    def fail(*arguments):
+        Path(arguments[-1]).write_text("half")
+        raise ValueError("no ink")
+
+    monkeypatch.setattr("locusfit.regulation.result.draw", fail)
+    monkeypatch.setattr("locusfit.regulation.lineage.result.draw", fail)
+    saved = result.save(tmp_path, plot="flip")
     loaded = LineageResult.load(tmp_path)
     assert all(getattr(loaded, name).equals(getattr(result, name)) for name in COLUMNS)
-    assert str(loaded) == str(result)
+    assert str(loaded) == str(saved)
+    assert "report.html, figures/module_flip.png: ValueError: no ink" in " ".join(
+        str(saved).split()
+    )
+    assert {path.suffix for path in tmp_path.iterdir()} == {".tsv", ".json"}
+
+
+def test_a_module_of_a_few_leaves_keeps_their_weights_shared():
+    """With little fusion a leaf buys weights of its own, which its siblings do not inherit."""
+    rng = np.random.default_rng(0)
+    marker = np.isin(np.arange(80), [11, 12, 13]).astype(float)
+    activity = standardised(np.vstack([marker, np.zeros((4, 80))]) + rng.normal(0, 0.05, (5, 80)))
+    star = Tree.from_edges([(0, leaf) for leaf in range(1, 80)], 80)
+    learner = Learner(activity.T, star, np.arange(80) % 5)
+    complete, loose = learner.choose(standardised(marker), 0.0125, 10.0)
+    chosen = learner.choose(standardised(marker), 0.0125, None)[1]
+    assert loose.error > 3 * complete.error
+    assert chosen.setting.fusion > 10 and chosen.error < 1.5 * complete.error
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,4 @@
 import re
-import shlex
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -12,8 +10,7 @@ from locusfit.io.motifs import Motif
 from locusfit.regulation.motifs.models import forward_path
 from locusfit.regulation.motifs.result import COLUMNS, MotifResult
 from locusfit.regulation.motifs.run import explain_by_motifs
-
-GUIDE = Path(__file__).resolve().parents[3] / "docs/guides/motifs.md"
+from tests.guides import Guide
 
 
 def motif_of(name, word):
@@ -108,10 +105,12 @@ def test_refusals(study):
 
 def test_the_guide_finds_pho4_and_msn2(shared, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    script = GUIDE.read_text().split("## Example")[1].split("```sh\n")[1].split("```")[0]
-    for line in script.replace("\\\n", "").splitlines():
-        words = [w.replace("$1", str(shared / "data/yeast_motifs")) for w in shlex.split(line)]
-        assert cli(*words[1:], "--folds", 3).status == 0
+    data = shared / "data/yeast_motifs"
+    done = Guide("guides/motifs.md").run_commands(
+        lambda *words: cli(*words, "--folds", 3, *["--no-report"] * ("pho" in words)), data
+    )
+    assert not done[0].out and "PHO4" in done[0].err
+    assert [path.parent.name for path in tmp_path.glob("*/report.html")] == ["heat"]
     for folder, factors, least in (("pho", {"PHO4"}, 0.01), ("heat", {"MSN2", "MSN4"}, 0.2)):
         result = MotifResult.load(folder)
         assert result.motifs.filter(rank=1)["name"].item() in factors

@@ -1,7 +1,7 @@
 """Each module's regulatory programme, with penalties judged on held-out cell types."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +13,50 @@ from locusfit.regression.penalised.tree_fused import TreeFit, tree_fused_lasso, 
 LAMBDAS = (0.05, 0.0125)  # shares of the smallest lambda that selects nothing
 FUSIONS = (np.inf, 100.0, 30.0, 10.0)  # multiples of lambda
 FOLDS = 5
-TIE = 0.05  # of the variance; a mean over a few modules is uncertain by about 0.01
-_TOLERANCE, _HELD_OUT_TOLERANCE = 1e-4, 1e-3
 
 
 class Setting(NamedTuple):
     lam: float
     fusion: float
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A setting's fit in each fold. `losses` are the squared errors of the measured nodes."""
+
+    setting: Setting
+    fits: Sequence[TreeFit]
+    predicted: Floats
+    losses: Floats
+
+    @property
+    def error(self) -> float:
+        """A share of the variance, since a profile is standardised."""
+        return float(self.losses.mean())
+
+    def ties(self, best: "Trial") -> bool:
+        """Within one standard error of the best error.
+
+        The standard error of the difference would not do: it grows with a single gross error.
+        """
+        return self.error <= best.error + _standard_error(best.losses)
+
+    def beats(self, rival: "Trial") -> bool:
+        """By more than the standard error of the difference, and by 1%."""
+        gains = rival.losses - self.losses
+        return bool(gains.mean() > max(_standard_error(gains), 0.01 * rival.error))
+
+
+@dataclass(frozen=True, eq=False)
+class Programme:
+    """`errors` are held-out: without fusion, with the chosen fusion, and with complete fusion."""
+
+    profile: Floats
+    fit: TreeFit
+    setting: Setting
+    held_out: Floats
+    errors: Sequence[float]
+    has_switches: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,64 +71,46 @@ class Learner:
     def measured(self) -> Bools:
         return self.folds >= 0
 
-    def fit(self, profile: Floats, setting: Setting) -> TreeFit:
-        return self._fit(profile, setting, self.measured, None, _TOLERANCE)
+    def programme(self, profile: Floats, lam: float, fusion: float | None) -> Programme:
+        complete, chosen = self.choose(profile, lam, fusion)
+        unfused = self._try(profile, Setting(lam, 0.0))
+        fit = self._fit(profile, chosen.setting, self.measured, chosen.fits[0])
+        errors = unfused.error, chosen.error, complete.error
+        return Programme(
+            profile, fit, chosen.setting, chosen.predicted, errors, chosen.beats(complete)
+        )
 
-    def held_out(self, profile: Floats, settings: Sequence[Setting]) -> dict[Setting, Floats]:
-        """Each measured node's value, by the weights of its nearest training ancestor."""
-        predicted = {setting: np.full(len(profile), np.nan) for setting in settings}
-        for fold in range(self.folds.max() + 1):
-            hidden, fit = self.folds == fold, None
-            for setting in settings:
-                fit = None if np.isinf(setting.fusion) else fit
-                fit = self._fit(profile, setting, self.measured & ~hidden, fit, _HELD_OUT_TOLERANCE)
-                predicted[setting][hidden] = fit.predict(self.activity)[hidden]
-        return predicted
+    def choose(self, profile: Floats, lam: float, fusion: float | None) -> tuple[Trial, Trial]:
+        """Complete fusion, and the given one or else the least that predicts as well as any.
+
+        Where both predict as well, weights that may vary favour a lineage's own regulators over
+        those that merely mirror it across the whole tree.
+        """
+        complete = best = chosen = self._try(profile, Setting(lam, FUSIONS[0]))
+        if fusion is not None:
+            return complete, self._try(profile, Setting(lam, fusion), complete)
+        for looser in FUSIONS[1:]:
+            trial = self._try(profile, Setting(lam, looser), chosen)
+            if not trial.ties(best):
+                break
+            chosen, best = trial, trial if trial.error < best.error else best
+        return complete, chosen
+
+    def _try(self, profile: Floats, setting: Setting, start: Trial | None = None) -> Trial:
+        """Predict each measured node by the weights of its nearest training ancestor."""
+        predicted, fits = np.full(len(profile), np.nan), []
+        for fold in range(FOLDS):
+            hidden, near = self.folds == fold, start.fits[fold] if start else None
+            fits.append(self._fit(profile, setting, self.measured & ~hidden, near))
+            predicted[hidden] = fits[-1].predict(self.activity)[hidden]
+        return Trial(setting, fits, predicted, (profile - predicted)[self.measured] ** 2)
 
     def _fit(
-        self, profile: Floats, setting: Setting, seen: Bools, start: TreeFit | None, gap: float
+        self, profile: Floats, setting: Setting, seen: Bools, start: TreeFit | None
     ) -> TreeFit:
-        largest = tree_lambda_max(self.activity, profile, self.tree, observed=seen)
-        lam = setting.lam * (largest or 1.0)
-        if start is None:
-            empty = tree_fused_lasso(
-                self.activity, profile, self.tree, 2 * largest + 1, np.inf, observed=seen
-            )
-            shared = _shared_weights(self.activity[seen], profile[seen], lam * len(profile))
-            start = replace(empty, coef=np.broadcast_to(shared, self.activity.shape))
-        return tree_fused_lasso(
-            self.activity, profile, self.tree, lam, setting.fusion * lam,
-            observed=seen, start=start, tolerance=gap,
-        )  # fmt: skip
-
-
-def _shared_weights(activity: Floats, profile: Floats, penalty: float) -> Floats:
-    """Complete fusion of one tree is a small elastic net, solved here by Newton steps on its dual.
-
-    It is only a start, which the tree solver certifies, but it saves thousands of descent steps.
-    """
-
-    def weights_at(residual: Floats) -> Floats:
-        pull = residual @ activity / penalty
-        return pull - pull.clip(-1, 1)
-
-    def dual(residual: Floats) -> float:
-        weights = weights_at(residual)
-        return float(residual @ (residual / 2 - profile) + penalty * weights @ weights / 2)
-
-    residual = np.zeros(len(profile))
-    for _ in range(100):
-        weights = weights_at(residual)
-        slope = residual - profile + activity @ weights
-        if np.abs(slope).max() < 1e-9:
-            break
-        used = activity[:, weights != 0]
-        curvature = used.T @ used + penalty * np.eye(used.shape[1])
-        step, before = slope - used @ np.linalg.solve(curvature, slope @ used), dual(residual)
-        while dual(residual - step) > before - 1e-4 * (slope @ step) + 1e-12:
-            step /= 2
-        residual -= step
-    return weights_at(residual)
+        problem = self.activity, profile, self.tree
+        lam = setting.lam * (tree_lambda_max(*problem, observed=seen) or 1.0)
+        return tree_fused_lasso(*problem, lam, setting.fusion * lam, observed=seen, start=start)
 
 
 def draw_folds(measured: Bools, seed: int) -> Ints:
@@ -100,24 +119,5 @@ def draw_folds(measured: Bools, seed: int) -> Ints:
     return folds
 
 
-def error(profile: Floats, predicted: Floats) -> float:
-    """A share of the variance, since a profile is standardised."""
-    return float(np.nanmean((profile - predicted) ** 2))
-
-
-def beats(profile: Floats, predicted: Floats, rival: Floats) -> bool:
-    """By more than the standard error of the difference, over cell types."""
-    gains = (profile - rival) ** 2 - (profile - predicted) ** 2
-    gains = gains[~np.isnan(gains)]
-    margin = gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > max(margin, 0.01 * error(profile, rival)))
-
-
-def choose(errors: dict[Setting, float]) -> Setting:
-    """The least fusion that ties with the best error, and then the best lambda.
-
-    Where both predict as well, weights that may vary favour a lineage's own regulators over
-    those that merely mirror it across the whole tree.
-    """
-    tied = [setting for setting, value in errors.items() if value <= min(errors.values()) + TIE]
-    return min(tied, key=lambda setting: (setting.fusion, errors[setting]))
+def _standard_error(values: Floats) -> float:
+    return float(values.std(ddof=1) / np.sqrt(len(values)))

@@ -1,22 +1,19 @@
-"""The result of the lineage analysis, and its folder."""
+"""The result of the lineage analysis."""
 
-import json
 import os
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 from urllib.parse import quote
 
 import polars as pl
 
 from locusfit.errors import InputError, counted, listing
 from locusfit.figures import draw
-from locusfit.io.atomic import write_tsv
-from locusfit.io.folder import ResultFolder, read_run
-from locusfit.regression.display import Summarised, Summary, Table
+from locusfit.regression.display import Summary, Table
+from locusfit.regulation.result import FLAG, REAL, TEXT, WHOLE, Drawings, RegulationResult
 
-TEXT, WHOLE, REAL, FLAG = pl.String, pl.Int64, pl.Float64, pl.Boolean
-ERRORS = ("error_no_fusion", "error_partial_fusion", "error_complete_fusion")
+ERRORS = ("error_no_fusion", "error_chosen_fusion", "error_complete_fusion")
 COLUMNS: dict[str, dict[str, Any]] = {
     "modules": {"gene": TEXT, "module": TEXT, "is_regulator": FLAG},
     "weights": {
@@ -38,24 +35,25 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "profiles": {
         "module": TEXT, "cell_type": TEXT, "expression": REAL, "fitted": REAL, "held_out": REAL,
     },
-    "tuning": {
-        "lambda": REAL, "fusion": REAL, "error": REAL, "chosen": FLAG,
-    },
+    "tuning": {"lambda": REAL, "error": REAL, "chosen": FLAG},
     "tree": {"parent": TEXT, "child": TEXT},
 }  # fmt: skip
-FILES = (*(f"{name}.tsv" for name in COLUMNS), "held_out.png")
 MOST_FIGURES = 6
-_RECORD = ("options", "inputs", "chosen", "candidates", "excluded")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LineageResult(Summarised):
+class LineageResult(RegulationResult):
     """Each table is the file of that name in the folder; `record` is its `run.json`.
 
     `regulators` ranks those that each module uses, and `weights` has them in every cell type.
     `fit` has each module's held-out errors, as shares of its variance. `switches` lists changes
     of weight, for the modules where allowing them beat complete fusion.
     """
+
+    command = "lineage"
+    page = "regulation_pages.write_lineage_page"
+    columns = COLUMNS
+    figures: ClassVar[dict[str, str]] = {"held_out.png": "plot_errors"}
 
     modules: pl.DataFrame
     weights: pl.DataFrame
@@ -65,7 +63,6 @@ class LineageResult(Summarised):
     profiles: pl.DataFrame
     tuning: pl.DataFrame
     tree: pl.DataFrame
-    record: dict[str, Any]
 
     def module_of(self, name: str | int) -> str:
         """The module of this name, or the one that holds this gene."""
@@ -101,22 +98,19 @@ class LineageResult(Summarised):
             "first regulators",
             "genes",
             "no fusion",
-            "partial",
+            "chosen",
             "complete",
             "switches",
         )
-        chosen = self.record["chosen"]
+        chosen, fusions = self.record["chosen"], self.fit["fusion"].value_counts().sort("fusion")
+        spread = ", ".join(f"{x:g} in {counted(n, 'module')}" for x, n in fusions.rows())
         notes = [
-            "Errors are on held-out cell types, as shares of a module's variance. + rises with "
-            "the module and - falls.",
-            f"Lambda is {chosen['lambda']:g} of its maximum, and partial fusion is "
-            f"{float(chosen['fusion']):g} times lambda. Expression was "
+            "Errors are on held-out cell types, as shares of a module's variance, with no fusion, "
+            "the chosen fusion and complete fusion. + rises with the module and - falls.",
+            f"Lambda is {chosen['lambda']:g} of its maximum. Fusion, as a multiple of lambda, is "
+            f"{spread}. Expression was "
             f"{'taken as log2' if chosen['log'] else 'used as given, without a logarithm'}.",
-            *(
-                f"{reason.replace('_', ' ').capitalize()} ({len(names):,}): {listing(names, 8)}."
-                for reason, names in self.record["excluded"].items()
-                if names
-            ),
+            *self._run_notes(),
         ]
         sizes = (
             counted(len(self.fit), "module"),
@@ -134,35 +128,23 @@ class LineageResult(Summarised):
         return draw("lineage_figures.contributions", self, self.module_of(module), path)
 
     def plot_errors(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """Each module's held-out error with no, partial and complete fusion."""
+        """Each module's held-out error with no, the chosen and complete fusion."""
         return draw("lineage_figures.held_out_errors", self, path)
 
-    def save(self, folder: str | os.PathLike[str], plot: Any = None) -> None:
-        with ResultFolder(folder, FILES) as target:
-            self.write(target, plot)
+    def save(
+        self, folder: str | os.PathLike[str], plot: Any = None, *, report: bool = True
+    ) -> Self:
+        """As for any result, with `plot` naming the modules or genes to draw."""
+        with self.folder(folder, report) as target:
+            return self.write(target, report, self.drawings(plot))
 
-    def write(self, folder: ResultFolder, plot: Any = None) -> None:
-        """Fill and finish a folder. `plot` names the modules or genes to draw; else the largest."""
-        for name in COLUMNS:
-            write_tsv(getattr(self, name), folder.stage(f"{name}.tsv"))
-        self.plot_errors(folder.stage("held_out.png"))
-        if plot is None:
+    def drawings(self, names: Any = None) -> Drawings:
+        """The figure of each of these modules or genes, or else of the largest modules."""
+        if names is None:
             largest = self.fit.sort("num_genes", descending=True, maintain_order=True)
-            plot = largest["module"].head(MOST_FIGURES)
-        for module in dict.fromkeys(map(self.module_of, plot)):
-            self.plot(module, folder.stage(_figure_name(module)))
-        folder.finish("lineage", json.loads(json.dumps(self.record, default=lambda n: n.item())))
-
-    @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
-        run, tables = read_run(folder, "lineage"), {}
-        for name, kinds in COLUMNS.items():
-            missing = {column: "NA" for column, kind in kinds.items() if kind != TEXT}
-            text = Path(folder, f"{name}.tsv").read_bytes()
-            tables[name] = pl.read_csv(
-                text, separator="\t", schema=kinds, null_values=missing or None
-            )
-        return cls(**tables, record={key: run[key] for key in _RECORD})
+            names = largest["module"].head(MOST_FIGURES)
+        modules = map(self.module_of, [names] if isinstance(names, str | int) else names)
+        return {_figure_name(module): partial(self.plot, module) for module in modules}
 
 
 def _figure_name(module: str) -> str:

@@ -1,6 +1,5 @@
 """The lineage analysis from files to a result."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -16,12 +15,11 @@ from locusfit.io.sheets import is_path, paths_of
 from locusfit.io.tables import read_text
 from locusfit.parallel import Workers
 from locusfit.progress import progress_bar
-from locusfit.regulation.lineage import programmes
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
 from locusfit.regulation.lineage.modules import cluster
-from locusfit.regulation.lineage.programmes import Learner, Setting
+from locusfit.regulation.lineage.programmes import LAMBDAS, Learner, Programme, draw_folds
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
-from locusfit.regulation.lineage.tables import Programme, tabulate
+from locusfit.regulation.lineage.tables import tabulate
 
 MOST_MODULES = 1_000
 _TUNING_MODULES = 8
@@ -37,7 +35,7 @@ def explain_by_lineage(
     lam: float | None = None,
     fusion: float | None = None,
     log: bool | None = None,
-    seed: int = 0,
+    seed: int = 1,
     threads: int | None = None,
 ) -> LineageResult:
     """Group genes into modules, and regress each module on regulators along a tree of cell types.
@@ -45,8 +43,9 @@ def explain_by_lineage(
     `expression` is genes by cell types, `tree` has parents and children, and `regulators` lists
     the candidates. `modules` is a count, or a table or mapping of genes and their modules. `lam`
     is a share of the smallest penalty that selects nothing, and `fusion` a multiple of the
-    penalty; both are chosen on held-out cell types unless given. `log` takes log2, after adding
-    1 if any value is below 1; by default where no value is negative and some are above 50.
+    penalty; both are chosen on held-out cell types unless given, `fusion` for each module. `log`
+    takes log2, after adding 1 if any value is below 1; by default where no value is negative and
+    some are above 50.
     """
     _check(genes, modules, lam, fusion, seed)
     atlas = read_atlas(expression, tree, log)
@@ -61,20 +60,21 @@ def explain_by_lineage(
                 f"No regulator is among the {genes:,} most variable genes. Raise --genes."
             )
         activity = np.ascontiguousarray(atlas.on_nodes(atlas.profiles(candidates), 0.0).T)
-        learner = Learner(activity, atlas.tree, programmes.draw_folds(atlas.measured, seed))
+        learner = Learner(activity, atlas.tree, draw_folds(atlas.measured, seed))
         profiles = _module_means(atlas, module_of, listed)
-        search = _Search(learner, profiles, workers)
-        tuning, setting = search.tune(lam, fusion, seed)
-        fitted = search.fit_all(setting)
+        search = _Search(learner, profiles, fusion, workers)
+        tuning, share = search.tune(lam, seed)
+        fitted = search.fit_all(share)
     inputs = {"expression": expression, "tree": tree, "regulators": regulators, "modules": modules}
     count = int(modules) if isinstance(modules, Integral) else "given"
-    asked = {"lambda": lam, "fusion": None if fusion is None else _plain(fusion), "log": log}
+    # JSON has no infinity.
+    asked = {"lambda": lam, "fusion": "inf" if fusion == np.inf else fusion, "log": log}
     record = {
         "options": {"genes": genes, "modules": count, **asked, "seed": seed},
         "inputs": {
             k: fingerprint(f) for k, v in inputs.items() for f in paths_of(v) if f.is_file()
         },
-        "chosen": {"lambda": setting.lam, "fusion": _plain(setting.fusion), "log": atlas.logged},
+        "chosen": {"lambda": share, "log": atlas.logged},
         "candidates": candidates,
         "excluded": atlas.excluded
         | {
@@ -84,10 +84,6 @@ def explain_by_lineage(
         },
     }
     return tabulate(atlas, learner, module_of, fitted, tuning, record)
-
-
-def _plain(fusion: float) -> float | str:
-    return "inf" if np.isinf(fusion) else fusion  # JSON has no infinity
 
 
 def _check(genes: int, modules: Any, lam: float | None, fusion: float | None, seed: int) -> None:
@@ -165,50 +161,34 @@ def _module_means(
 class _Search:
     learner: Learner
     profiles: dict[str, Floats]
+    fusion: float | None
     workers: Workers
 
-    def tune(
-        self, lam: float | None, fusion: float | None, seed: int
-    ) -> tuple[pl.DataFrame, Setting]:
-        """One setting for all modules, from the held-out errors of a few."""
-        grid = [
-            Setting(float(a), float(b))
-            for a in (programmes.LAMBDAS if lam is None else [lam])
-            for b in (programmes.FUSIONS if fusion is None else [fusion])
-        ]
-        if len(grid) == 1:
-            return pl.DataFrame(schema=COLUMNS["tuning"]), grid[0]
+    def tune(self, lam: float | None, seed: int) -> tuple[pl.DataFrame, float]:
+        """One lambda for all modules, from the held-out errors of a few."""
+        if lam is not None:
+            return pl.DataFrame(schema=COLUMNS["tuning"]), float(lam)
         sample = np.random.default_rng(seed).permutation(list(self.profiles))[:_TUNING_MODULES]
-        with progress_bar("Choosing penalties", len(sample)) as advance:
+        with progress_bar("Choosing lambda", len(sample)) as advance:
 
-            def errors_of(module: str) -> Sequence[float]:
+            def errors_of(module: str) -> list[float]:
                 profile = self.profiles[module]
-                predicted = self.learner.held_out(profile, grid)
+                errors = [self.learner.choose(profile, x, self.fusion)[1].error for x in LAMBDAS]
                 advance(1)
-                return [programmes.error(profile, predicted[setting]) for setting in grid]
+                return errors
 
             means = np.mean(self.workers.map(errors_of, sample), axis=0)
-        errors = dict(zip(grid, means.tolist(), strict=True))
-        best = programmes.choose(errors)
-        rows = [(*setting, error, setting == best) for setting, error in errors.items()]
+        best = LAMBDAS[int(means.argmin())]
+        rows = [(x, error, x == best) for x, error in zip(LAMBDAS, means, strict=True)]
         return pl.DataFrame(rows, COLUMNS["tuning"], orient="row"), best
 
-    def fit_all(self, setting: Setting) -> list[Programme]:
-        complete, unfused = Setting(setting.lam, np.inf), Setting(setting.lam, 0.0)
-        settings = list(dict.fromkeys([complete, setting, unfused]))
+    def fit_all(self, lam: float) -> dict[str, Programme]:
         with progress_bar("Fitting modules", len(self.profiles)) as advance:
 
-            def fit(module: str) -> Programme:
-                profile = self.profiles[module]
-                predicted = self.learner.held_out(profile, settings)
-                switches = programmes.beats(profile, predicted[setting], predicted[complete])
-                errors = [
-                    programmes.error(profile, predicted[s]) for s in (unfused, setting, complete)
-                ]
-                fit = self.learner.fit(profile, setting)
+            def fit(profile: Floats) -> Programme:
+                programme = self.learner.programme(profile, lam, self.fusion)
                 advance(1)
-                return Programme(
-                    module, profile, fit, setting, predicted[setting], errors, switches
-                )
+                return programme
 
-            return self.workers.map(fit, self.profiles)
+            fitted = self.workers.map(fit, self.profiles.values())
+        return dict(zip(self.profiles, fitted, strict=True))

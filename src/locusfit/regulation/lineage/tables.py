@@ -2,37 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats
-from locusfit.regression.penalised.tree_fused import TreeFit
 from locusfit.regulation.lineage.data import Atlas
-from locusfit.regulation.lineage.programmes import Learner, Setting
+from locusfit.regulation.lineage.programmes import Learner, Programme
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
-
-
-@dataclass(frozen=True, eq=False)
-class Programme:
-    """`errors` are held-out: without fusion, with the chosen fusion, and with complete fusion."""
-
-    module: str
-    profile: Floats
-    fit: TreeFit
-    setting: Setting
-    held_out: Floats
-    errors: Sequence[float]
-    has_switches: bool
 
 
 def tabulate(
     atlas: Atlas,
     learner: Learner,
     module_of: dict[str, str],
-    programmes: Sequence[Programme],
+    programmes: dict[str, Programme],
     tuning: pl.DataFrame,
     record: dict[str, Any],
 ) -> LineageResult:
@@ -42,15 +27,15 @@ def tabulate(
     rows: dict[str, list[tuple[Any, ...]]] = {name: [] for name in COLUMNS if name != "tuning"}
     rows["modules"] = [(gene, module, gene in is_candidate) for gene, module in module_of.items()]
     rows["tree"] = [(nodes[a], nodes[b]) for a, b in atlas.tree.edges]
-    for each in programmes:
+    for module, each in programmes.items():
         for name, row in _regulator_rows(each, candidates, activity):
-            rows[name].append((each.module, *row))
+            rows[name].append((module, *row))
         fitted = np.where(atlas.measured, each.fit.fitted, np.nan)
         by_node = zip(nodes, each.profile, fitted, each.held_out, strict=True)
-        rows["profiles"] += [(each.module, *row) for row in by_node]
+        rows["profiles"] += [(module, *row) for row in by_node]
         used = int(each.fit.coef.any(0).sum())
-        facts = sizes[each.module], used, *each.setting, *each.errors, each.has_switches
-        rows["fit"].append((each.module, *facts))
+        facts = sizes[module], used, *each.setting, *each.errors, each.has_switches
+        rows["fit"].append((module, *facts))
     tables = {
         name: pl.DataFrame(found, COLUMNS[name], orient="row").fill_nan(None)
         for name, found in rows.items()

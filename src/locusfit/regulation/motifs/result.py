@@ -1,20 +1,16 @@
-"""The result of motif regression, and its folder."""
+"""The result of motif regression."""
 
-import json
 import os
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar
 
 import polars as pl
 
 from locusfit.errors import InputError, counted, listing
 from locusfit.figures import draw
-from locusfit.io.atomic import write_tsv
-from locusfit.io.folder import ResultFolder, read_run
-from locusfit.regression.display import Summarised, Summary, Table, number
+from locusfit.regression.display import Summary, Table, number
+from locusfit.regulation.result import REAL, TEXT, WHOLE, RegulationResult
 
-TEXT, WHOLE, REAL = pl.String, pl.Int64, pl.Float64
 COLUMNS: dict[str, dict[str, Any]] = {
     "motifs": {
         "condition": TEXT, "motif": TEXT, "coefficient": REAL, "rank": WHOLE, "name": TEXT,
@@ -34,20 +30,23 @@ COLUMNS: dict[str, dict[str, Any]] = {
     },
     "frequencies": {"motif": TEXT, "position": WHOLE, "A": REAL, "C": REAL, "G": REAL, "T": REAL},
 }  # fmt: skip
-_PARQUET = ("counts", "predictions")
-_FIGURES = {"overfitting.png": "plot", "effects.png": "plot_effects"}
-FILES = (*(f"{name}.tsv" for name in COLUMNS), *(f"{n}.parquet" for n in _PARQUET), *_FIGURES)
-_RECORD = ("options", "inputs", "background", "genes_used", "excluded")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class MotifResult(Summarised):
+class MotifResult(RegulationResult):
     """Each table is the file of that name in the folder; `record` is its `run.json`.
 
     `motifs` ranks the motifs in each condition, and `fit` scores each condition. `path` has the
     training and held-out r² as motifs are added. `library` and `frequencies` describe the motifs.
     `counts` is gene by motif, and `predictions` has each gene's held-out prediction.
     """
+
+    command = "motifs"
+    page = "regulation_pages.write_motif_page"
+    columns = COLUMNS
+    optional_text = ("similar",)
+    parquet = ("counts", "predictions")
+    figures: ClassVar[dict[str, str]] = {"overfitting.png": "plot", "effects.png": "plot_effects"}
 
     motifs: pl.DataFrame
     fit: pl.DataFrame
@@ -56,7 +55,6 @@ class MotifResult(Summarised):
     frequencies: pl.DataFrame
     counts: pl.DataFrame
     predictions: pl.DataFrame
-    record: dict[str, Any]
 
     def groups(self, condition: str) -> pl.DataFrame:
         """The selected motifs of one condition, with near-identical ones in one row, by rank.
@@ -90,9 +88,7 @@ class MotifResult(Summarised):
         notes = ["+ raises expression and - lowers it. A/B are near-identical motifs."]
         if (self.fit["cv_r2"] < self.fit["cv_r2_se"]).any():
             notes.append("Where cv r² is not above its standard error, the motifs may be noise.")
-        for reason, names in self.record["excluded"].items():
-            if names:
-                notes.append(f"{reason.replace('_', ' ').capitalize()}: {listing(names, 3)}.")
+        notes += self._run_notes()
         sizes = f"{counted(len(self.library), 'motif')}, {counted(len(self.counts), 'gene')}"
         title = f"Motif regression ({self.record['options']['method']}): {sizes}"
         return Summary(title, [Table(header, rows, labels=2)], notes)
@@ -113,34 +109,6 @@ class MotifResult(Summarised):
         """The signed effects of the first motifs."""
         return draw("motif_figures.effects", self, path, condition)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        with ResultFolder(folder, FILES) as target:
-            self.write(target)
-
-    def write(self, folder: ResultFolder) -> None:
-        """Fill and finish a folder that was opened for `FILES`."""
-        for name in COLUMNS:
-            write_tsv(getattr(self, name), folder.stage(f"{name}.tsv"))
-        for name in _PARQUET:
-            getattr(self, name).write_parquet(folder.stage(f"{name}.parquet"))
-        for name, method in _FIGURES.items():
-            getattr(self, method)(folder.stage(name))
-        folder.finish("motifs", json.loads(json.dumps(self.record, default=lambda n: n.item())))
-
-    @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> Self:
-        run, root = read_run(folder, "motifs"), Path(folder)
-        tables = {name: _read_tsv(root / f"{name}.tsv", kinds) for name, kinds in COLUMNS.items()}
-        for name in _PARQUET:
-            tables[name] = pl.read_parquet(root / f"{name}.parquet", glob=False)
-        return cls(**tables, record={key: run[key] for key in _RECORD})
-
 
 def shortened(label: str, width: int = 24) -> str:
     return label if len(label) <= width else label[: width - 1] + "…"
-
-
-def _read_tsv(path: Path, kinds: dict[str, Any]) -> pl.DataFrame:
-    """A name may be the text NA, so only the columns that can be missing read it so."""
-    missing = {name: "NA" for name, kind in kinds.items() if kind != TEXT or name == "similar"}
-    return pl.read_csv(path.read_bytes(), separator="\t", schema=kinds, null_values=missing)

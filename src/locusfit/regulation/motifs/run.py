@@ -65,7 +65,7 @@ def explain_by_motifs(
     method: Method = "elastic-net",
     l1_ratio: float = 0.5,
     folds: int = 10,
-    seed: int = 0,
+    seed: int = 1,
     threads: int | None = None,
 ) -> MotifResult:
     """Regress each condition's expression on the number of matches of each motif in a promoter.
