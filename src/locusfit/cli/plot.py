@@ -13,7 +13,7 @@ def plot(
     gene: str,
     /,
     *,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
     population: str | None = None,
     variant_type: Literal["snp", "cnv"] | None = None,
     inputs: list[Path] | None = None,
@@ -26,7 +26,7 @@ def plot(
         A result of cis or trans.
     gene
         A phenotype_id of genes.tsv, or a group_id.
-    output
+    out
         The figure, in the format that its name ends with. By default GENE.png, if that is new.
     population
         Draw this population's locus and lead, instead of the strongest.
@@ -40,15 +40,15 @@ def plot(
     from locusfit.errors import InputError
     from locusfit.qtl.result import load_result
 
-    if output is None:
-        output = Path(re.sub(r"[^\w.-]", "_", gene) + ".png")
-        if output.exists():
-            raise InputError(f"{output} exists. Name it with -o to replace it, or another file.")
+    if out is None:
+        out = Path(re.sub(r"[^\w.-]", "_", gene) + ".png")
+        if out.exists():
+            raise InputError(f"{out} exists. Name it with -o to replace it, or another file.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         load_result(folder).plot(
-            gene, output, population=population, variant_type=variant_type, inputs=inputs or ()
+            gene, out, population=population, variant_type=variant_type, inputs=inputs or ()
         )
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"locusfit: warning: {message}", file=sys.stderr)
-    print(f"Wrote {output}", file=sys.stderr)
+    print(f"Wrote {out}", file=sys.stderr)
