@@ -25,12 +25,14 @@ def browser():
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("no chromium on PATH")
     with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        quiet = ["--disable-gpu", "--disable-software-rasterizer"]
+        with playwright.chromium.launch(executable_path=program, args=quiet) as browser:
+            yield browser
 
 
 @pytest.fixture(scope="module")
 def tab(browser):
-    tab = browser.new_page()
+    tab = browser.new_page(reduced_motion="reduce")
     tab.problems = []
     tab.on("pageerror", lambda error: tab.problems.append(error))
     tab.on("console", lambda message: tab.problems.append(message.text))
@@ -44,7 +46,7 @@ def show(tab):
     """Opens a folder's page. Any script error, complaint or network request fails the test."""
 
     def opened(folder, width=1280):
-        tab.set_viewport_size({"width": width, "height": 800})
+        tab.set_viewport_size({"width": width, "height": 400})
         tab.goto((folder / "report.html").as_uri())
         tab.locator(".plot:empty").first.wait_for(state="detached")
         return tab
@@ -165,7 +167,7 @@ def files_for(case, simulation):
     ],
 )
 def test_every_kind_of_scan(show, tmp_path, case, sizes, options, expected):
-    simulation = small(**sizes)
+    simulation = small(**{"genes": 3} | sizes)
     tab = show(scan(simulation.study(**files_for(case, simulation)), tmp_path, **options).folder)
     text = tab.inner_text("body")
     assert expected in text
@@ -174,7 +176,7 @@ def test_every_kind_of_scan(show, tmp_path, case, sizes, options, expected):
 
 @pytest.mark.parametrize("permutations", [0, 100])
 def test_trans(show, tmp_path, permutations):
-    study = small(samples=150).study()
+    study = small(samples=150, genes=3).study()
     result = map_trans(study, tmp_path, permutations=permutations, exclude_cis=0, threads=1)
     assert "report_error" not in result.run, result.run["report_error"]
     text = show(tmp_path).inner_text("body")

@@ -9,8 +9,19 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.qtl.cis.run import map_cis
+from locusfit.qtl.inspect.effects import effect_panels
+from locusfit.qtl.inspect.leads import Leads
 from locusfit.report import scan_page
-from tests.report.scans import browser_data, charts_of, per_sample, scan, small, strong_study
+from locusfit.report.command import shown_command
+from tests.report.scans import (
+    browser_data,
+    charts_of,
+    embedded,
+    per_sample,
+    scan,
+    small,
+    strong_study,
+)
 
 
 def test_the_page_imports_nothing_heavy():
@@ -66,12 +77,43 @@ def test_named_samples_are_not_among_the_points(tmp_path):
     for detail in browser_data(page)["details"].values():
         points = charts_of(detail)[1]["layers"][0]["y"]
         assert len(points) == 150 - 3 - 5
+        assert charts_of(detail)[1]["caption"] == "8 samples not shown"
+
+
+def test_genes_that_share_a_lead_tell_no_more_about_a_withheld_sample():
+    """If the others left out varied, the mean of many genes' counts would give its genotype."""
+    result = scan(small().study(), None, permutations=0, report=False)
+    first, *others = result.genes.to_dicts()
+    leads = [first | {"phenotype_id": lead["phenotype_id"]} for lead in (first, *others)]
+    panels = effect_panels(Leads(result, leads, Workers(1)), leads, withheld=[0])
+    (counts,) = {tuple(own[0].clouds[0].sizes) for own in panels}
+    assert sum(counts) == 90 - 1 - 5
+
+
+def test_the_command_does_not_give_away_local_folders(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    typed = "locusfit cis '/home/me/a b.vcf' /x/home/me/e.bed --out=/home/me/r"
+    shown = "locusfit cis $HOME/'a b.vcf' /x/home/me/e.bed --out=$HOME/r"
+    assert shown_command({"command_line": typed}) == shown
+    arguments = {"genotypes": ["/trial/g.vcf"], "phenotypes": "/trial/e.bed"}
+    run = {"command_line": None, "command": "cis", "arguments": arguments, "options": {}}
+    assert "(genotypes=['g.vcf'], phenotypes='e.bed')" in shown_command(run)
+
+
+def test_distances_stack_and_slopes_name_their_allele(tmp_path):
+    result = scan(small(genes=12, egene_share=0.5).study(), tmp_path)
+    page = tmp_path / "report.html"
+    chart = next(block for block in embedded(page) if block.get("title") == "Distance to the TSS")
+    assert [sum(bars["y"]) for bars in chart["layers"]] == [12, result.genes["significant"].sum()]
+    lead = result.genes.sort("mlog10p_beta").row(-1, named=True)
+    sentence = browser_data(page)["details"]["0"]["blocks"][0]["text"]
+    assert f"{abs(lead['slope']):#.3g} for allele {lead['effect_allele']} " in sentence
 
 
 def test_25000_genes_in_six_analyses_stay_under_15_mb(tmp_path):
-    simulation = small(samples=1000, variants=1200, genes=45, chromosomes=1)
+    simulation = small(samples=1000, variants=1200, genes=40, chromosomes=1)
     study = simulation.study(populations=per_sample(simulation, "population", list("ABCDE")))
-    result = scan(study, None, permutations=0, window=1_000_000)
+    result = scan(study, None, permutations=0, window=1_000_000, report=False)
     rng, n = np.random.default_rng(0), 6 * 25_000
     numbers = ("af", "slope", "r2", "mlog10p", "qval", "pval_beta", "pval_perm", "mlog10p_beta")
     filler = result.genes[np.arange(n) % len(result.genes)].with_columns(
@@ -85,5 +127,5 @@ def test_25000_genes_in_six_analyses_stay_under_15_mb(tmp_path):
     scan_page.write_report(replace(result, genes=pl.concat([real, filler])), page, Workers(1))
     data = browser_data(page)
     assert page.stat().st_size < 15_000_000
-    assert len(data["columns"][0]["levels"]) == 25_045
+    assert len(data["columns"][0]["levels"]) == 25_040
     assert len(data["details"]) == 80

@@ -3,6 +3,7 @@
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 
 from locusfit.report import style
 from locusfit.report.charts import MLOG10P, Chart, Layer
@@ -38,7 +39,7 @@ def _draw_layer(axes: Axes, layer: Layer) -> None:
         hollow = layer.marker in ("ring", "square")
         look["markersize"] = size * (1.5 if layer.marker == "diamond" else 2)
         look |= {"markerfacecolor": "none" if hollow else colour, "markeredgewidth": float(hollow)}
-        axes.plot(x, y, _MARKERS[layer.marker], **look)
+        axes.plot(x, y, _MARKERS[layer.marker], clip_on=False, in_layout=False, **look)
     elif layer.kind == "line":
         axes.plot(x, y, **line)
     elif layer.kind == "bars":
@@ -53,4 +54,5 @@ def _draw_layer(axes: Axes, layer: Layer) -> None:
         axes.vlines(x, 0, 1, transform=axes.get_xaxis_transform(), zorder=1, **line)
     else:
         for name, at, height in zip(layer.names, x, y, strict=True):
-            axes.annotate(name, (at, height), (7, 3), textcoords="offset points", fontsize=9)
+            text = axes.annotate(name, (at, height), (8, 3), textcoords="offset points", fontsize=9)
+            text.set_path_effects([withStroke(linewidth=2.5, foreground="white")])

@@ -22,6 +22,7 @@ class Axis:
     label: str
     include: Sequence[float] = ()
     ticks: Sequence[tuple[float, str]] | None = None
+    grid: bool = True
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Chart:
         digits = {s: int(np.ceil(-np.log10((b - a) / _STEPS))) for s, (a, b) in limits.items()}
         limits = {s: (round(a, digits[s]), round(b, digits[s])) for s, (a, b) in limits.items()}
         axes = {
-            side: {"label": axis.label, "ticks": axis.ticks, "limits": limits[side]}
+            side: vars(axis) | {"include": None, "limits": limits[side]}
             for side, axis in (("x", self.x), ("y", self.y))
         }
         layers = [_layer_data(layer, digits) for layer in self.layers]

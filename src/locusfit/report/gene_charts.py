@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from locusfit.arrays import Floats
+from locusfit.errors import counted
 from locusfit.qtl.inspect.effects import Cloud, Panel
 from locusfit.qtl.inspect.leads import Lead
 from locusfit.qtl.inspect.loci import LocusView
@@ -15,6 +16,7 @@ from locusfit.report.charts import COLOURS, MLOG10P, Axis, Chart, Colour, Layer
 
 Record = Mapping[str, Any]
 
+LONGEST_NAMED_ALLELE = 12
 _MB = 1e6
 _LD_COLOURS: tuple[Colour, ...] = ("grey", "sky", "blue", "orange", "vermilion")
 _LD_LABELS = ("LD r² < 0.2", "0.2–0.4", "0.4–0.6", "0.6–0.8", "≥ 0.8")
@@ -23,6 +25,7 @@ _NAMED_VARIANTS = 150
 _LONGEST_ALLELE = 4
 _GOLDEN = (5**0.5 - 1) / 2
 _HEIGHT = 300
+_LABEL_WIDTH, _LABEL_HEIGHT = 0.035, 0.06  # as shares of the axes
 
 
 def gene_title(lead: Lead) -> str:
@@ -33,7 +36,7 @@ def gene_title(lead: Lead) -> str:
 
 
 def p_text(mlog10p: float) -> str:
-    return pvalue(-mlog10p * np.log(10))
+    return pvalue(-mlog10p * np.log(10)).replace("-", "−")  # a hyphen would let the line break
 
 
 def locus_chart(run: Record, lead: Lead, view: LocusView) -> Chart:
@@ -50,7 +53,7 @@ def locus_chart(run: Record, lead: Lead, view: LocusView) -> Chart:
     layers.append(
         Layer(
             "points", [lead["pos"] / _MB], [lead["mlog10p"]], "black", "Lead",
-            names=[lead["variant_id"]], marker="diamond", size=6,
+            names=[lead["variant_id"]], marker="diamond", size=5,
         )
     )  # fmt: skip
     layers += _marks(view)
@@ -81,11 +84,12 @@ def _variants(view: LocusView) -> Iterator[Layer]:
     if view.ld is None:
         yield Layer("points", x, y, opacity=0.7)
         return
-    floor = np.sort(y)[-_NAMED_VARIANTS:][0]
+    named = y >= np.sort(y)[-_NAMED_VARIANTS:][0]
+    named[[view.variant_id.index(n) for n in view.marks.signals if n in view.variant_id]] = True
     bins = np.minimum((view.ld * len(_LD_COLOURS)).astype(int), len(_LD_COLOURS) - 1)
     for k, (colour, label) in enumerate(zip(_LD_COLOURS, _LD_LABELS, strict=True)):
         own = np.flatnonzero(bins == k)
-        names = [view.variant_id[row] if y[row] >= floor else "" for row in own.tolist()]
+        names = [view.variant_id[row] if named[row] else "" for row in own.tolist()]
         if len(long := own[end[own] > x[own]]):
             yield Layer("segments", x[long], y[long], colour, x2=end[long], size=2)
         yield Layer(
@@ -97,15 +101,27 @@ def _marks(view: LocusView) -> Iterator[Layer]:
     row_of = {name: row for row, name in enumerate(view.variant_id)}
     for (cs_id, members), colour in zip(sorted(view.marks.sets.items()), cycle(_SET_COLOURS)):
         if rows := [row_of[name] for name in members if name in row_of]:
-            label = f"Credible set {cs_id} ({len(members):,})"
+            label = f"Credible set {cs_id} ({counted(len(members), 'variant')})"
             x, y = view.pos[rows] / _MB, view.mlog10p[rows]
-            yield Layer("points", x, y, colour, label, marker="ring", size=4.6)
+            shown = (view.variant_id[row] for row in rows)
+            names = [f"{name}, PIP {members[name]:.2g}" for name in shown]
+            yield Layer("points", x, y, colour, label, names=names, marker="ring", size=5.6)
     if signals := {name: rank for name, rank in view.marks.signals.items() if name in row_of}:
         rows = [row_of[name] for name in signals]
         x, y = view.pos[rows] / _MB, view.mlog10p[rows]
-        names = [f"Signal {rank}: {name}" for name, rank in signals.items()]
-        yield Layer("points", x, y, "black", "Signal", names=names, marker="square", size=6.5)
-        yield Layer("text", x, y, "black", names=[str(rank) for rank in signals.values()])
+        yield Layer("points", x, y, "black", "Signal (unconditional p)", marker="square", size=7)
+        reach = np.ptp(view.pos) / _MB * _LABEL_WIDTH, view.mlog10p.max() * _LABEL_HEIGHT
+        yield _rank_labels(x, y, list(signals.values()), reach)
+
+
+def _rank_labels(x: Floats, y: Floats, ranks: list[int], reach: tuple[float, float]) -> Layer:
+    """Signals within `reach` of each other share a label, beside the rightmost."""
+    shared: dict[int, list[int]] = {}
+    for k in np.argsort(-x).tolist():
+        near = (j for j in shared if x[j] - x[k] <= reach[0] and abs(y[j] - y[k]) <= reach[1])
+        shared.setdefault(next(near, k), []).append(ranks[k])
+    names = [", ".join(map(str, sorted(group))) for group in shared.values()]
+    return Layer("text", x[list(shared)], y[list(shared)], "black", names=names)
 
 
 def effect_charts(run: Record, lead: Lead, panels: Sequence[Panel]) -> list[Chart]:
@@ -121,7 +137,8 @@ def effect_charts(run: Record, lead: Lead, panels: Sequence[Panel]) -> list[Char
     low, high = (levels[0], levels[-1]) if copy_number else (0, ploidy)
     margin = 0.45 if discrete else (high - low) / 20
     allele = lead["effect_allele"]
-    label = f"Copies of {allele if allele and len(allele) <= 12 else 'the effect allele'}"
+    named = allele and len(allele) <= LONGEST_NAMED_ALLELE
+    label = f"Copies of {allele if named else 'the effect allele'}"
     if copy_number:
         label = "Copy number" if low >= 0 else "Copy number (log ratio)"
     charts = []
@@ -135,6 +152,7 @@ def effect_charts(run: Record, lead: Lead, panels: Sequence[Panel]) -> list[Char
                 Axis(label, [low - margin, high + margin], _ticks(lead, panel, ploidy)),
                 Axis(_scale_label(run), [values.min(), values.max()]),
                 list(_effect_layers(run, lead, panel, discrete)),
+                f"{counted(panel.not_shown, 'sample')} not shown" if panel.not_shown else "",
                 subtitle=fit,
                 empty="No genotypes in this population.",
                 height=_HEIGHT,

@@ -154,7 +154,8 @@ def _table_html(table: Table) -> str:
     head = f"<thead>{row(table.header, 'th')}</thead>" if table.header else ""
     body = "".join(row(cells, "td") for cells in table.rows)
     content = f'<div class="scroll"><table>{head}{body}</table></div>'
-    wide = " wide" * (len(table.header) > 5)
+    prose = not table.header and sum(len(cell) for cells in table.rows for cell in cells) > 250
+    wide = " wide" * (len(table.header) > 5 or prose)
     return f'<div class="card facts{wide}">{title}{content}</div>'
 
 

@@ -34,6 +34,7 @@ _BINS = 20
 _MOST_NAMED = 20
 _TELLING_LEVERAGE = 0.9  # such a sample's points lie on the fitted line, and so could be found
 _USEFUL_POWER = 0.5
+_EVEN_LEVERAGE = 0.01  # within this range, a plot against leverage is one line of points
 
 
 def tested_in(genes: pl.DataFrame, analysis: Record) -> pl.DataFrame:
@@ -66,7 +67,7 @@ def _pvalue_histogram(tested: pl.DataFrame) -> Chart:
         Axis("Gene-level p"),
         Axis("Genes", [0]),
         [histogram(p, np.linspace(0, 1, _BINS + 1)), flat] if len(p) else [],
-        "Expect a peak at 0 on a flat floor. A slope or a hump suggests a missing covariate.",
+        "Expect a peak at 0 on a flat floor. A slope means many weak eQTLs or a missing covariate.",
         empty=_NO_GENES,
     )
 
@@ -124,14 +125,17 @@ def _by_call(tested: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[str, Any
 def _distances(tested: pl.DataFrame) -> Chart:
     reach = max(np.abs(tested["start_distance"].to_numpy()).max(initial=0) / 1000, 1)
     edges = np.linspace(-reach, reach, 2 * _BINS + 2)
+    layers = [
+        histogram(tested["start_distance"] / 1000, edges, **look)  # the eGenes cover their share
+        if look["colour"] == "grey"
+        else histogram(part["start_distance"] / 1000, edges, **look | {"opacity": 1})
+        for part, look in _by_call(tested)
+    ]
     return Chart(
         "Distance to the TSS",
         Axis("Lead position − TSS (kb)"),
         Axis("Genes", [0]),
-        [
-            histogram(part["start_distance"] / 1000, edges, **look)
-            for part, look in _by_call(tested)
-        ],
+        layers,
         "True leads gather at the TSS. If they do not, check that the genome builds agree.",
         empty=_NO_GENES,
     )
@@ -228,10 +232,9 @@ def _swap_chart(swaps: SwapCheck | None) -> Chart:
         ]
         if len(found := np.sort(swaps.evidence[swaps.suspect])):
             layers.append(Layer("points", found, 0 * found, "vermilion", "Likely swap", size=5))
-        caption = (
-            f"From {counted(swaps.eqtls, 'strong, unlinked eQTL')}, which would reveal at least "
-            f"{swaps.power:.0%} of swaps."
-        )
+        share = f"at least {swaps.power:.0%} of" if swaps.power >= 0.05 else "few"
+        eqtls = counted(swaps.eqtls, "strong, unlinked eQTL")
+        caption = f"From {eqtls}, which would reveal {share} swaps."
     return Chart(
         "Does expression fit the genotypes?",
         Axis("Evidence of a swap (log₁₀ ratio)"),
@@ -243,6 +246,16 @@ def _swap_chart(swaps: SwapCheck | None) -> Chart:
 
 
 def _sample_chart(checks: SampleChecks) -> Chart:
+    title, label = "Outlying and high-leverage samples", "Variance ÷ the median's"
+    genes = counted(checks.genes, "gene")
+    caption = f"Each sample's variance of adjusted expression, over {genes}."
+    if checks.genes and not checks.influential.any() and np.ptp(checks.leverage) < _EVEN_LEVERAGE:
+        spread = checks.spread[np.isfinite(checks.spread)]
+        edges = np.linspace(0, max(spread.max(), checks.spread_limit), 2 * _BINS + 1)
+        limit = Layer("rule", [checks.spread_limit], (), "black", "Limit", size=1, dashed=True)
+        caption += " No sample has high leverage."
+        bars = histogram(spread, edges)
+        return Chart(title, Axis(label), Axis("Samples", [0]), [bars, limit], caption)
     order = np.lexsort((checks.spread, checks.leverage.round(6)))
     x, y = checks.leverage[order], checks.spread[order]
     flagged = (checks.outlying | checks.influential)[order]
@@ -256,10 +269,10 @@ def _sample_chart(checks: SampleChecks) -> Chart:
             scatter(x[flagged], y[flagged], colour="vermilion", label="Flagged", size=3.5)
         )
     return Chart(
-        "Outlying and high-leverage samples",
+        title,
         Axis("Leverage of the covariates", [0]),
-        Axis("Variance ÷ the median's", [0]),
+        Axis(label, [0]),
         layers if checks.genes else [],
-        f"Each sample's variance of adjusted expression, over {counted(checks.genes, 'gene')}.",
+        caption,
         empty=f"Judging a sample's expression needs at least {FEWEST_GENES} genes.",
     )

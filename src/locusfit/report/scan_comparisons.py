@@ -61,7 +61,10 @@ def _sharing(called: pl.DataFrame) -> Table:
         .sort("len", "population", descending=[True, False])
         .rows()
     )
-    rows = [(names or "Only when pooled", f"{n:,}") for names, n in patterns[:_MOST_ROWS]]
+    rows = [
+        (names if " + " in names else f"{names or 'Pooled'} only", f"{n:,}")
+        for names, n in patterns[:_MOST_ROWS]
+    ]
     if rest := sum(n for _, n in patterns[_MOST_ROWS:]):
         rows.append(("Other combinations", f"{rest:,}"))
     return Table(("Called in", "Genes"), rows, "Sharing of eGenes")
@@ -86,7 +89,7 @@ def _replication(effects: pl.DataFrame) -> Iterator[Table]:
     )
     if len(counts):
         rows = [(f"{a} → {b}", f"{n:,}", f"{s:.0%}", f"{r:.0%}") for a, b, n, s, r in counts.rows()]
-        header = ("Found → tested", "Leads", "Same sign", f"and p < {_REPLICATION_P}")
+        header = ("Found → tested", "Leads", "Same sign", f"and p\N{NBSP}<\N{NBSP}{_REPLICATION_P}")
         yield Table(header, rows, "Replication of leads")
 
 
@@ -191,9 +194,9 @@ class _Genome:
         ticks = [
             (middle, name)
             for middle, (name, length) in zip(middles, self.lengths.items(), strict=True)
-            if length > self.edges[-1] / 45
+            if length > self.edges[-1] / 100
         ]
-        return Axis(label, [0, self.edges[-1]], ticks)
+        return Axis(label, [0, self.edges[-1]], ticks, grid=False)
 
     @staticmethod
     def covering(*tables: pl.DataFrame) -> "_Genome":
@@ -251,7 +254,7 @@ def _map(result: ScanResult, hotspots: pl.DataFrame) -> Chart:
     targets = _Genome.covering(placed["phenotype_chrom", "phenotype_start"])
     layers = []
     looks: list[tuple[pl.DataFrame, Colour, str, float]] = [
-        (pairs, "grey", "Pairs under --pval", 0.35),
+        (pairs, "grey", f"Pairs with p ≤ {result.run['options']['pval']:g}", 0.35),
         (leads, "blue", "Leads of eGenes", 0.8),
     ]
     for table, colour, label, opacity in looks:
@@ -263,6 +266,7 @@ def _map(result: ScanResult, hotspots: pl.DataFrame) -> Chart:
             layers.append(scatter(x, y, names, _MAP_CELLS, **look))
     if layers:
         layers.insert(0, Layer("rule", variants.edges, (), "grey", size=1, opacity=0.25))
+        layers.insert(0, Layer("level", (), targets.edges, "grey", size=1, opacity=0.25))
     if layers and len(hotspots):
         x = variants.place(hotspots["chrom"], (hotspots["start"] + hotspots["end"]) // 2)
         names = [counted(count, "gene") for count in hotspots["num_genes"]]

@@ -11,13 +11,20 @@ from locusfit.errors import counted
 from locusfit.parallel import Workers
 from locusfit.qtl.inspect.effects import Panel, effect_panels
 from locusfit.qtl.inspect.leads import Lead, Leads
-from locusfit.qtl.inspect.loci import LocusView, locus_views
+from locusfit.qtl.inspect.loci import LocusView, Marks, locus_views
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.inspect.swaps import check_swaps, strong_leads
 from locusfit.qtl.result import ScanResult
 from locusfit.qtl.summary import summarise
 from locusfit.regression.display import number
-from locusfit.report.gene_charts import effect_charts, gene_title, locus_chart, p_text
+from locusfit.report.command import shown_command
+from locusfit.report.gene_charts import (
+    LONGEST_NAMED_ALLELE,
+    effect_charts,
+    gene_title,
+    locus_chart,
+    p_text,
+)
 from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
 from locusfit.report.scan_checks import SampleReport, gene_checks, sample_report
 from locusfit.report.scan_comparisons import populations, snps_and_cnvs, trans_map
@@ -30,23 +37,24 @@ _MOST_DETAILS = {"snp": 80, "cnv": 20}
 _LOCUS_POINTS = 900
 _GENOTYPE_POINTS = 2000
 _TABLE_BYTES = 8_000_000
-_BYTES_OF_NUMBERS = 62
+_BYTES_OF_NUMBERS = 64
 
 _COLUMNS = (
     Column("phenotype_id", "Gene"),
     Column("group_id", "Group"),
     Column("population", "Population"),
     Column("variant_type", "Type"),
+    Column("mlog10p_beta", "Gene p", "pvalue"),
+    Column("mlog10q", "q", "pvalue"),
     Column("result", "Result"),
     Column("variant_id", "Lead variant"),
     Column("chrom", "Chr"),
     Column("pos", "Position", "whole"),
+    Column("effect_allele", "Allele"),
     Column("af", "AF", "number"),
     Column("slope", "Slope", "number"),
     Column("r2", "r²", "number"),
     Column("mlog10p", "Lead p", "pvalue"),
-    Column("mlog10p_beta", "Gene p", "pvalue"),
-    Column("mlog10q", "q", "pvalue"),
 )
 
 
@@ -67,6 +75,7 @@ def write_report(result: ScanResult, path: str | os.PathLike[str], workers: Work
         for lead, view, own in zip(detailed, views, panels, strict=True)
     }
     summary = summarise(run)
+    tables = sorted(summary.tables, key=lambda table: table.caption == "Left out")
     findings = list(run.get("findings", ()))
     notes = [Text(note, "note") for note in summary.notes if note not in findings]
     Page(
@@ -75,7 +84,7 @@ def write_report(result: ScanResult, path: str | os.PathLike[str], workers: Work
         _figures(run),
         [*map(Text, findings), samples.verdict],
         [
-            Section("The run", [*summary.tables, Text(_command(run), "code"), *notes]),
+            Section("The run", [*tables, Text(shown_command(run), "code"), *notes]),
             Section("Genes", _gene_blocks(shown, len(table), details)),
             Section("Across the genome", trans_map(result)),
             Section("Populations", populations(result)),
@@ -98,18 +107,6 @@ def _figures(run: Record) -> dict[str, str]:
         "permutations": run["options"]["permutations"],
     }
     return {name: f"{count:,}" for name, count in counts.items() if count is not None}
-
-
-def _command(run: Record) -> str:
-    if run["command_line"]:
-        return run["command_line"]
-    inputs = ", ".join(
-        f"{name}={'...' if isinstance(value, dict) else repr(value)}"
-        for name, value in run["arguments"].items()
-        if value is not None
-    )
-    options = ", ".join(f"{name}={value!r}" for name, value in run["options"].items())
-    return f"study = locusfit.read_study({inputs})\nlocusfit.map_{run['command']}(study, {options})"
 
 
 def _ranked(genes: pl.DataFrame) -> pl.DataFrame:
@@ -170,28 +167,34 @@ def _samples_and_points(
 
 
 def _about_points(context: Leads, withheld: int) -> Text:
-    note = "The samples' points carry no IDs, and their order differs from gene to gene."
+    note = (
+        "The points carry no IDs, and their order differs from gene to gene. Each is still one "
+        "sample's genotype and expression, so share this page as the data's consent allows."
+    )
     if withheld:
         note += (
             f" The points and means leave out {counted(withheld, 'sample')} named under Samples, "
             "and a few others at random. The fit, and locusfit plot, use every sample."
         )
-    if (
-        len(context.study.samples) * len({a.population for a in context.analyses})
-        > _GENOTYPE_POINTS
-    ):
+    panels = len({analysis.population for analysis in context.analyses})
+    if len(context.study.samples) * panels > _GENOTYPE_POINTS:
         note += " Large groups are drawn as evenly spaced quantiles."
     return Text(note, "note")
 
 
 def _detail(run: Record, lead: Lead, view: LocusView, panels: list[Panel], note: Text) -> Detail:
     charts = [locus_chart(run, lead, view), *effect_charts(run, lead, panels)]
-    return Detail(gene_title(lead), [Text(_sentence(lead)), *charts, note])
+    return Detail(
+        gene_title(lead), [Text(_sentence(run, lead) + _about_signals(view.marks)), *charts, note]
+    )
 
 
-def _sentence(lead: Lead) -> str:
+def _sentence(run: Record, lead: Lead) -> str:
+    allele, kind = lead["effect_allele"], "interaction slope" if run["interaction"] else "slope"
+    whose = f" for allele {allele}" if allele and len(allele) <= LONGEST_NAMED_ALLELE else ""
+    slope = f"{lead['slope']:#.3g}".rstrip(".").replace("-", "−")
     text = (
-        f"{lead['variant_id']} has slope {number(lead['slope'], 3)} (standard error "
+        f"{lead['variant_id']} has {kind} {slope}{whose} (standard error "
         f"{number(lead['slope_se'], 2)}) and partial r² {number(lead['r2'], 2)}."
     )
     if lead["mlog10p_beta"] is not None:
@@ -202,6 +205,13 @@ def _sentence(lead: Lead) -> str:
     if lead.get("heterogeneity_pval") is not None:
         text += f" Difference between populations: p = {number(lead['heterogeneity_pval'], 2)}."
     return text
+
+
+def _about_signals(marks: Marks) -> str:
+    if len(marks.signals) < 2:
+        return ""
+    signals = ", ".join(f"({rank}) {name}" for name, rank in marks.signals.items())
+    return f" Independent signals: {signals}."
 
 
 def _gene_blocks(table: pl.DataFrame, total: int, details: Mapping[int, Detail]) -> list[Block]:

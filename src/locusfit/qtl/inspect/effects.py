@@ -8,8 +8,10 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.qtl.inspect.leads import Lead, LeadFit, Leads
+from locusfit.qtl.study import Study
 
 _DECOYS = 5
+_SECRET_PHENOTYPES = 100
 _MOST_CLASSES = 12
 _GENOTYPE_STEPS = 20
 _FEWEST_SHOWN = 25
@@ -34,10 +36,14 @@ class Cloud:
 
 @dataclass(frozen=True)
 class Panel:
-    """One population. It has two clouds under an interaction, and otherwise one."""
+    """One population. It has two clouds under an interaction, and otherwise one.
+
+    The fit has `n` samples. The clouds lack those that are withheld or have no genotype.
+    """
 
     population: str | None
     n: int
+    not_shown: int
     r2: float | None
     mlog10p: float | None
     clouds: list[Cloud]
@@ -54,36 +60,41 @@ def effect_panels(
     own: dict[int, LeadFit | None] = {}
     for analysis, places in context.by_analysis(leads):
         own.update(zip(places, context.fits(analysis, [leads[k] for k in places]), strict=True))
-    hidden = {k: _hidden(context, fit, withheld) for k, fit in own.items() if fit}
+    swapped = {k: fit.swapped for k, fit in own.items() if fit}
+    hidden = _hidden(context.study, withheld)
     panels: list[list[Panel]] = [[] for _ in leads]
     share = most and most // len({analysis.population for analysis in context.analyses})
     for analysis in context.analyses:
-        places = [k for k in hidden if leads[k].get("variant_type", "snp") == analysis.variant_type]
-        swapped = [fit.swapped for k in places if (fit := own[k])]
-        fits = context.fits(analysis, [leads[k] for k in places], swapped)
-        for k, fit in zip(places, fits, strict=True):
-            if fit is not None:
-                called = ~np.isnan(fit.genotype)
-                clouds = _clouds(context, fit, called & ~hidden[k][fit.samples], share)
-                panel = Panel(analysis.population, len(called), fit.r2, fit.mlog10p, clouds)
-                panels[k].append(panel)
+        places = [
+            k for k in swapped if leads[k].get("variant_type", "snp") == analysis.variant_type
+        ]
+        guests = [k for k in places if leads[k].get("population") != analysis.population]
+        found = context.fits(analysis, [leads[k] for k in guests], [swapped[k] for k in guests])
+        fits = own | dict(zip(guests, found, strict=True))
+        for k in places:
+            if fit := fits[k]:
+                shown = ~np.isnan(fit.genotype) & ~hidden[fit.samples]
+                clouds, absent = _clouds(context, fit, shown, share), int((~shown).sum())
+                panels[k].append(
+                    Panel(analysis.population, len(shown), absent, fit.r2, fit.mlog10p, clouds)
+                )
     return panels
 
 
-def _hidden(context: Leads, fit: LeadFit, withheld: Sequence[int]) -> Bools:
-    """The withheld samples and a few of each population more, which differ from gene to gene.
+def _hidden(study: Study, withheld: Sequence[int]) -> Bools:
+    """The withheld samples, and a few more of their populations.
 
     Without those, the allele frequency less the points would give the withheld genotypes. They
-    are drawn from the phenotype's exact values, which no page holds.
+    are the same for every gene, or genes that share a lead would let them be averaged away, and
+    are drawn from exact phenotypes, which no page holds.
     """
-    study = context.study
     hidden = np.zeros(len(study.samples), bool)
     groups = np.zeros(len(hidden)) if study.populations is None else study.populations
-    secret = hashlib.sha256(study.values[fit.trait.phenotype].tobytes()).digest()
-    rng = np.random.default_rng(list(secret))
+    secret = hashlib.sha256(study.values[:_SECRET_PHENOTYPES].tobytes()).digest()
+    order = np.random.default_rng(list(secret)).permutation(len(hidden))
     hidden[list(withheld)] = True
     for group in np.unique(groups[hidden]):
-        hidden[rng.permutation(np.flatnonzero((groups == group) & ~hidden))[:_DECOYS]] = True
+        hidden[order[((groups == group) & ~hidden)[order]][:_DECOYS]] = True
     return hidden
 
 

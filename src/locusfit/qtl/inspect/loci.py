@@ -27,10 +27,10 @@ _WINDOWS_PER_STRETCH = 3  # every gene of a stretch is multiplied by all of its 
 
 @dataclass(frozen=True)
 class Marks:
-    """The variants of a gene's independent signals, in order of rank, and of its credible sets."""
+    """By variant: the rank of each independent signal, and the PIP within each credible set."""
 
     signals: dict[str, int]
-    sets: dict[int, list[str]]
+    sets: dict[int, dict[str, float]]
 
     @property
     def variants(self) -> list[str]:
@@ -148,7 +148,7 @@ def marks_of(result: ScanResult, leads: Sequence[Lead]) -> list[Marks]:
             marks[_unit(row)].signals[row["variant_id"]] = row["rank"]
     for row in _rows_about(result.credible_sets, leads):
         if _unit(row) in marks:
-            marks[_unit(row)].sets.setdefault(int(row["cs_id"]), []).append(row["variant_id"])
+            marks[_unit(row)].sets.setdefault(int(row["cs_id"]), {})[row["variant_id"]] = row["pip"]
     return [marks[_unit(lead)] for lead in leads]
 
 

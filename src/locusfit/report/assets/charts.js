@@ -65,7 +65,7 @@ const MARKS = {
     const edge = (ys) => l.x.map((x, k) => `${x} ${ys[k]}`);
     return [svg("path", { d: `M${[...edge(l.y), ...edge(l.y2).reverse()].join("L")}z`, stroke: "none" })];
   },
-  text: (l) => l.x.map((x, k) => svg("text", { x: x + 8, y: l.y[k] - 4, class: "written" }, l.names[k])),
+  text: (l) => l.x.map((x, k) => svg("text", { x: x + 10, y: l.y[k] + 4, class: "written" }, l.names[k])),
 };
 
 function drawLayer(layer, box) {
@@ -88,14 +88,17 @@ function legendEntry(layer) {
 
 function drawAxes(chart, box, toX, toY, xTicks, yTicks) {
   const parts = [];
+  let last = Infinity;
   for (const [at, text] of yTicks) {
-    parts.push(svg("path", { d: `M${box.left} ${toY(at)}H${box.right}`, class: "grid" }));
+    if (Math.abs(toY(at) - last) < LINE_HEIGHT - 3) continue;
+    last = toY(at);
+    if (chart.y.grid) parts.push(svg("path", { d: `M${box.left} ${last}H${box.right}`, class: "grid" }));
     parts.push(svg("text", { x: box.left - 6, y: toY(at) + 4, "text-anchor": "end" }, text));
   }
   let taken = -Infinity;
   for (const [at, text] of xTicks) {
     const half = textWidth(text) / 2;
-    if (toX(at) - half < taken + 3 || toX(at) + half > box.right + 14) continue;
+    if (toX(at) - half < taken + 5 || toX(at) + half > box.right + 14) continue;
     taken = toX(at) + half;
     parts.push(svg("path", { d: `M${toX(at)} ${box.bottom}v4`, class: "axis" }));
     text.split("\n").forEach((line, k) => parts.push(
@@ -113,7 +116,7 @@ function drawAxes(chart, box, toX, toY, xTicks, yTicks) {
 
 function drawPlot(chart, width) {
   const yTicks = ticksOf(chart.y, chart.height / 55);
-  const left = 26 + Math.max(12, ...yTicks.map(([, text]) => textWidth(text)));
+  const left = 29 + Math.max(12, ...yTicks.map(([, text]) => textWidth(text)));
   const xTicks = ticksOf(chart.x, Math.min((width - left) / 65, 10));
   const lines = Math.max(1, ...xTicks.map(([, text]) => text.split("\n").length));
   const box = { left, right: width - 14, top: 10, bottom: chart.height - 29 - lines * LINE_HEIGHT };

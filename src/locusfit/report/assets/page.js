@@ -101,7 +101,7 @@ function browserBlock(spec) {
     line.onclick = () => {
       if (!spec.withoutDetail && !(row in spec.details)) return;
       choose(row);
-      panel.scrollIntoView({ block: "nearest", behavior: "smooth" });
+      panel.scrollIntoView({ block: "nearest" });
     };
     line.onkeydown = (event) => {
       if (event.key === "Enter") line.click();
