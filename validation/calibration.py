@@ -119,7 +119,8 @@ def planted(rng, studies=40, genes=300, n=200):
         powers.append(called[real].mean())
     fdr, error = np.mean(false_shares), np.std(false_shares, ddof=1) / np.sqrt(studies)
     print(
-        f"At a nominal 5%, over {studies} studies: FDR {fdr:.3f} ± {error:.3f}, power {np.mean(powers):.2f}."
+        f"At a nominal 5%, over {studies} studies: FDR {fdr:.3f} ± {error:.3f}, "
+        f"power {np.mean(powers):.2f}."
     )
     return fdr <= 0.05 + 2.5 * error
 

@@ -1,4 +1,4 @@
-"""Gene-level p-values without true effects, for pooling, genetic models, groups and interactions."""
+"""Gene-level p-values without true effects, for pooling, models, groups and interactions."""
 
 import numpy as np
 
@@ -68,26 +68,29 @@ def groups(rates, rng, count=2000, size=3, n=150):
         )
 
 
-def interactions(rates, rng, genes=3000, n=300):
-    """Every gene has a genotype main effect, the same at every value of the variable."""
+def interactions(rates, rng, genes=1500, n=300):
+    """Every gene has a strong genotype main effect, the same at every value of the variable."""
     two_levels, numeric = (np.arange(n) < 0.4 * n) * 1.0, rng.normal(size=n)
-    scenarios = {
-        "equal spread": (two_levels, 1 + 0 * two_levels),
-        "one group twice as spread": (two_levels, 1 + two_levels),
-        "numeric variable that sets the spread": (numeric, np.exp(0.3 * numeric)),
-    }
-    for name, (variable, spread) in scenarios.items():
+
+    def run(name, variable, noise, shift=0.5, **arguments):
         calls, c = nulls.linked_calls(rng, genes, PER_GENE, n), rng.normal(size=(n, 5))
         windows = calls.reshape(genes, PER_GENE, n)
         causal = windows[np.arange(genes), windows.std(2).argmax(1)]
-        y = (
-            0.7 * causal
-            + 0.5 * variable
-            + rng.normal(size=(genes, n)) * spread
-            + rng.normal(0, 0.3, (genes, 5)) @ c.T
+        y = 1.5 * causal + shift * variable + noise + rng.normal(0, 0.3, (genes, 5)) @ c.T
+        study = nulls.study(
+            calls, y, PER_GENE, c, interaction=nulls.by_sample(variable), **arguments
         )
-        study = nulls.study(calls, y, PER_GENE, c, interaction=nulls.by_sample(variable))
         rates.uniform(f"Interaction, {name}", nulls.pvalues(study, permutations=1000))
+
+    def normal():
+        return rng.normal(size=(genes, n))
+
+    run("equal spread", two_levels, normal())
+    run("one group twice as spread and 3 SD higher", two_levels, normal() * (1 + two_levels), 3)
+    run("numeric variable that sets the spread", numeric, normal() * np.exp(0.3 * numeric))
+    run("skewed noise, unequal spread", two_levels, np.exp(0.7 * normal()) * (1 + two_levels))
+    labels = dict(zip(nulls.sample_names(n), np.where(two_levels, "A", "B").tolist(), strict=True))
+    run("with the population, pooled", two_levels, normal() * (1 + two_levels), populations=labels)
 
 
 if __name__ == "__main__":

@@ -81,3 +81,17 @@ def test_tables_are_compressed_as_their_name_says(tmp_path):
     assert pl.read_csv(tmp_path / "t.tsv.gz", separator="\t", null_values="NA").equals(
         table.fill_nan(None)
     )
+
+
+def test_a_file_in_the_way_of_a_subfolder_loses_nothing(tmp_path):
+    write(tmp_path, "genes.tsv")
+    (tmp_path / "pairs").write_text("mine")
+    with pytest.raises(InputError, match="already holds pairs"):
+        write(tmp_path, "genes.tsv", "pairs/1.parquet")
+    assert listed(tmp_path) == ["genes.tsv", "pairs", "run.json"]
+
+
+def test_a_leading_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write("~/out", "genes.tsv")
+    assert read_run("~/out")["files"] == ["genes.tsv"] == listed(tmp_path / "out")[:1]

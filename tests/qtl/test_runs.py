@@ -204,3 +204,12 @@ def test_the_demo_recovers_its_eqtls(cli, tmp_path):
     planted = set(pl.read_csv(tmp_path / "study/planted_eqtls.tsv", separator="\t")["phenotype_id"])
     assert f"Recovered {len(called & planted)} of {len(planted)}" in outcome.out
     assert len(called & planted) > 0.85 * len(planted)
+
+
+def test_a_merge_mends_lost_chunks_and_spares_another_arrays_work(cli, files, expected, tmp_path):
+    assert cli(*command(files, tmp_path, "--shard", "1/1")).status == 0
+    next(tmp_path.rglob("genes/00001.parquet")).unlink()
+    next(tmp_path.rglob("candidates/00002.parquet")).write_bytes(b"")
+    assert "other inputs or options" in cli(*command(files, tmp_path, "--seed", 2)).err
+    assert "4 of" in cli(*command(files, tmp_path)).err
+    assert contents(tmp_path) == expected and not (tmp_path / ".locusfit").exists()

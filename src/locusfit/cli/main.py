@@ -7,9 +7,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
-from locusfit.errors import InputError
+from locusfit.errors import InputError, listing
 from locusfit.version import __version__
 
 # Each is the function of that name in the module of that name.
@@ -22,8 +22,6 @@ INPUT_ERROR, INTERRUPTED, BROKEN_PIPE = 2, 130, 141
 
 
 def build_app(arguments: Sequence[str]) -> App:
-    from cyclopts import Group
-
     app = App(
         name="locusfit",
         help="Regression for genomics: eQTL mapping and the models beneath it.",
@@ -45,7 +43,14 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
         build_app(arguments)(list(arguments), exit_on_error=False, print_error=False)
-    except (InputError, CycloptsError) as error:
+    except InputError as error:
+        return _fail(str(error))
+    except UnusedCliTokensError as error:
+        return _fail(
+            f"too many arguments: {listing(error.unused_tokens or ())}. To give one file per "
+            "chromosome, put the pattern in quotes: 'chr*.vcf.gz'."
+        )
+    except CycloptsError as error:
         return _fail(str(error))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

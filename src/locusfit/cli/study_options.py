@@ -94,19 +94,20 @@ def run_on_study(
 ) -> None:
     """Read the study, call `analyse(study, out, ...)`, and print its summary."""
     from locusfit.errors import InputError
-    from locusfit.io.folder import WORK_FOLDER, ResultFolder
+    from locusfit.io.folder import ResultFolder
     from locusfit.progress import progress_bar
     from locusfit.qtl.chunks import Shard
     from locusfit.qtl.cluster import connected
     from locusfit.qtl.study import read_study
 
-    ResultFolder(out).check()
+    folder = ResultFolder(out)
+    folder.check()
     if execution.shard is not None:
         Shard.parse(execution.shard)
     # Other machines need converted genotypes where they can see them, and convert them once.
-    converted = (out / WORK_FOLDER / "converted").absolute()
+    converted = folder.work / "converted"
     shared = bool(execution.shard or execution.scheduler) or converted.exists()
-    created = not out.exists()
+    created = not folder.path.exists()
     with connected(execution.scheduler) as client:
         try:
             with progress_bar("Reading", None):
@@ -124,6 +125,7 @@ def run_on_study(
 
 
 def _tidy(converted: Path) -> None:
-    shutil.rmtree(converted, ignore_errors=True)
+    if not converted.with_name("chunks").exists():  # else other shards may still need it
+        shutil.rmtree(converted, ignore_errors=True)
     with suppress(OSError):
         converted.parent.rmdir()

@@ -16,7 +16,7 @@ _CELLS_AT_ONCE = 1 << 22
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a scratch path with the same suffixes, which becomes `path` if no error is raised."""
-    target = Path(path)
+    target = Path(path).expanduser()
     if target.is_dir():
         raise InputError(f"{target} is a folder. Name a file to write.")
     if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced

@@ -35,7 +35,7 @@ def match_chromosomes(names: list[str], known: list[str]) -> dict[str, list[str]
     roman = [bool(set(side.values()) & set(_ROMAN) - {"X"}) for side in (ours, theirs)]
     for side, other, is_roman in ((ours, theirs, roman[0]), (theirs, ours, roman[1])):
         keys, other_keys = set(side.values()), set(other.values())
-        if is_roman and not all(roman):
+        if is_roman and not all(roman) and any(key.isdecimal() for key in other_keys):
             aliases = {numeral: str(number) for number, numeral in enumerate(_ROMAN, 1)}
         elif any(key.isdecimal() and int(key) > 26 for key in keys) or keys & {"X", "Y"}:
             aliases = {}

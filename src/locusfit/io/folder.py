@@ -27,9 +27,17 @@ def fingerprint(path: Path) -> dict[str, Any]:
     return {"path": str(path.resolve()), "bytes": path.stat().st_size, "sha256": digest}
 
 
+def full_path(path: str | os.PathLike[str]) -> Path:
+    """Absolute, so that no library can take it for a URL or expand it in its own way."""
+    full = Path(path).expanduser().absolute()
+    if any("\ud800" <= letter <= "\udfff" for letter in str(full)):
+        raise InputError(f"The path {str(full)!a} is not valid UTF-8. Choose another folder.")
+    return full
+
+
 def read_run(folder: str | os.PathLike[str], *commands: str) -> dict[str, Any]:
     """The `run.json` of a finished folder that one of `commands` wrote."""
-    record = _own_record(Path(folder) / RUN_FILE)
+    record = _own_record(full_path(folder) / RUN_FILE)
     if record is None:
         raise InputError(f"{folder} is not a finished locusfit result: it has no valid {RUN_FILE}.")
     if record["format_version"] > FORMAT_VERSION:
@@ -52,7 +60,7 @@ class ResultFolder:
     """
 
     def __init__(self, path: str | os.PathLike[str], names: Iterable[str] = ()) -> None:
-        self.path = Path(path)
+        self.path = full_path(path)
         self.work = self.path / WORK_FOLDER
         self._staging = self.work / "staged"
         self._journal = self.work / "owned.json"
@@ -132,9 +140,12 @@ class ResultFolder:
         root = self.path.resolve()
         return {name for name in names if (root / name).parent.resolve().is_relative_to(root)}
 
-    def _refuse_foreign(self, names: Iterable[str]) -> None:
+    def _refuse_foreign(self, names: list[str]) -> None:
         owned = self._owned()
         foreign = [n for n in names if os.path.lexists(self.path / n) and n not in owned]
+        for inner in sorted({self.path / n.split("/")[0] for n in names if "/" in n}):
+            if inner.is_symlink() or inner.is_file():
+                foreign.append(inner.name)
         if foreign:
             raise InputError(
                 f"{self.path} already holds {listing(foreign)}, which locusfit did not write and "

@@ -1,5 +1,6 @@
 """Runs independent chunks on threads or a cluster, and keeps each result as it finishes."""
 
+import json
 import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
@@ -50,19 +51,26 @@ class Shard:
 
 @dataclass(frozen=True)
 class ChunkStore:
-    """Finished chunks of one job. Each file appears whole, and a marker follows the last."""
+    """Finished chunks of one job. A marker with the size of each table follows the last of them."""
 
     folder: Path
 
     def has(self, index: int) -> bool:
-        return (self.folder / f"{index:05}.done").exists()
+        try:
+            sizes = json.loads(self._marker(index).read_bytes())
+            return all(self._path(name, index).stat().st_size == sizes[name] for name in sizes)
+        except (FileNotFoundError, ValueError):
+            return False
 
     def put(self, index: int, tables: ChunkTables) -> None:
+        sizes = {}
         for name, table in tables.items():
-            with replacing(self._path(name, index)) as scratch, scratch.open("wb") as file:
-                table.write_parquet(file, compression="snappy")
-        with replacing(self.folder / f"{index:05}.done") as scratch:
-            scratch.touch()
+            with replacing(self._path(name, index)) as scratch:
+                with scratch.open("wb") as file:
+                    table.write_parquet(file, compression="snappy")
+                sizes[name] = scratch.stat().st_size
+        with replacing(self._marker(index)) as scratch:
+            scratch.write_text(json.dumps(sizes))
 
     def paths(self, name: str) -> list[Path]:
         return sorted((self.folder / name).glob("[0-9]*.parquet"))
@@ -86,6 +94,9 @@ class ChunkStore:
                 destination.hardlink_to(path)
             except OSError:  # a file system without links
                 shutil.copyfile(path, destination)
+
+    def _marker(self, index: int) -> Path:
+        return self.folder / f"{index:05}.done"
 
     def _path(self, name: str, index: int) -> Path:
         return self.folder / name / f"{index:05}.parquet"
@@ -123,4 +134,6 @@ def run_chunks(
             for index, tables in run_on_cluster(job, missing, client):
                 store.put(index, tables)
                 advance(sizes[index])
+    if not shard and not all(map(store.has, wanted)):
+        raise InputError(f"Something removed files from {store.folder} during the run. Run again.")
     return len(wanted) - len(missing)

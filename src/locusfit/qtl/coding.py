@@ -9,6 +9,7 @@ import numpy as np
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.io.genotypes.source import MISSING_CALL
 from locusfit.kernels import variant_rows
+from locusfit.qtl.cohort import halves
 from locusfit.qtl.options import Model, ScanOptions
 from locusfit.stats.ranks import average_ranks
 
@@ -120,7 +121,7 @@ def code_genotypes(
     if options.model in CODES:
         main, tested_classes = recoded_channel(values, options.model, swapped)
     fewest = _outside_commonest(tested_classes) if options.model in CODES else carriers
-    for half in _halves(variable):
+    for half in halves(variable):
         fewest = np.minimum(fewest, _outside_commonest(_tally(main.values.compress(half, 1))[0]))
     verdict = np.select(
         [
@@ -158,7 +159,7 @@ def code_copy_numbers(
     channel = Channel.of_floats(values)
     away = ~np.isnan(values) & (values != channel.origin[:, None])
     carriers = fewest = away.sum(1)
-    for half in _halves(variable):
+    for half in halves(variable):
         fewest = np.minimum(fewest, away[:, half].sum(1))
     undefined = np.full(len(values), np.nan)
     coded = CodedVariants(
@@ -210,15 +211,6 @@ def _is_flat(values: Array, classes: Ints) -> Bools:
     if values.dtype == np.int8:
         return _outside_commonest(classes) == 0
     return ~(np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1))
-
-
-def _halves(variable: Floats | None) -> list[Bools]:
-    """The samples with low and high values. A product term needs carriers in both."""
-    if variable is None:
-        return []
-    middle = np.median(variable)
-    high = min(variable > middle, variable >= middle, key=lambda half: abs(half.mean() - 0.5))
-    return [~high, high]
 
 
 def _hets(values: Array) -> Channel:

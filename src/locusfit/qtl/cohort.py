@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from locusfit.arrays import Floats, Ints
+from locusfit.arrays import Bools, Floats, Ints
 from locusfit.qtl.options import Transform
 from locusfit.stats.basis import orthonormal_basis, residuals
 from locusfit.stats.ranks import average_ranks, rank_normal
 
 _RESIDUAL_ROUNDING = 1e-10
+_OUTLIER_SD, _CLIPPING_ROUNDS = 4, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,9 @@ class Cohort:
 
     def transformed(self, raw: Floats, transform: Transform, ranked: bool = False) -> Floats:
         """Phenotypes by samples. Each stratum is transformed on its own."""
+        if self.variable is not None:
+            values = self._transformed_for_interaction(raw, transform)
+            return average_ranks(values) / (len(self.columns) + 1) if ranked else values
         values = raw.copy()
         for members, basis in zip(self.stratum_members, self._stratum_bases, strict=True):
             part = raw[:, members]
@@ -76,6 +80,20 @@ class Cohort:
             if transform == "residual-normal":
                 part = rank_normal(residuals(part, basis), _RESIDUAL_ROUNDING)
             values[:, members] = average_ranks(part) / (len(members) + 1) if ranked else part
+        return values
+
+    def _transformed_for_interaction(self, raw: Floats, transform: Transform) -> Floats:
+        """Ranking, or rescaling each stratum, turns equal slopes into unequal ones.
+
+        So the default keeps the phenotype's own scale, and only pulls in its outliers.
+        """
+        if transform != "residual-normal":
+            return raw if transform == "none" else rank_normal(raw)
+        values = raw.copy()
+        for half in halves(self.variable):
+            for members in self.stratum_members:
+                if len(cell := members[half[members]]):
+                    values[:, cell] = _without_outliers(raw[:, cell])
         return values
 
 
@@ -89,3 +107,20 @@ class Trait:
     values: Floats
     residual: Floats
     length: float
+
+
+def halves(variable: Floats | None) -> list[Bools]:
+    """The samples with low and high values. A product term needs carriers in both."""
+    if variable is None:
+        return []
+    middle = np.median(variable)
+    high = min(variable > middle, variable >= middle, key=lambda half: abs(half.mean() - 0.5))
+    return [~high, high]
+
+
+def _without_outliers(values: Floats) -> Floats:
+    """Repeated, because an outlier inflates the standard deviation that it is judged by."""
+    for _ in range(_CLIPPING_ROUNDS):
+        mean, reach = values.mean(1, keepdims=True), _OUTLIER_SD * values.std(1, keepdims=True)
+        values = values.clip(mean - reach, mean + reach)
+    return values

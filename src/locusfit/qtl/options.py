@@ -23,6 +23,7 @@ class PreparationOptions:
     transform
         `rank-normal` gives each phenotype normal scores, as tensorQTL expects. `residual-normal`
         does so again after removing the covariates, which keeps rare variants calibrated.
+        With --interaction, where ranks would distort slopes, it only pulls in outliers.
     maf
         Leave out variants with a lower minor allele frequency in these samples.
     min_carriers
@@ -162,6 +163,8 @@ class CisOptions(ScanOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._whole("cnv_window", _WIDEST_WINDOW)
+        for flag in ("all_pairs", "independent", "fine_map"):
+            object.__setattr__(self, flag, bool(getattr(self, flag)))
         self._needs_permutations("independent")
         self._needs_permutations("fine_map")
         if self.fine_map and self.model == "genotypic":

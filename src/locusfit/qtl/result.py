@@ -24,12 +24,12 @@ class ScanResult(StudyResult):
     @cached_property
     def significant_pairs(self) -> pl.DataFrame | None:
         """The pairs that pass their gene's threshold."""
-        return _collected(self.scan("significant_pairs.parquet"))
+        return self._collected("significant_pairs.parquet")
 
     @cached_property
     def pairs(self) -> pl.DataFrame | None:
         """Every pair that was written. `scan("pairs/")` reads them lazily."""
-        return _collected(self.scan("pairs/"))
+        return self._collected("pairs/")
 
     @cached_property
     def signals(self) -> pl.DataFrame | None:
@@ -72,7 +72,3 @@ class ScanResult(StudyResult):
 def load_result(folder: str | os.PathLike[str], study: Study | None = None) -> ScanResult:
     """Open a folder that `cis` or `trans` wrote."""
     return ScanResult.load(folder, read_run(folder, "cis", "trans"), study)
-
-
-def _collected(table: pl.LazyFrame | None) -> pl.DataFrame | None:
-    return None if table is None else table.collect()

@@ -9,7 +9,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from types import TracebackType
@@ -25,6 +25,8 @@ from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.study import IN_MEMORY, Study
 from locusfit.regression.display import Summarised, Summary
 from locusfit.version import __version__
+
+_SHARDED = "sharded"
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +96,9 @@ class Run:
     def compute(self, stage: str, job: Job, label: str) -> ChunkStore:
         """Run a job's missing chunks, or under a shard its share of them."""
         store = ChunkStore(self._chunk_folder / self.digest / stage)
+        if self.shard:
+            store.folder.mkdir(parents=True, exist_ok=True)
+            (store.folder.parent / _SHARDED).touch()
         self.chunks += len(job.sizes)
         self.reused += run_chunks(job, store, label, self.workers, self.client, self.shard)
         return store
@@ -105,8 +110,10 @@ class Run:
     def record(self) -> dict[str, Any]:
         """The part of `run.json` that every command has."""
         study, selected = self.study, int(self.study.phenotypes["selected"].sum())
-        by_command = Path(sys.argv[0]).stem == "locusfit" or sys.argv[0].endswith(
-            "locusfit/__main__.py"
+        program = Path(sys.argv[0])
+        by_command = "locusfit" in (
+            program.stem,
+            program.stem == "__main__" and program.parent.name,
         )
         return {
             "command_line": shlex.join(["locusfit", *sys.argv[1:]]) if by_command else None,
@@ -114,7 +121,11 @@ class Run:
             "options": asdict(self.options),
             "arguments": dict(study.arguments),
             "inputs": self.inputs,
-            "chunks": {"total": self.chunks, "reused": self.reused},
+            "chunks": {
+                "total": self.chunks,
+                "reused": self.reused,
+                "of_other_shards": len(self._other_arrays()),
+            },
             "samples": {"used": list(study.samples), "left_out": dict(study.samples_left_out)},
             "phenotypes": {
                 "read": len(study.phenotypes),
@@ -136,7 +147,15 @@ class Run:
 
     def finish(self, record: Mapping[str, Any]) -> None:
         self.folder.finish(self.command, record)
-        shutil.rmtree(self._chunk_folder, ignore_errors=True)
+        for folder in set(self._chunk_folder.glob("*")) - self._other_arrays():
+            shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):
+            self._chunk_folder.rmdir()
+
+    def _other_arrays(self) -> set[Path]:
+        """A merge with a mistyped option must not cost a job array its work."""
+        marked = {marker.parent for marker in self._chunk_folder.glob(f"*/{_SHARDED}")}
+        return marked - {self._chunk_folder / self.digest}
 
     def _digest(self) -> str:
         study = self.study

@@ -16,6 +16,7 @@ from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chro
 from locusfit.io.covariates import read_covariates
 from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.matrices import lies_in_rows
 from locusfit.io.phenotypes import Phenotypes, read_phenotypes
 from locusfit.io.samples import read_labels, read_sample_list, read_sample_map
 from locusfit.qtl.aligned import ABSENT, AlignedVariants
@@ -144,7 +145,7 @@ def _open_main_inputs(
         scratch=scratch and scratch / "genotypes",
     )
     known = {*source.samples, *mapped}
-    if known.isdisjoint(traits.samples):
+    if lies_in_rows(traits.table["phenotype_id"].to_list(), traits.samples, known):
         traits = read_phenotypes(phenotypes, positions, known)
     if sample_map is None:
         return source, traits, {}
@@ -213,7 +214,7 @@ def _argument(name: str, value: Any) -> Any:
     if value is None or name in _NOT_FILES:
         return value if value is None else str(value)
     if isinstance(value, str | os.PathLike):
-        return os.path.abspath(value)
+        return os.path.abspath(os.path.expanduser(value))
     if isinstance(value, list | tuple):
         return [str(item) if name == "samples" else _argument(name, item) for item in value]
     return IN_MEMORY

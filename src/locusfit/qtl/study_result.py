@@ -12,7 +12,7 @@ import polars as pl
 
 from locusfit import figures
 from locusfit.errors import InputError, listing
-from locusfit.io.folder import RUN_FILE, ResultFolder, fingerprint, read_run
+from locusfit.io.folder import RUN_FILE, ResultFolder, fingerprint, full_path, read_run
 from locusfit.qtl import columns
 from locusfit.qtl.analysis import Analysis
 from locusfit.qtl.runs import Run
@@ -21,6 +21,7 @@ from locusfit.regression.display import Summarised
 
 REPORT = "report.html"
 _TEXT_COLUMNS = ("in_population", "snp_id", "cnv_id", "tag_id", "effect", "sample")
+_SCANNED: set[Any] = set()  # a lazy table may outlive its result, so its temporary folder must too
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,7 +41,7 @@ class StudyResult(Summarised):
     def load(
         cls, folder: str | os.PathLike[str], record: Mapping[str, Any], study: Study | None
     ) -> Self:
-        return cls(Path(folder).resolve(), record, _read_tsv(Path(folder) / "genes.tsv"), study)
+        return cls(full_path(folder), record, _read_tsv(full_path(folder) / "genes.tsv"), study)
 
     @classmethod
     def publish(
@@ -96,6 +97,15 @@ class StudyResult(Summarised):
             target.finish(self.run["command"], self.run)
 
     def scan(self, prefix: str) -> pl.LazyFrame | None:
+        """The Parquet files whose names start with `prefix`, read lazily."""
+        _SCANNED.add(self._keeper)
+        return self._scan(prefix)
+
+    def _collected(self, prefix: str) -> pl.DataFrame | None:
+        table = self._scan(prefix)
+        return None if table is None else table.collect()
+
+    def _scan(self, prefix: str) -> pl.LazyFrame | None:
         paths = [self.folder / name for name in self._files(prefix)]
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False) if paths else None
 
@@ -103,9 +113,8 @@ class StudyResult(Summarised):
         return _read_tsv(self.folder / name) if self._files(name) else None
 
     def _files(self, prefix: str) -> list[str]:
-        if (self.folder / RUN_FILE).exists() and read_run(self.folder)["digest"] != self.run[
-            "digest"
-        ]:
+        finished = (self.folder / RUN_FILE).exists()
+        if finished and read_run(self.folder).get("digest") != self.run["digest"]:
             raise InputError(f"Another run has since replaced the result in {self.folder}.")
         return [name for name in self.run["files"] if name.startswith(prefix)]
 
@@ -121,4 +130,4 @@ def _read_tsv(path: Path) -> pl.DataFrame:
         null_values="NA",
         schema_overrides=known,
         infer_schema_length=None,
-    )
+    ).with_columns(pl.col("^phenotype_id$").fill_null("NA"))  # never missing, so that is its name

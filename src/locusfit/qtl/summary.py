@@ -124,12 +124,18 @@ def _by_analysis(record: Record) -> Table:
     )
 
 
-def notes(record: Record) -> Iterator[str]:
+def slope_scale(record: Record) -> str:
     options = record["options"]
-    yield from record.get("findings", ())
-    scale = SLOPE_SCALES[options["transform"]]
     if options["test"] == "spearman":
-        scale = "ranks, scaled from 0 to 1"
+        return "ranks, scaled from 0 to 1"
+    if record["interaction"] and options["transform"] == "residual-normal":
+        return "the phenotype's own units, with outliers pulled in to 4 SD"
+    return SLOPE_SCALES[options["transform"]]
+
+
+def notes(record: Record) -> Iterator[str]:
+    yield from record.get("findings", ())
+    scale = slope_scale(record)
     own = "" if scale == SLOPE_SCALES["none"] else "; slope_raw is in the phenotype's own units"
     yield f"slope is in {scale}{own}."
     if unfitted := sum(analysis["without_beta_fit"] for analysis in record["analyses"]):
@@ -142,5 +148,7 @@ def run_notes(record: Record) -> Iterator[str]:
         yield "The genotypes are haploid, and count 0 or 1."
     if reused := record["chunks"]["reused"]:
         yield f"{reused:,} of {counted(record['chunks']['total'], 'chunk')} had already finished."
+    if record["chunks"]["of_other_shards"]:
+        yield "Shards that ran with other inputs or options were not used, and remain in .locusfit."
     if record.get("report_error"):
         yield f"The tables are complete, but drawing the report failed: {record['report_error']}"

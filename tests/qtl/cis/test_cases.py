@@ -278,3 +278,41 @@ def test_genotype_components_remove_ancestry():
 def test_bad_input_is_named(toy, inputs, options, message):
     with pytest.raises(lf.InputError, match=message):
         toy.map(toy.study(**inputs(toy)), **options)
+
+
+@pytest.mark.parametrize("by_population", [False, True])
+def test_an_equal_slope_is_no_interaction_whatever_the_groups_mean_and_spread(by_population):
+    rng, group = np.random.default_rng(6), np.arange(4000) % 2
+    calls = rng.binomial(2, 0.4, (20, 4000)).astype(float)
+    toy = Toy(
+        calls, 2 * calls[[9]] + 5 * group + rng.normal(size=4000) * (1 + group), np.empty((4000, 0))
+    )
+    toy.values[0, 0] = 1e4
+    labels = toy.by_sample(population=np.array(["A", "B"])[group]) if by_population else None
+    study = toy.study(interaction=toy.by_sample(x=group), populations=labels)
+    pair = (
+        toy.map(study, permutations=0, all_pairs=np.True_)
+        .pairs.filter(variant_id="v9")
+        .row(0, named=True)
+    )
+    assert (pair["slope"], pair["b_g"], pair["b_i"]) == pytest.approx((0, 2, 5), abs=0.25)
+    assert pair["pval_nominal"] > 0.01
+
+
+def test_a_lazy_table_outlives_its_result_and_a_gene_may_be_called_na(toy, tmp_path):
+    study = toy.study(phenotypes=toy.bed[:1].with_columns(phenotype_id=pl.lit("NA")))
+    pairs = toy.map(study, all_pairs=True).scan("pairs/")
+    toy.map(study, out=tmp_path, report=False)
+    assert (
+        pairs.collect()["phenotype_id"][0]
+        == lf.load_result(tmp_path).genes["phenotype_id"][0]
+        == "NA"
+    )
+
+
+def test_numeric_gene_ids_are_not_taken_for_samples(toy):
+    samples = [str(k) for k in range(80)]
+    calls = np.nan_to_num(toy.calls, nan=-1).astype(np.int8)
+    matrix = pl.DataFrame({"sample": samples, "7": toy.values[0], "9": toy.values[1]})
+    study = lf.read_study(lf.ArrayGenotypes(toy.sites, calls, samples), matrix)
+    assert len(study.samples) == 80 and study.phenotypes["phenotype_id"].to_list() == ["7", "9"]

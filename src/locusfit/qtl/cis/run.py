@@ -119,7 +119,9 @@ def _follow_up(run: Run, scan: CisScan, calls: Calls) -> list[str]:
     from locusfit.qtl.cis.fine_map import SET_SCHEMA
     from locusfit.qtl.cis.follow_up import FollowUp
 
-    cutoffs = [analysis.get("pval_cutoff", 0.0) for analysis in calls.analyses]
+    # A high share of eGenes loosens the cut-off, but says nothing about further signals.
+    loosest = scan.options.gene_alpha or 2 * scan.options.fdr
+    cutoffs = [min(analysis.get("pval_cutoff", 0.0), loosest) for analysis in calls.analyses]
     store = run.compute(
         "follow-up", FollowUp(scan, calls.significant, cutoffs), "Resolving signals"
     )
