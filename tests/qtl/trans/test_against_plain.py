@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from locusfit.parallel import Workers
+from locusfit.qtl.trans import families
 from locusfit.qtl.trans.hotspots import JointShuffles
 from locusfit.qtl.trans.options import TransOptions
 from locusfit.qtl.trans.plan import Plan
@@ -119,6 +120,21 @@ def test_missing_values_and_ties_get_their_own_null(toy):
         smallest = p[distant(toy, gene)].min(0)
         expected = plain.permutation_p(smallest[0], smallest[1:])
         assert result.genes["pval_perm"][gene] == pytest.approx(expected)
+
+
+def test_small_families_take_turns_at_the_shuffles(toy, monkeypatch):
+    monkeypatch.setattr(families, "_FEWEST_DRAWS", 512)
+    monkeypatch.setattr(families, "_LARGE_FAMILY", 0.5)
+    toy = toy.but(values=toy.values.copy())
+    for gene, share in ((3, 0.4), (5, 0.7)):
+        toy.values[gene] = np.maximum(toy.values[gene], np.quantile(toy.values[gene], share))
+    genes = scan(toy, permutations=1024, transform="rank-normal", hotspot_permutations=0).genes
+    orders = np.hsplit(plain.orders(np.zeros(len(toy.samples)), 1024), 2)
+    for gene, order in zip((3, 5), orders, strict=True):
+        y = plain.normal_scores(toy.values[gene])
+        smallest = plain_pvalues(toy, np.c_[y, np.sort(y)[order]])[distant(toy, gene)].min(0)
+        expected = plain.permutation_p(smallest[0], smallest[1:])
+        assert genes["pval_perm"][gene] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("pval", [1e-12, 0.02])

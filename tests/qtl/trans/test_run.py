@@ -57,7 +57,7 @@ def test_the_command_on_two_threads(files, reference, tmp_path, cli):
     )
     outcome = cli("trans", *inputs, "-o", tmp_path, "--threads", 2, "--no-report", *options)
     assert outcome.status == 0
-    assert "5 joint shuffles" in outcome.err
+    assert "The fullest bin of 20,000 bp" in outcome.err  # five shuffles cannot reach 0.05
     assert tables(tmp_path) == reference
     assert lf.load_result(tmp_path).run["hotspots"] == {"bin_size": 20_000, "permutations": 5}
 
@@ -138,6 +138,19 @@ def test_genes_on_a_chromosome_without_variants_meet_every_variant(simulation):
     result = map_trans(simulation.study(phenotypes=moved), **QUICK)
     counts = result.genes.filter(phenotype_chrom="X")["num_var"]
     assert set(counts) == {result.run["analyses"][0]["variants_tested"]}
+
+
+@pytest.mark.parametrize(("genes", "hotspots"), [(1, "0 hotspots"), (3, "1 hotspot ")])
+def test_a_hotspot_takes_more_than_one_gene(simulation, genes, hotspots):
+    causal = simulation.calls[simulation.calls.var(1).argmax()]
+    values = causal + np.random.default_rng(0).normal(0, 0.2, (genes, len(causal)))
+    matrix = pl.DataFrame({"gene": list("abc"[:genes])}).hstack(
+        pl.DataFrame(values, list(simulation.samples), orient="row")
+    )
+    study = simulation.study(phenotypes=matrix)
+    result = map_trans(study, permutations=0, pval=1e-9, hotspot_permutations=20)
+    assert result.hotspots["num_genes", "pval"].rows() == [(genes, 1 / 21)]
+    assert hotspots in str(result)
 
 
 def test_genes_with_no_distant_variant_are_reported():

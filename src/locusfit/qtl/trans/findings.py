@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from locusfit.errors import counted, listing
+from locusfit.io.chromosomes import chromosome_key
 from locusfit.qtl.calls import Calls
 from locusfit.qtl.trans.genome import NOWHERE
 from locusfit.qtl.trans.plan import Plan, Prepared
@@ -77,10 +78,11 @@ def _hotspots(plan: Plan, hotspots: pl.DataFrame) -> Iterator[str]:
         f"{fullest['chrom']}:{fullest['start']}-{fullest['end']}, with the leads of "
         f"{counted(fullest['num_genes'], 'gene')}"
     )
-    if not binning.shuffles:
+    if 1 / (1 + binning.shuffles) > _HOTSPOT_LEVEL:  # too few shuffles to call any
         yield f"The fullest bin of {binning.width:,} bp is {where}."
         return
-    called = hotspots.filter(pl.col("pval") <= _HOTSPOT_LEVEL).n_unique(["chrom", "start"])
+    bins = hotspots.filter(pl.col("pval") <= _HOTSPOT_LEVEL, pl.col("num_genes") > 1)
+    called = len({(chromosome_key(chrom), start) for chrom, start in bins["chrom", "start"].rows()})
     yield (
         f"{counted(called, 'hotspot')} of {binning.width:,} bp at p ≤ {_HOTSPOT_LEVEL}, from "
         f"{counted(binning.shuffles, 'joint shuffle')}. The fullest bin is {where}."

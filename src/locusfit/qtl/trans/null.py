@@ -103,9 +103,11 @@ def family_rises(
         return Rises.joined([])
     basis = segments.design.basis
     tables = draws.shuffled(family.values, family.cohort, basis, keep=family.first == 0)
+    # Small families take turns at the shuffles, or the error of a few would move all their genes.
+    skipped = family.first // draws.width if family.draws < draws.count else 0
 
     def scan(batch: int) -> Rises:
-        best, parts = segments.maxima(tables(batch)), []
+        best, parts = segments.maxima(tables((skipped + batch) % len(draws.batches))), []
         for side, walk in enumerate(walks):
             column, key, value = rises(best, *walk)
             draw = batch * draws.width + column
