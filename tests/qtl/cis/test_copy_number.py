@@ -1,5 +1,4 @@
-import re
-import shlex
+import gzip
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import statsmodels.api as sm
 import locusfit as lf
 from locusfit.io.genotypes.open import open_copy_numbers
 from locusfit.io.tables import read_table
+from tests.guides import Guide
 
 N = 160
 SAMPLES = [f"s{k:03}" for k in range(N)]
@@ -95,6 +95,51 @@ def test_each_option_gives_the_r2_of_the_scan(planted, tmp_path, more, options):
         np.testing.assert_allclose(table.filter(phenotype_id=gene)[f"{kind}_r2"], expected)
 
 
+def test_a_group_has_both_effects_where_two_phenotypes_share_them(planted, tmp_path):
+    inputs, snps, cnvs, _, age = planted
+    y = np.random.default_rng(2).normal(size=(4, N)) + age
+    y += [2 * snps[0, 2], 2 * cnvs[0], 2 * snps[0, 2], 2 * cnvs[0]]
+    more = {"phenotypes": bed(list("abcd"), "1", 2000, 2001, y), "groups": {"a": "c", "b": "c"}}
+    table = summary(tmp_path, inputs | more)[0]
+    assert list(table["effect"]) == ["snp", "cnv", "snp", "cnv"]
+    assert list(table["group_effect"]) == ["both", "both", "snp", "cnv"]
+    assert list(table["cnv_survives"]) == [None, "true", None, "true"]
+    assert lf.load_result(tmp_path).run["findings"][0] == (
+        "1 group with a SNP effect only, 1 with a CNV effect only, 1 with both."
+    )
+
+
+def test_trans_fits_distant_leads_together(planted, tmp_path):
+    inputs, _, _, y, _ = planted
+    near = summary(tmp_path / "cis", inputs)[0].filter(pl.col("phenotype_id").is_in(GENES[:3]))
+    moved = inputs | {"phenotypes": bed(GENES[:3], "9", [1, 2, 3], [2, 3, 4], y[:3])}
+    far = lf.map_trans(lf.read_study(**moved), tmp_path / "trans", **SETTINGS).snp_and_cnv
+    assert list(far["effect"]) == ["snp", "cnv", "both"]
+    numbers = ["snp_r2", "cnv_r2", "joint_r2", "cnv_pval_given_snp", "tag_r2"]
+    np.testing.assert_allclose(far[numbers].row(2), near[numbers].row(2))
+
+
+def test_an_effect_planted_in_fractional_copy_numbers(shared):
+    path = shared / "data/formats/vcf_sv/lumpy_ceph1463.vcf.gz"
+    with gzip.open(path, "rt") as file:
+        header, *records = (line.split() for line in file if not line.startswith("##"))
+    copies = {
+        record[2]: np.array(
+            [float(call.split(":")[record[8].split(":").index("CN")]) for call in record[9:]]
+        )
+        for record in records[:2]  # two calls of one event, which differ in the fourth decimal
+    }
+    (chrom, pos, name), samples, rng = records[0][:3], header[9:], np.random.default_rng(0)
+    y, pos = copies[name] / copies[name].std() + rng.normal(0, 0.1, len(samples)), int(pos)
+    site = pl.DataFrame({"variant_id": ["rs1"], "chrom": chrom, "pos": pos})
+    snps = lf.ArrayGenotypes(site, rng.binomial(2, 0.5, (1, len(samples))), samples)
+    study = lf.read_study(snps, bed(["a"], chrom, pos, pos + 1, [y], samples), cnv=path)
+    found = lf.map_cis(study, **SETTINGS)
+    effect, lead = found.snp_and_cnv["effect", "cnv_id"].row(0)
+    slope = found.genes.filter(variant_type="cnv")["slope"].item()
+    assert (effect, slope) == ("cnv", pytest.approx(np.polyfit(copies[lead], y, 1)[0], rel=1e-5))
+
+
 @pytest.mark.parametrize("name", ["gatk_gcnv_1kg_clustered", "gatk_sv_1kg_chr22_chrY"])
 def test_the_guide_on_effects_planted_in_real_calls(shared, cli, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
@@ -115,9 +160,8 @@ def test_the_guide_on_effects_planted_in_real_calls(shared, cli, tmp_path, monke
     bed(["a", "b", "c"], site["chrom"], pos[0], pos[1], y, samples).write_csv(
         "expression.bed", separator="\t"
     )
-    guide = (Path(__file__).resolve().parents[3] / "docs/guides/copy-number.md").read_text("utf-8")
-    command = shlex.split(re.search(r"^locusfit (.*)", guide, re.M)[1])
-    assert cli(*command, "--permutations", 300, "--gene-alpha", 0.002, "--no-report").status == 0
+    quickly = ("--permutations", 300, "--gene-alpha", 0.002, "--no-report")
+    Guide("guides/copy-number.md").run_commands(lambda *words: cli(*words, *quickly), tmp_path)
     table = read_table("results/snp_and_cnv.tsv")
     assert list(table["effect"]) == ["cnv", "both", "none"]
     assert list(table["cnv_survives"]) == ["true", "true", None]

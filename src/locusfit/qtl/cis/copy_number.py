@@ -18,7 +18,7 @@ from locusfit.qtl.cohort import Trait
 from locusfit.qtl.design import Design
 from locusfit.qtl.ld.panel import ROUNDING, Panel, Variants
 from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, panel_names
-from locusfit.qtl.options import CisOptions, ScanOptions
+from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.study import Study
 from locusfit.stats import tails
 from locusfit.stats.basis import extend_basis
@@ -40,10 +40,12 @@ _FIT: dict[str, Any] = {
     **dict.fromkeys(("snp_pval_given_cnv", "cnv_pval_given_snp"), pl.Float64),
 }
 _TAG: dict[str, Any] = {"cnv_variant_id": pl.String, "tag_id": pl.String, "tag_r2": pl.Float64}
+# A phenotype without a group stands alone.
+_GROUP = (pl.col("group_id"), pl.when(pl.col("group_id").is_null()).then("phenotype_id"))
 
 
 def snp_and_cnv(
-    study: Study, options: CisOptions, analyses: Sequence[Analysis], calls: Calls, workers: Workers
+    study: Study, options: ScanOptions, analyses: Sequence[Analysis], calls: Calls, workers: Workers
 ) -> tuple[pl.DataFrame, list[str]]:
     """The rows of `snp_and_cnv.tsv`, and sentences about them."""
     place = {(each.population, each.variant_type): k for k, each in enumerate(analyses)}
@@ -57,8 +59,11 @@ def snp_and_cnv(
         both = _Comparison(study, options, analyses[snp], analyses[cnv], workers)
         genes = genes.join(both.fits(genes), "_row", "left", maintain_order="left")
         genes = genes.join(both.tags(genes), "cnv_variant_id", "left", maintain_order="left")
+        if "group_id" in study.phenotypes.columns:
+            genes = genes.with_columns(study.phenotypes["group_id"].gather(genes["_row"]))
         tables.append(_arranged(genes, population))
-        findings += _findings(tables[-1], population)
+        if analyses[snp].cohort is not None:
+            findings += _findings(tables[-1], population)
     return pl.concat(tables), findings
 
 
@@ -92,7 +97,7 @@ class _Terms(NamedTuple):
 @dataclass(frozen=True)
 class _Comparison:
     study: Study
-    options: CisOptions
+    options: ScanOptions
     snp: Analysis
     cnv: Analysis
     workers: Workers
@@ -198,12 +203,14 @@ def _arranged(genes: pl.DataFrame, population: str | None) -> pl.DataFrame:
         return pl.when(applies).then(passes.fill_null(False)).alias(f"{kind}_survives")
 
     snp, cnv = (pl.col(f"{kind}_significant").cast(pl.Int8) for kind in ("snp", "cnv"))
+    effects = [_effect(snp, cnv).alias("effect")]
+    if "group_id" in genes.columns:  # one phenotype may lead its group's SNPs, another its CNVs
+        whole = _effect(snp.max().over(_GROUP), cnv.max().over(_GROUP))
+        effects += [pl.col("group_id"), whole.alias("group_effect")]
     return genes.select(
         "phenotype_id",
         *([] if population is None else [pl.lit(population).alias("population")]),
-        (snp + 2 * cnv)
-        .replace_strict(dict(enumerate(("none", "snp", "cnv", "both"))))
-        .alias("effect"),
+        *effects,
         pl.col("snp_variant_id").alias("snp_id"),
         pl.col("cnv_variant_id").alias("cnv_id"),
         *("n", "snp_r2", "cnv_r2", "joint_r2"),
@@ -216,11 +223,19 @@ def _arranged(genes: pl.DataFrame, population: str | None) -> pl.DataFrame:
     )
 
 
+def _effect(snp: pl.Expr, cnv: pl.Expr) -> pl.Expr:
+    return (snp + 2 * cnv).replace_strict(dict(enumerate(("none", "snp", "cnv", "both"))))
+
+
 def _findings(table: pl.DataFrame, population: str | None) -> Iterator[str]:
     label = "" if population is None else f"{population}: "
-    snp, cnv, both = (len(table.filter(effect=effect)) for effect in ("snp", "cnv", "both"))
+    effects, noun = table["effect"], "gene"
+    if "group_id" in table.columns:
+        effects = table.filter(pl.struct(_GROUP).is_first_distinct())["group_effect"]
+        noun = "group"
+    snp, cnv, both = (int((effects == effect).sum()) for effect in ("snp", "cnv", "both"))
     yield (
-        f"{label}{counted(snp, 'gene')} with a SNP effect only, {cnv:,} with a CNV effect only, "
+        f"{label}{counted(snp, noun)} with a SNP effect only, {cnv:,} with a CNV effect only, "
         f"{both:,} with both."
     )
     hits = table.filter(pl.col("effect").is_in(["cnv", "both"]))
@@ -228,6 +243,6 @@ def _findings(table: pl.DataFrame, population: str | None) -> Iterator[str]:
         tagged = len(hits.filter(pl.col("tag_r2") >= WELL_TAGGED - ROUNDING))
         yield (
             f"{label}{tagged:,} of {counted(len(hits), 'CNV effect')} tagged by a SNP at r² ≥ "
-            f"{WELL_TAGGED}; {hits['cnv_survives'].sum():,} of {hits['cnv_survives'].count():,} "
-            "with a SNP in the window still significant after adjusting for the lead SNP."
+            f"{WELL_TAGGED}. Of the {hits['cnv_survives'].count():,} whose gene has a lead SNP, "
+            f"{hits['cnv_survives'].sum():,} stayed significant after adjusting for it."
         )

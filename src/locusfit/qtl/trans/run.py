@@ -11,6 +11,7 @@ from locusfit.io.atomic import write_tsv
 from locusfit.qtl.analysis import OK
 from locusfit.qtl.calls import Calls, call
 from locusfit.qtl.chunks import ChunkStore
+from locusfit.qtl.cis.copy_number import snp_and_cnv
 from locusfit.qtl.populations import population_effects
 from locusfit.qtl.result import ScanResult
 from locusfit.qtl.runs import Run, ShardResult
@@ -70,6 +71,10 @@ def map_trans(
         store.publish("pairs", run.folder.stage)
         written = _scan(store.paths("pairs")).select(pl.len()).collect().item()
         record = run.record() | trans_record(plan, prepared, calls, hotspots, written)
+        if "snp_and_cnv.tsv" in names:
+            table, findings = snp_and_cnv(study, settings, plan.analyses, calls, run.workers)
+            write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
+            record["findings"] += findings
         return ScanResult.publish(run, genes, record, report, plan.analyses)
 
 
@@ -77,6 +82,7 @@ def _result_files(study: Study, options: TransOptions, report: bool) -> list[str
     optional = {
         "significant_pairs.parquet": options.permutations,
         "population_effects.tsv": study.populations is not None,
+        "snp_and_cnv.tsv": study.copy_numbers is not None and options.permutations,
         REPORT: report,
     }
     always = ["genes.tsv", "hotspots.tsv", "pairs/00000.parquet"]
