@@ -114,6 +114,11 @@ def test_what_cannot_be_counts(counts, message):
         prepare(counts, GENES)
 
 
+def test_bed_text_is_not_saved_under_another_formats_name(tmp_path):
+    with pytest.raises(InputError, match="is a BED file"):
+        prepare(COUNTS, GENES).save(tmp_path / "expression.parquet")
+
+
 def test_input_is_never_overwritten(cli, tmp_path):
     path = tmp_path / "counts.csv"
     COUNTS.to_csv(path)

@@ -72,6 +72,8 @@ class Prepared:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the BED file, with bgzip if its name ends in `.gz`."""
+        if str(path).lower().endswith((".csv", ".csv.gz", ".parquet", ".xlsx")):
+            raise InputError(f"{path}: the result is a BED file, so name it .bed or .bed.gz.")
         write_bed(self.expression, path)
 
 
