@@ -8,6 +8,7 @@ import locusfit as lf
 from locusfit.io.names import read_names
 from locusfit.io.tables import read_table
 from locusfit.qtl.extract import extract
+from tests.guides import Guide
 
 VCF = """##fileformat=VCFv4.2
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="">
@@ -96,15 +97,13 @@ def test_formats_and_inputs_are_never_replaced(vcf, tmp_path):
     assert vcf.read_text() == VCF
 
 
-def test_yeast_interaction_through_fit(shared, cli, tmp_path):
+def test_yeast_interaction_through_fit(shared, cli, tmp_path, monkeypatch):
     files = [shared / f"data/yeast_cross/{name}.tsv.gz" for name in ("genotypes", "expression")]
-    out = tmp_path / "t.tsv"
-    chosen = ["--variants", "chr3:177850", "chr8:111686", "--genes", "AGA2"]
-    done = cli("extract", *files, *chosen, "-o", out)
-    assert done.status == 0
+    monkeypatch.chdir(tmp_path)
+    Guide("guides/extract.md").run_commands(cli, shared / "data/yeast_cross")
     g, e = (pd.read_csv(file, sep="\t", index_col=0).T for file in files)
     data = {"y": e["AGA2"], "a": g["chr3:177850"], "b": g["chr8:111686"]}
     expected = smf.ols("y ~ a * b", pd.DataFrame(data)).fit()
-    table = read_table(out)
+    table = read_table("aga2.tsv")
     model = lf.fit("AGA2 ~ `chr3:177850` * `chr8:111686`", table)
     np.testing.assert_allclose(model.predict(table), expected.fittedvalues, atol=1e-9)
