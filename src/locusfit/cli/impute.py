@@ -26,7 +26,7 @@ def impute(
     models
         The folder that train wrote.
     out
-        The table to write: a row for each gene and a column for each sample.
+        The .tsv, .csv or .parquet file to write: a row for each gene and a column for each sample.
     variant_positions
         Positions for a plain genotype matrix.
     populations
@@ -44,4 +44,5 @@ def impute(
         population_column=population_column,
     )
     coverage = imputed.save(out)
-    print(f"{imputed}\n\nWrote {out}, and each model's coverage to {coverage}", file=sys.stderr)
+    beside = f", and each model's coverage to {coverage}" if coverage else ""
+    print(f"{imputed}\n\nWrote {out}{beside}", file=sys.stderr)

@@ -61,7 +61,7 @@ def test_new_people_are_predicted_as_well_as_claimed(toy, models):
     assert "report.html" in models.run["files"]
 
 
-def test_variants_are_matched_by_position_and_alleles(toy, models):
+def test_variants_are_matched_by_position_and_alleles(toy, models, tmp_path):
     expected = lf.impute(models, toy.genotypes()).expression
     renamed = toy.sites.with_columns(
         variant_id="x" + pl.col("variant_id"),
@@ -79,6 +79,8 @@ def test_variants_are_matched_by_position_and_alleles(toy, models):
     part = lf.impute(models, toy.genotypes(other_allele))
     assert part.coverage.filter(phenotype_id="g0")["share_found"][0] == 0
     assert part.expression.filter(phenotype_id="g0")["s000"][0] is None
+    part.save(tmp_path / "p.csv")
+    assert pl.read_csv(tmp_path / "p.csv", null_values="NA").equals(part.expression)
     assert part.expression.filter(phenotype_id="g2").equals(expected.filter(phenotype_id="g2"))
     with pytest.raises(lf.InputError, match="genome build"):
         lf.impute(models, toy.genotypes(toy.sites.with_columns(pl.col("pos") + 7)))
@@ -157,6 +159,10 @@ def test_commands_with_shards_and_awkward_genes(cli, toy, models, tmp_path):
     assert trained.run["chunks"]["reused"] == 1
     assert cli("impute", tmp_path / "m", tmp_path / "g.vcf", "-o", tmp_path / "p.tsv").status == 0
     assert pl.read_csv(tmp_path / "p.tsv", separator="\t").shape == (2, 301)
+    for name in ("g.vcf", "m/weights.tsv"):
+        before = (tmp_path / name).read_bytes()
+        done = cli("impute", tmp_path / "m", tmp_path / "g.vcf", "-o", tmp_path / name)
+        assert "is an input" in done.err and (tmp_path / name).read_bytes() == before
     assert (
         "not a finished"
         in cli("impute", tmp_path, tmp_path / "g.vcf", "-o", tmp_path / "q.tsv").err

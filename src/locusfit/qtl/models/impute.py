@@ -11,11 +11,13 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
-from locusfit.io.atomic import write_tsv
 from locusfit.io.chromosomes import match_chromosomes
+from locusfit.io.folder import RUN_FILE
 from locusfit.io.genotypes.open import open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.parts import write_parts
 from locusfit.io.samples import read_labels
+from locusfit.io.sheets import paths_of
 from locusfit.progress import progress_bar
 from locusfit.qtl.models.result import ExpressionModels, load_models
 from locusfit.qtl.stretches import variant_stretches
@@ -35,6 +37,7 @@ class Imputed(Summarised):
     coverage: pl.DataFrame
     matches: Mapping[str, int]
     notes: tuple[str, ...]
+    inputs: tuple[Path, ...]
 
     def summary(self) -> Summary:
         found, whole = pl.col("num_found"), pl.col("num_weights")
@@ -55,12 +58,17 @@ class Imputed(Summarised):
             self.notes,
         )
 
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the predictions, and the coverage beside them. Returns the latter's path."""
-        beside = Path(f"{path}.coverage.tsv")
-        write_tsv(self.expression, path)
-        if Path(path).is_file():
-            write_tsv(self.coverage, beside)
+    def save(self, path: str | os.PathLike[str]) -> Path | None:
+        """Write the predictions as the name asks, never over an input, and the coverage beside.
+
+        Returns the latter's path, or None if `path` is a pipe.
+        """
+        target = Path(path).expanduser()
+        write_parts([self.expression], target, self.inputs)
+        if not target.is_file():
+            return None
+        beside = Path(f"{target}.coverage.tsv")
+        write_parts([self.coverage], beside, self.inputs)
         return beside
 
 
@@ -116,7 +124,9 @@ def impute(
     predicted[coverage["num_found"].to_numpy() == 0] = np.nan
     expression = pl.DataFrame(predicted, list(source.samples), orient="row", nan_to_null=True)
     how = variants["match"].fill_null("not found").value_counts().sort("match")
-    return Imputed(expression.insert_column(0, genes), coverage, dict(how.rows()), notes)
+    own = (trained.folder / name for name in (*trained.run["files"], RUN_FILE))
+    inputs = *own, *source.paths, *paths_of(variant_positions), *paths_of(populations)
+    return Imputed(expression.insert_column(0, genes), coverage, dict(how.rows()), notes, inputs)
 
 
 def _labels(
