@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from locusfit.arrays import Array, Floats
+from locusfit.arrays import Array, Floats, Ints
 from locusfit.qtl.association import Scale
 from locusfit.qtl.options import ScanOptions
 from locusfit.stats import tails
@@ -41,18 +41,24 @@ def loosest_cutoff(options: ScanOptions) -> float:
 
 
 def gene_pvalues(
-    null: Floats, observed: Floats, scales: Sequence[Scale], loosest: float
+    null: Floats,
+    observed: Floats,
+    scales: Sequence[Scale],
+    loosest: float,
+    which: Ints | None = None,
 ) -> pl.DataFrame:
-    """One row for each row of null maxima and its observed score.
+    """One row for each observed score. Each row of null maxima has one of the `scales`.
 
+    `which` gives each score's row of maxima, where they share rows.
     Where the Beta fit is not used, the null's tail is kept down to the `loosest` p-value.
     """
     null = np.sort(null, axis=1)
     draws = null.shape[1]
+    which = np.arange(len(null)) if which is None else which
     dof, terms = np.array(scales).reshape(-1, 2).T
     as_extreme = observed * (1 - _RELATIVE_ROUNDING) - _ABSOLUTE_ROUNDING
     below = np.array(
-        [row.searchsorted(np.float32(x)) for row, x in zip(null, as_extreme, strict=True)]
+        [null[k].searchsorted(np.float32(x)) for k, x in zip(which, as_extreme, strict=True)]
     )
     pval_perm = (1 + draws - below) / (1 + draws)
     fits = np.full((3, len(null)), np.nan)
@@ -61,8 +67,9 @@ def gene_pvalues(
         fit = fit_beta(null[smooth], dof[smooth], terms[smooth])
         fits[:, smooth] = fit.true_df, fit.shape1, fit.shape2
     fitted = np.isfinite(fits[0])
-    log_p = np.where(fitted, _log_beta_p(observed, terms, *fits), np.log(pval_perm))
     steps = [([], []) if ok else _tail(row, loosest) for row, ok in zip(null, fitted, strict=True)]
+    fits, fitted, dof, terms = fits[:, which], fitted[which], dof[which], terms[which]
+    log_p = np.where(fitted, _log_beta_p(observed, terms, *fits), np.log(pval_perm))
     columns = (
         *fits,
         pval_perm,
@@ -72,8 +79,8 @@ def gene_pvalues(
         observed,
         dof,
         terms,
-        [scores for scores, _ in steps],
-        [pvals for _, pvals in steps],
+        [steps[k][0] for k in which],
+        [steps[k][1] for k in which],
     )
     return pl.DataFrame(dict(zip(GENE_LEVEL_SCHEMA, columns, strict=True)), GENE_LEVEL_SCHEMA)
 

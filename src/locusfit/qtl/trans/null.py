@@ -117,19 +117,23 @@ def family_rises(
     return Rises.joined(workers.map(scan, range(-(-family.draws // draws.width))))
 
 
-def null_maxima(found: Rises, family: Family, cis: Spans, members: Ints) -> Floats:
-    """Some members (places in the family) by draws, from the merged rises of every chunk."""
-    bounds = found.track.searchsorted([2 * family.first, 2 * (family.first + family.draws)])
-    found, own = found[slice(*bounds)], cis[family.rows]
+def _reaches(found: Rises, family: Family, cis: Spans) -> Ints:
+    """Sides by members: the largest key of a rise that is clear of the member's region, or -1."""
+    own, reaches = cis[family.rows], []
+    for side, regions in enumerate((own, own.mirrored)):
+        keys = np.unique(np.r_[-1, found.key[found.track & 1 == side]])
+        clear = np.unique(regions.first).searchsorted(regions.first)
+        reaches.append(keys[keys.searchsorted(clear, side="right") - 1])
+    return np.array(reaches)
+
+
+def null_maxima(found: Rises, family: Family, reach: Ints) -> Floats:
+    """A row of draws for each column of `reach`, from the family's merged rises."""
     draw, side = (found.track >> 1) - family.first, found.track & 1
-    # For each side and member, the largest key that is still clear of the member's region.
-    reach = np.array(
-        [np.unique(each.first).searchsorted(each.first[members]) for each in (own, own.mirrored)]
-    )
     for_all = found.key <= reach.min(1)[side]
     common = np.zeros(family.draws, np.float32)
     np.maximum.at(common, draw[for_all], found.value[for_all])
-    null = np.tile(common, (len(members), 1))
+    null = np.tile(common, (reach.shape[1], 1))
     rest = np.flatnonzero((found.value > common[draw]) & (found.key <= reach.max(1)[side]))
     member, which = np.nonzero(found.key[rest] <= reach[side[rest]].T)
     np.maximum.at(null.ravel(), member * family.draws + draw[rest][which], found.value[rest][which])
@@ -152,21 +156,28 @@ def gene_tests(
     )
     parts = []
     for family in families:
-        members = np.flatnonzero(place[family.rows] >= 0)
+        bounds = found.track.searchsorted([2 * family.first, 2 * (family.first + family.draws)])
+        its, tested = found[slice(*bounds)], place[family.rows] >= 0
+        rows = family.rows[tested]
+        # Genes that agree in all of these have the same null, which is fitted once.
+        kinds = np.c_[_reaches(its, family, cis).T[tested], dof[place[rows]], terms[place[rows]]]
+        kinds, which = np.unique(kinds, axis=0, return_inverse=True)
         size = max(1, _NULL_VALUES // family.draws)
-        parts += [(family, members[k : k + size]) for k in range(0, len(members), size)]
+        for k in range(0, len(kinds), size):
+            chosen = which // size == k // size
+            parts.append((family, its, kinds[k : k + size], rows[chosen], which[chosen] - k))
 
-    def test(part: tuple[Family, Ints]) -> pl.DataFrame:
-        family, members = part
-        null, own = null_maxima(found, family, cis, members), place[family.rows[members]]
+    def test(part: tuple[Family, Rises, Ints, Ints, Ints]) -> pl.DataFrame:
+        family, its, kinds, rows, which = part
+        null = null_maxima(its, family, kinds[:, :2].T)
         null[~null.any(1)] = 1  # no variant is left in the family's samples, so nothing is known
-        scales = [Scale(*pair) for pair in zip(dof[own], terms[own], strict=True)]
+        scales = [Scale(*pair) for pair in kinds[:, 2:]]
         for k, scale in enumerate(scales):
             drawn_on = Scale(family.cohort.dof + 1 - scale.terms, scale.terms)
             if scale != drawn_on:
                 null[k] = _with_equal_p(null[k], drawn_on, scale)
-        tests = gene_pvalues(null, score[own], scales, loosest)
-        return tests.with_columns(_row=family.rows[members])
+        tests = gene_pvalues(null, score[place[rows]], scales, loosest, which)
+        return tests.with_columns(_row=rows)
 
     return workers.map(test, parts)
 
