@@ -100,6 +100,20 @@ def test_other_layouts_give_the_same_result(tmp_path):
         assert prepare(source, GENES).expression.equals(expected)
 
 
+def test_annotation_is_no_sample_wherever_it_stands(tmp_path):
+    lengths = [900, 2100, 450, 7000, 1300]
+    after = COUNTS.rename(columns="{}.bam".format).assign(Length=lengths, gene_name=list("VWXYZ"))
+    after.to_csv(tmp_path / "counts.csv")
+    among = COUNTS.assign(gene_length=lengths)[["a", "gene_length", "b", "c"]]
+    for source in (tmp_path / "counts.csv", after, among, among.T):
+        result = prepare(source, GENES)
+        assert result.samples["sample", "library_size"].rows() == list(COUNTS.sum().items())
+        assert result.expression.equals(prepare(COUNTS, GENES).expression)
+    (tmp_path / "counts.csv").write_text("gene,a,Length,b\ng0,1,900,2\ng1,3,800,x\n")
+    with pytest.raises(InputError, match="line 3, column 'b'"):
+        prepare(tmp_path / "counts.csv", GENES)
+
+
 @pytest.mark.parametrize(
     ("counts", "message"),
     [

@@ -30,11 +30,21 @@ SAMPLE = _names(
     "iid sample sampleid samples samplename id ids individual individualid subject subjectid "
     "subjid donor donorid participantid"
 )
-_NOTES = _names("iid description length genelength biotype genetype genebiotype entrezid gid")
+# No sample and no gene is called any of these.
+_NOTES = _names(
+    "description length genelength effectivelength transcriptlength exonlength width gccontent "
+    "biotype genetype genebiotype geneid ensemblgeneid entrezid genename symbol genesymbol "
+    "chr chrom chromosome seqnames start end strand"
+)
 # Columns between a matrix's IDs and its numbers. S1 and S2 are left out: they name samples too.
 ANNOTATION = frozenset(
-    CHROM + TSS + START + END + POSITION + STRAND + FEATURE + EFFECT_ALLELE + OTHER_ALLELE + _NOTES
-) - {"s1", "s2", "left", "right"}
+    CHROM + TSS + START + END + POSITION + STRAND + FEATURE + EFFECT_ALLELE + OTHER_ALLELE
+).union(_NOTES, ("iid", "gid")) - {"s1", "s2", "left", "right", "width"}
+
+
+def is_note(name: str) -> bool:
+    """Whether this is annotation, such as `Length`, wherever it stands among genes or samples."""
+    return name_key(name) in _NOTES
 
 
 def find_column(header: Sequence[str], wanted: Sequence[str]) -> int | None:

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from locusfit.errors import InputError
+from locusfit.io.columns import is_note
 from locusfit.io.matrices import Matrix, collect_matrix
 from locusfit.io.sheets import Source, open_sheet, refuse_repeats
 
@@ -27,7 +29,7 @@ class Counts:
 def read_counts(source: Source) -> Matrix:
     """The matrix as it lies in the file, with sample names in place of alignment files' paths."""
     with open_sheet(source) as sheet:
-        matrix = collect_matrix(sheet)
+        matrix = collect_matrix(sheet, set(filter(is_note, sheet.header)))
     refuse_repeats(matrix.rows, "IDs", sheet.name)
     return Matrix(matrix.rows, _sample_names(matrix.columns), matrix.values)
 
@@ -43,6 +45,10 @@ def _sample_names(columns: tuple[str, ...]) -> tuple[str, ...]:
 
 def gene_counts(matrix: Matrix, name: str) -> Counts:
     """Set the summary rows aside, and check that the others could be counts."""
+    is_sample = [not is_note(column) for column in matrix.columns]
+    if not all(is_sample):  # a matrix that was turned round had them as rows
+        samples = tuple(compress(matrix.columns, is_sample))
+        matrix = Matrix(matrix.rows, samples, matrix.values[:, is_sample])
     is_gene = np.array([_SUMMARY_ROW.fullmatch(row) is None for row in matrix.rows])
     summary = tuple(row for row, kept in zip(matrix.rows, is_gene, strict=True) if not kept)
     if summary:

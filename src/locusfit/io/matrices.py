@@ -18,6 +18,7 @@ from locusfit.io.tables import column_names
 from locusfit.io.text import CHUNK
 
 _MOST_LEADING = 30
+_Parts = Iterator[tuple[list[pl.Series], Floats]]  # the leading columns, and the numbers
 
 
 @dataclass(frozen=True)
@@ -74,9 +75,9 @@ def iter_matrix(source: Source, leading: int | None = 1) -> Iterator[Matrix]:
         yield from _batches(sheet, leading)
 
 
-def collect_matrix(sheet: Sheet) -> Matrix:
-    """All rows of an open sheet, whose IDs may repeat."""
-    batches = list(_batches(sheet, None))
+def collect_matrix(sheet: Sheet, skipped: Collection[str] = ()) -> Matrix:
+    """All rows of an open sheet, whose IDs may repeat, without the `skipped` columns."""
+    batches = list(_batches(sheet, None, skipped))
     rows = tuple(chain.from_iterable(batch.rows for batch in batches))
     labels = pl.concat([batch.labels for batch in batches if batch.labels is not None])
     columns = batches[0].columns
@@ -90,22 +91,23 @@ def collect_matrix(sheet: Sheet) -> Matrix:
     return Matrix(rows, columns, values, labels)
 
 
-def _batches(sheet: Sheet, leading: int | None) -> Iterator[Matrix]:
+def _batches(sheet: Sheet, leading: int | None, skipped: Collection[str] = ()) -> Iterator[Matrix]:
     expected = None
     if sheet.titles and sheet.titles[0][0] in GCT_VERSIONS:
         sheet, leading, expected = _gct(sheet)
     sheet, head = _with_head(sheet)
     leading = _count_leading(sheet.header, head) if leading is None else leading
-    columns = sheet.header[leading:]
+    data = [j for j, name in enumerate(sheet.header) if j >= leading and name not in skipped]
+    columns = tuple(sheet.header[j] for j in data)
     if not columns:
         raise InputError(f"{sheet.name} has no columns of numbers after its IDs.")
     if "" in columns:
-        raise InputError(f"{sheet.name}: column {leading + columns.index('') + 1} has no name.")
+        raise InputError(f"{sheet.name}: column {data[columns.index('')] + 1} has no name.")
     refuse_repeats(columns, "IDs in the header", sheet.name)
     label_names = column_names(replace(sheet, header=sheet.header[:leading]))
     id_column, count = _id_column(sheet, leading, head), 0
-    typed = sheet.columns and all(column.dtype.is_numeric() for column in sheet.columns[leading:])
-    for text, values in (_typed_parts if typed else _parsed_parts)(sheet, leading):
+    typed = sheet.columns and all(sheet.columns[j].dtype.is_numeric() for j in data)
+    for text, values in (_typed_parts if typed else _parsed_parts)(sheet, leading, data):
         labels = pl.DataFrame(dict(zip(label_names, text, strict=True)))
         count += len(values)
         yield Matrix(tuple(text[id_column].to_list()), columns, values, labels)
@@ -162,25 +164,26 @@ def _id_column(sheet: Sheet, leading: int, head: list[list[str]]) -> int:
     return int(len(header) > 1 and sheet.is_numbered(head[0]))
 
 
-def _typed_parts(sheet: Sheet, leading: int) -> Iterator[tuple[list[pl.Series], Floats]]:
+def _typed_parts(sheet: Sheet, leading: int, data: list[int]) -> _Parts:
     columns = sheet.columns or []
-    numbers, step = pl.DataFrame(columns[leading:]), max(1, CHUNK // len(columns))
+    numbers, step = pl.DataFrame([columns[j] for j in data]), max(1, CHUNK // len(columns))
     for start in range(0, numbers.height, step):
         text = [as_text(column.slice(start, step)).fill_null("") for column in columns[:leading]]
         yield text, numbers.slice(start, step).to_numpy(order="c").astype(np.float64)
 
 
-def _parsed_parts(sheet: Sheet, leading: int) -> Iterator[tuple[list[pl.Series], Floats]]:
+def _parsed_parts(sheet: Sheet, leading: int, data: list[int]) -> _Parts:
     width, mark = len(sheet.header), ""
+    is_data = np.isin(np.arange(width), data)
     for block in sheet.blocks:
         cells = block.cells()
-        numeric = cells.filter(np.tile(np.arange(width) >= leading, len(block)))
+        numeric = cells.filter(np.tile(is_data, len(block)))
         mark = mark or decimal_mark(numeric, sheet.separator)
         values, words = parse_numbers(numeric, mark)
         if words.any():
             at = int(words.argmax())
-            row, column = divmod(at, width - leading)
-            place = sheet.place(block.lines[row], leading + column)
+            row, column = divmod(at, len(data))
+            place = sheet.place(block.lines[row], data[column])
             raise InputError(f"{place}: {why_not_a_number(numeric[at])}")
         # Copied, because a polars string keeps alive the whole block that it points into.
         text = [cells.gather_every(width, j).to_list() for j in range(leading)]
