@@ -37,24 +37,44 @@ def read_table(
     stay text. A first column without a name, such as R's row names, is called `id`; the
     row numbers that a filtered pandas frame keeps are no column.
     """
-    with open_sheet(source) as sheet:
-        if sheet.columns is not None and len(sheet.header) > 1 and sheet.is_numbered([]):
-            sheet = replace(sheet, header=sheet.header[1:], columns=sheet.columns[1:])
-        names = column_names(sheet)
+    return hold_table(source).typed(text_columns, columns)
+
+
+@dataclass(frozen=True)
+class HeldTable:
+    """A table in memory, which can be typed more than once though a pipe can be read only once."""
+
+    sheet: Sheet
+    blocks: list[Block]
+
+    def typed(
+        self, text_columns: Iterable[str | int] = (), columns: Iterable[str] | None = None
+    ) -> pl.DataFrame:
+        """As `read_table` describes."""
+        sheet, names = self.sheet, column_names(self.sheet)
         labels = _positions(text_columns, names)
         unused = set() if columns is None else set(range(len(names))) - _positions(columns, names)
         text = labels | unused
         if sheet.columns is None:
-            typed = _parse_columns(sheet, text, labels)
+            typed = _parse_columns(sheet, self.blocks, text, labels)
         else:
             typed = [_tidy(sheet, j, column, j in text) for j, column in enumerate(sheet.columns)]
-    return pl.DataFrame(
-        {
-            name: column
-            for name, written, column in zip(names, sheet.header, typed, strict=True)
-            if written or column.null_count() < len(column)
-        }
-    )
+        return pl.DataFrame(
+            {
+                name: column
+                for name, written, column in zip(names, sheet.header, typed, strict=True)
+                if written or column.null_count() < len(column)
+            }
+        )
+
+
+def hold_table(source: Source) -> HeldTable:
+    with open_sheet(source) as sheet:
+        if sheet.columns is None:
+            return HeldTable(sheet, list(sheet.blocks))
+    if len(sheet.header) > 1 and sheet.is_numbered([]):
+        sheet = replace(sheet, header=sheet.header[1:], columns=sheet.columns[1:])
+    return HeldTable(sheet, [])
 
 
 def _positions(chosen: Iterable[str | int], names: list[str]) -> set[int]:
@@ -112,10 +132,11 @@ def _lines(blocks: list[Block]) -> Ints:
     return np.concatenate([np.empty(0, dtype=np.int64), *(block.lines for block in blocks)])
 
 
-def _parse_columns(sheet: Sheet, text: set[int], labels: set[int]) -> list[pl.Series]:
+def _parse_columns(
+    sheet: Sheet, blocks: list[Block], text: set[int], labels: set[int]
+) -> list[pl.Series]:
     """`text` columns get no type. Those that are not `labels` still show the decimal mark."""
-    blocks, width = list(sheet.blocks), len(sheet.header)
-    lines = _lines(blocks)
+    width, lines = len(sheet.header), _lines(blocks)
     values, words = np.empty((width, len(lines))), np.empty((width, len(lines)), dtype=bool)
     fractional, padded = np.zeros(width, dtype=bool), np.zeros(width, dtype=bool)
     mark, start = "", 0

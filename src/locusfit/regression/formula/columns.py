@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ import polars as pl
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.sheets import refuse_repeats
-from locusfit.io.tables import read_table
+from locusfit.io.tables import hold_table, read_table
 from locusfit.regression.formula.syntax import number_label
 
 _ACCENT = re.compile("[\u0300-\u036f]")
@@ -190,14 +189,14 @@ def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
 
 
 def _file_columns(path: str | os.PathLike[str], text_columns: Sequence[str]) -> Columns:
+    table = hold_table(path)
+
     def read(names: list[str] | None) -> dict[str, pl.Series]:
-        return read_table(path, text_columns=text_columns, columns=names).to_dict()
+        return table.typed(text_columns, names).to_dict()
 
     try:
         raw, untyped = read(None), Untyped()
     except InputError:
-        if not Path(path).expanduser().is_file():  # a pipe cannot be read again
-            raise
         raw = read([])
         untyped = Untyped(raw.keys(), read)
     first = next(iter(raw), "")
