@@ -2,6 +2,8 @@
 
 import io
 import json
+import os
+import threading
 
 import numpy as np
 import polars as pl
@@ -63,7 +65,7 @@ def test_save_plot_and_predict(cli, table, tmp_path):
     assert "probability of well" in outcome.out
     assert figure.read_bytes().startswith(b"\x89PNG")
     new.write_text("sample,group,x\n001,wt,1\n002,KO,NA\n003,KO,5\n")
-    outcome = cli("predict", model, new, "--keep", "sample")
+    outcome = cli("predict", model, new, "--copy", "sample")
     result = pl.read_csv(
         io.StringIO(outcome.out),
         separator="\t",
@@ -74,6 +76,21 @@ def test_save_plot_and_predict(cli, table, tmp_path):
     assert result["class"].to_list() == ["well", None, "ill"]
     np.testing.assert_allclose(result["fit"], lf.fit("status ~ x + group", TABLE).predict(new))
     assert "1 row could not be predicted" in outcome.err
+    for name, read in (("p.csv", pl.read_csv), ("p.parquet", pl.read_parquet)):
+        cli("predict", model, new, "-o", tmp_path / name)
+        assert read(tmp_path / name).columns == result.columns[1:]
+
+
+def test_a_pipe_is_checked_only_in_the_columns_used(cli, tmp_path):
+    def piped(formula):
+        text = "x,y,dose\n1,2,0.5\n2,3,<LOD\n3,7,1.5\n4,8,2.5\n"
+        threading.Thread(target=pipe.write_text, args=[text], daemon=True).start()
+        return cli("fit", pipe, formula, "--json")
+
+    os.mkfifo(pipe := tmp_path / "pipe")
+    estimates = [row["estimate"] for row in json.loads(piped("y ~ x").out)["coefficients"]]
+    assert estimates == pytest.approx(np.polyfit([1, 2, 3, 4], [2, 3, 7, 8], 1)[::-1])
+    assert "line 3, column 'dose': '<LOD' is not a number" in piped("y ~ dose").err
 
 
 def test_mistakes_get_one_message_and_lose_nothing(cli, table, tmp_path):

@@ -6,8 +6,6 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from locusfit.errors import InputError
-
 Expression = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 
@@ -86,7 +84,7 @@ def fit(
     seed
         For drawing the folds.
     threads
-        For fitting the folds: all usable cores by default.
+        For fitting the folds. The default is every usable core.
     save
         Store the model as JSON, for locusfit predict.
     plot
@@ -94,6 +92,7 @@ def fit(
     json
         Print one JSON object at full precision.
     """
+    from locusfit.io.atomic import refuse_overwriting
     from locusfit.regression.display import to_json
     from locusfit.regression.fit import fit as fit_model
 
@@ -113,13 +112,3 @@ def fit(
             write(path)
             print(f"Wrote {path}", file=sys.stderr)
     print(to_json(model.to_dict()) if json else model.summary())
-
-
-def refuse_overwriting(inputs: list[Path | None], *outputs: Path | None) -> None:
-    taken = [path.expanduser().resolve() for path in inputs if path is not None]
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise InputError(
-                f"{path} is named twice, and would be overwritten. Choose another name."
-            )
-        taken.append(path.resolve())

@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from locusfit.cli.fit import refuse_overwriting
 from locusfit.errors import InputError, counted
 
 
@@ -19,11 +18,11 @@ def predict(
     interval: Literal["confidence", "prediction"] = "confidence",
     level: float = 0.95,
     scale: Literal["response", "link"] = "response",
-    keep: str | None = None,
+    copy: str | None = None,
     out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
     json: bool = False,
 ) -> None:
-    """Apply a model stored by fit --save: one line of TSV for each row of the table.
+    """Apply a model stored by fit --save to each row of a table.
 
     Parameters
     ----------
@@ -37,35 +36,36 @@ def predict(
         Of the interval.
     scale
         The mean or probability (response), or the linear predictor (link).
-    keep
+    copy
         Columns of the table to copy to the output, such as sample,tissue.
     out
-        Write to this file instead of standard output.
+        The table to write, in place of standard output: tab-separated, or .csv or .parquet.
     json
         Print one JSON object, with a list for each column.
     """
     import polars as pl
 
-    from locusfit.io.atomic import replacing, write_tsv
+    from locusfit.io.atomic import refuse_overwriting, replacing
+    from locusfit.io.parts import write_parts
     from locusfit.regression.display import to_json
     from locusfit.regression.saved import load_model
 
     refuse_overwriting([model, table], out)
     saved = load_model(model)
     columns = saved.predictor.read(table)
-    copied = list(dict.fromkeys(name.strip() for name in keep.split(","))) if keep else []
+    copied = list(dict.fromkeys(name.strip() for name in copy.split(","))) if copy else []
     columns.require(copied)
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = saved.predict_table(columns, interval=interval, level=level, scale=scale)
     for warning in caught:
-        print(warning.message, file=sys.stderr)
+        print(f"locusfit: warning: {warning.message}", file=sys.stderr)
     if gaps := result.to_series().null_count():
         print(f"{counted(gaps, 'row')} could not be predicted, and got NA.", file=sys.stderr)
     if clash := set(copied) & set(result.columns):
-        raise InputError(f"The output has its own column {min(clash)!r}. Leave it out of --keep.")
+        raise InputError(f"The output has its own column {min(clash)!r}. Leave it out of --copy.")
     result = pl.DataFrame([*(columns.raw[name] for name in copied), *result])
     if not json and out is not None:
-        write_tsv(result, out)
+        write_parts([result], out)
     elif not json:
         sys.stdout.write(result.write_csv(separator="\t", null_value="NA"))
     elif out is None:
@@ -73,3 +73,5 @@ def predict(
     else:
         with replacing(out) as scratch:
             scratch.write_text(to_json(result.to_dict(as_series=False)) + "\n")
+    if out is not None:
+        print(f"Wrote {out}.", file=sys.stderr)

@@ -6,8 +6,6 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from locusfit.errors import InputError
-
 
 def prepare(
     counts: Path,
@@ -37,14 +35,12 @@ def prepare(
     scale
         log2(CPM + 1), or counts per million.
     """
-    from locusfit.io.atomic import write_tsv
+    from locusfit.io.atomic import refuse_overwriting, write_tsv
     from locusfit.qtl.prepare import prepare as prepare_counts
 
     # The whole name is kept, so that expression.bed.gz cannot claim someone's expression.genes.tsv.
     statuses, factors = (Path(f"{out}.{part}.tsv") for part in ("genes", "samples"))
-    for target in (out, statuses, factors):
-        if target.exists() and any(p.exists() and target.samefile(p) for p in (counts, genes)):
-            raise InputError(f"{target} is an input. Give -o another name.")
+    refuse_overwriting([counts, genes], out, statuses, factors)
     result = prepare_counts(
         counts, genes, min_count=min_count, min_fraction=min_fraction, scale=scale
     )

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,14 +32,32 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def refuse_overwriting(inputs: Iterable[Path | None], *outputs: Path | None) -> None:
+    """No output may be an input, by any link or spelling, or another output."""
+    sources = [path for path in map(Path.expanduser, filter(None, inputs)) if path.is_file()]
+    targets = [path.expanduser() for path in filter(None, outputs)]
+    for index, target in enumerate(targets):
+        if target.is_file() and any(map(target.samefile, sources)):
+            raise InputError(f"{target} is an input, and would be overwritten. Name another file.")
+        if target.resolve() in map(Path.resolve, targets[:index]):
+            raise InputError(f"{target} is named for two outputs. Name another file for one.")
+
+
 def write_tsv(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
-    """Tab-separated at full precision, `NA` for missing, compressed as the suffix says."""
+    rows = max(1, _CELLS_AT_ONCE // max(table.width, 1))
+    write_text((table.slice(first, rows) for first in range(0, table.height or 1, rows)), path)
+
+
+def write_text(
+    parts: Iterable[pl.DataFrame], path: str | os.PathLike[str], separator: str = "\t"
+) -> None:
+    """One table at full precision, with `NA` for missing, compressed as the suffix says."""
     from xopen import xopen
 
     with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as file:
         # Given the file itself, polars would write to its descriptor and bypass the compression.
-        rows = max(1, _CELLS_AT_ONCE // max(table.width, 1))
-        for first in range(0, max(table.height, 1), rows):
-            part = table.slice(first, rows).fill_nan(None)
-            text = part.write_csv(separator="\t", null_value="NA", include_header=not first)
+        for index, part in enumerate(parts):
+            text = part.fill_nan(None).write_csv(
+                separator=separator, null_value="NA", include_header=not index
+            )
             file.write(text.encode())

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
-from xopen import xopen
 
 from locusfit.errors import InputError
-from locusfit.io.atomic import replacing
+from locusfit.io.atomic import refuse_overwriting, replacing, write_text
 
 
 def write_parts(
@@ -17,22 +16,15 @@ def write_parts(
 ) -> None:
     """Parquet, CSV or else tab-separated text; whole or not at all, and never over an input."""
     target = Path(path)
-    if target.is_file() and any(each.exists() and target.samefile(each) for each in inputs):
-        raise InputError(f"{target} is an input. Give -o another name.")
+    refuse_overwriting(inputs, target)
     suffixes = [suffix.lower() for suffix in target.suffixes[-2:]]
     if suffixes[-1:] == [".xlsx"]:
         raise InputError(f"{target}: name a .tsv, .csv or .parquet file.")
-    with replacing(target) as scratch:
-        if suffixes[-1:] == [".parquet"]:
+    if suffixes[-1:] == [".parquet"]:
+        with replacing(target) as scratch:
             _write_parquet(parts, scratch)
-            return
-        separator = "," if ".csv" in suffixes and suffixes[-1] != ".tsv" else "\t"
-        with xopen(scratch, "wb", threads=0) as file:
-            for index, part in enumerate(parts):
-                text = part.write_csv(
-                    separator=separator, null_value="NA", include_header=not index
-                )
-                file.write(text.encode())
+    else:
+        write_text(parts, target, "," if ".csv" in suffixes and suffixes[-1] != ".tsv" else "\t")
 
 
 def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
