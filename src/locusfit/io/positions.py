@@ -19,7 +19,7 @@ from locusfit.io.text import iter_lines
 MAX_POSITION = 10**11
 Place = Callable[[int, int], str]  # words for a row and column, for messages
 
-_VERSION = r"^(ENS[A-Z]*\d+)\.\d+$"
+ENSEMBL_VERSION = r"^(ENS[A-Z]*\d+)\.\d+$"
 _STRANDS = {
     **dict.fromkeys(("+", "1", "+1", "1.0", "plus", "forward", "f", "w"), "+"),
     **dict.fromkeys(("-", "−", "-1", "-1.0", "minus", "reverse", "r", "c"), "-"),
@@ -148,15 +148,17 @@ def _strands(text: pl.Series, j: int, place: Place) -> pl.Series:
 
 
 def _overlaps(candidates: list[pl.Series], ids: Collection[str]) -> list[int]:
-    bare = pl.Series(list(ids), dtype=pl.String).unique().str.replace(_VERSION, "$1")
-    return [int(bare.is_in(c.str.replace(_VERSION, "$1").implode()).sum()) for c in candidates]
+    bare = pl.Series(list(ids), dtype=pl.String).unique().str.replace(ENSEMBL_VERSION, "$1")
+    return [
+        int(bare.is_in(c.str.replace(ENSEMBL_VERSION, "$1").implode()).sum()) for c in candidates
+    ]
 
 
 def _match(
     spans: pl.DataFrame, candidates: list[pl.Series], ids: Collection[str], name: str
 ) -> pl.DataFrame:
     wanted = pl.Series("id", list(ids), dtype=pl.String).unique(maintain_order=True)
-    bare = wanted.str.replace(_VERSION, "$1")
+    bare = wanted.str.replace(ENSEMBL_VERSION, "$1")
     overlaps = _overlaps(candidates, ids)
     if not max(overlaps):
         raise InputError(
@@ -165,7 +167,7 @@ def _match(
             f"the data have {listing(wanted, 3)}."
         )
     written = candidates[overlaps.index(max(overlaps))]
-    keyed = spans.with_columns(written=written, key=written.str.replace(_VERSION, "$1"))
+    keyed = spans.with_columns(written=written, key=written.str.replace(ENSEMBL_VERSION, "$1"))
     asked = pl.DataFrame({"id": wanted, "key": bare, "exact": wanted.is_in(written.implode())})
     joined = keyed.join(asked, on="key", maintain_order="left")
     chosen = joined.filter(~pl.col("exact") | (pl.col("id") == pl.col("written")))

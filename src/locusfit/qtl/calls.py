@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -26,7 +27,7 @@ class Calls:
     rows: pl.DataFrame
     analyses: list[dict[str, Any]]
 
-    @property
+    @cached_property
     def genes(self) -> pl.DataFrame:
         required = {"status": None, **columns.PAIR, **columns.GENE}
         return columns.arranged(self.rows.lazy(), required).collect()

@@ -12,7 +12,6 @@ import polars as pl
 
 from locusfit.errors import InputError, counted, listing
 from locusfit.io import columns as headings
-from locusfit.io.covariates import read_covariates
 from locusfit.io.genotypes.files import find_files
 from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.reading import as_floats
@@ -20,11 +19,11 @@ from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.matrices import iter_matrix, lies_in_rows
 from locusfit.io.names import read_names
 from locusfit.io.parts import write_parts
-from locusfit.io.phenotypes import Phenotypes, read_phenotypes
-from locusfit.io.samples import read_labels, read_sample_list, read_sample_map
+from locusfit.io.phenotypes import Phenotypes
 from locusfit.io.sheets import paths_of
 from locusfit.qtl import lookup
 from locusfit.qtl.aligned import ABSENT, AlignedVariants
+from locusfit.qtl.inputs import open_main_inputs, read_sample_tables
 from locusfit.qtl.roster import Roster
 from locusfit.regression.display import Summarised, Summary, Table
 
@@ -86,18 +85,17 @@ def extract(
     """
     if variants is None and genes is None:
         raise InputError("Name what to extract with --variants, --genes or both.")
-    source, traits, renamed = _open(genotypes, phenotypes, variant_positions, sample_map)
-    roster = Roster(source.samples, traits.samples, renamed)
-    if samples is not None:
-        roster.keep_listed(read_sample_list(samples, roster.known_ids))
-    tables = []
-    if covariates is not None:
-        tables.append(roster.require(read_covariates(covariates, roster.known_ids), "covariate"))
-    if populations is not None:
-        labels = read_labels(populations, population_column, roster.known_ids)
-        schema = {"sample": pl.String, "population": pl.String}
-        labelled = pl.DataFrame(list(labels.items()), schema, orient="row").drop_nulls()
-        tables.append(roster.require(labelled, "population"))
+
+    def open_source(ids: list[str]) -> GenotypeSource:
+        positions = variant_positions
+        if positions is None:
+            positions = _stand_in_positions(genotypes, ids)
+        return open_genotypes(genotypes, positions=positions, samples=ids)
+
+    source, traits, roster = open_main_inputs(open_source, phenotypes, None, sample_map)
+    tables = read_sample_tables(
+        roster, samples, populations, population_column, covariate=covariates
+    )
 
     sources = [source, *([] if cnv is None else [open_copy_numbers(cnv, samples=roster.samples)])]
     columns = [_Column("sample", pl.Series(roster.samples))]
@@ -105,28 +103,11 @@ def extract(
         columns += _gene_columns(genes, traits, roster, phenotypes, phenotype_positions)
     if variants is not None:
         columns += _variant_columns(variants, sources, roster)
-    columns += [_Column(c.name, c) for table in tables for c in roster.in_order(table)]
+    columns += [_Column(c.name, c) for table in tables.values() for c in table]
     files = (phenotypes, covariates, phenotype_positions, samples, sample_map, populations)
     lists = chain(*(each if isinstance(each, list) else [each] for each in (variants, genes)))
     paths = (*paths_of(*files, *lists), *(path for each in sources for path in each.paths))
     return Extract(*_tables(columns), roster.left_out, paths)
-
-
-def _open(
-    genotypes: Any, phenotypes: Any, positions: Any, sample_map: Any
-) -> tuple[GenotypeSource, Phenotypes, dict[str, str]]:
-    traits = read_phenotypes(phenotypes)
-    mapped = [] if sample_map is None else [*chain(*read_sample_map(sample_map).items())]
-    ids = [*traits.samples, *traits.table["phenotype_id"], *mapped]
-    if positions is None:
-        positions = _stand_in_positions(genotypes, ids)
-    source = open_genotypes(genotypes, positions=positions, samples=ids)
-    known = {*source.samples, *mapped}
-    if known.isdisjoint(traits.samples):
-        traits = read_phenotypes(phenotypes, None, known)
-    if sample_map is None:
-        return source, traits, {}
-    return source, traits, read_sample_map(sample_map, traits.samples, source.samples)
 
 
 def _stand_in_positions(genotypes: Any, samples: Sequence[str]) -> pl.DataFrame | None:

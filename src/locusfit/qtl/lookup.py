@@ -15,6 +15,7 @@ from locusfit.io.annotation import is_annotation, read_genes
 from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.matrices import iter_matrix
+from locusfit.io.positions import ENSEMBL_VERSION
 from locusfit.io.sheets import file_format
 from locusfit.io.tables import read_text
 from locusfit.io.text import iter_lines
@@ -23,7 +24,6 @@ from locusfit.qtl.stretches import variant_stretches
 VARIANT_HEADINGS = ("variantid", "snpid", "rsid", "snp", "marker", "variant", "variants", "id")
 GENE_HEADINGS = ("phenotypeid", "geneid", "gene", "genes", "probe", "genename", "symbol", "id")
 PLACE = r"^([^:]+):(\d{1,10})$"
-_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
 _MOST_EXPLAINED, _MOST_COMPARED = 5, 5_000
 
 
@@ -109,7 +109,7 @@ def find_genes(
 
 
 def _unversioned(name: str) -> str:
-    return _VERSION.sub(r"\1", name)
+    return re.sub(ENSEMBL_VERSION, r"\1", name)
 
 
 def _other_names(ids: Sequence[str], phenotypes: Any, positions: Any) -> Iterator[tuple[str, str]]:

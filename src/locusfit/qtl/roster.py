@@ -72,9 +72,7 @@ class Roster:
         """For data that only some analyses need."""
         if absent.all():
             self._refuse(f"The file of {what}", available)
-        self._note(
-            f"no {what} (left out of those tests only)", np.array(self.samples)[absent].tolist()
-        )
+        self._note(f"no {what} (kept for all else)", np.array(self.samples)[absent].tolist())
 
     def _as_genotyped(self, names: Sequence[str]) -> list[str]:
         """A file may use either kind of ID. It is read by the kind that matches more samples."""

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,13 @@ import polars as pl
 from locusfit.arrays import Array, Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
-from locusfit.io.covariates import read_covariates
 from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
-from locusfit.io.matrices import lies_in_rows
-from locusfit.io.phenotypes import Phenotypes, read_phenotypes
-from locusfit.io.samples import read_labels, read_sample_list, read_sample_map
+from locusfit.io.samples import read_labels
 from locusfit.qtl.aligned import ABSENT, AlignedVariants
 from locusfit.qtl.covariates import encode_covariates, encode_variable
+from locusfit.qtl.inputs import open_main_inputs, read_sample_tables
 from locusfit.qtl.regions import parse_region
-from locusfit.qtl.roster import Roster
 
 POOLED = "pooled"
 
@@ -84,20 +80,25 @@ def read_study(
     """
     given = {name: value for name, value in locals().items() if name != "scratch"}
     stretch = parse_region(region)
-    source, traits, renamed = _open_main_inputs(given, scratch)
-    roster = Roster(source.samples, traits.samples, renamed)
-    if samples is not None:
-        roster.keep_listed(read_sample_list(samples, roster.known_ids))
-    tables = {
-        what: roster.require(read_covariates(table, roster.known_ids), what)
-        for what, table in (("covariate", covariates), ("interaction", interaction))
-        if table is not None
-    }
-    if populations is not None:
-        labels = read_labels(populations, population_column, roster.known_ids)
-        tables["population"] = roster.require(_population_table(labels), "population")
+
+    def open_source(ids: list[str]) -> GenotypeSource:
+        folder = scratch and scratch / "genotypes"
+        return open_genotypes(genotypes, positions=variant_positions, samples=ids, scratch=folder)
+
+    source, traits, roster = open_main_inputs(
+        open_source, phenotypes, phenotype_positions, sample_map
+    )
+    tables = read_sample_tables(
+        roster,
+        samples,
+        populations,
+        population_column,
+        covariate=covariates,
+        interaction=interaction,
+    )
+    if "population" in tables and POOLED in tables["population"].to_series():
+        raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
     kept = roster.samples
-    tables = {what: roster.in_order(table) for what, table in tables.items()}
 
     table = _arranged(traits.table, stretch, groups)
     chromosomes = traits.table["chrom"].drop_nulls().unique().to_list()
@@ -127,36 +128,6 @@ def read_study(
             [*source.paths, *(copy_numbers.source.paths if copy_numbers else ()), *files]
         ),
     )
-
-
-def _open_main_inputs(
-    given: Mapping[str, Any], scratch: Path | None
-) -> tuple[GenotypeSource, Phenotypes, dict[str, str]]:
-    """Each side's sample IDs tell which way round the other's matrix lies."""
-    phenotypes, positions, sample_map = (
-        given[name] for name in ("phenotypes", "phenotype_positions", "sample_map")
-    )
-    traits = read_phenotypes(phenotypes, positions)
-    mapped = [] if sample_map is None else [*chain(*read_sample_map(sample_map).items())]
-    source = open_genotypes(
-        given["genotypes"],
-        positions=given["variant_positions"],
-        samples=[*traits.samples, *traits.table["phenotype_id"], *mapped],
-        scratch=scratch and scratch / "genotypes",
-    )
-    known = {*source.samples, *mapped}
-    if lies_in_rows(traits.table["phenotype_id"].to_list(), traits.samples, known):
-        traits = read_phenotypes(phenotypes, positions, known)
-    if sample_map is None:
-        return source, traits, {}
-    return source, traits, read_sample_map(sample_map, traits.samples, source.samples)
-
-
-def _population_table(labels: Mapping[str, str | None]) -> pl.DataFrame:
-    if POOLED in labels.values():
-        raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
-    schema = {"sample": pl.String, "population": pl.String}
-    return pl.DataFrame(list(labels.items()), schema, orient="row").drop_nulls()
 
 
 def _arranged(

@@ -15,8 +15,8 @@ from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.result import ScanResult
 from locusfit.qtl.runs import Run, ShardResult
+from locusfit.qtl.scan_files import file_names, write_gene_tables
 from locusfit.qtl.study import Study
-from locusfit.qtl.study_result import REPORT
 
 Out = str | os.PathLike[str] | None
 
@@ -46,9 +46,13 @@ def map_cis(
     settings = CisOptions.named(options)
     _check(study, settings)
     report = out is not None if report is None else report
-    with Run(
-        "cis", study, settings, result_files(study, settings, report), out, threads, shard, client
-    ) as run:
+    optional = {
+        "pairs/00000.parquet": settings.all_pairs,
+        "signals.tsv": settings.independent,
+        "credible_sets.tsv": settings.fine_map,
+    }
+    names = file_names(study, settings, report, optional)
+    with Run("cis", study, settings, names, out, threads, shard, client) as run:
         scan = CisScan.plan(study, settings, plan_scan(study, settings))
         store = run.compute("scan", scan, "Mapping")
         if run.shard:
@@ -57,38 +61,14 @@ def map_cis(
         calls = call(
             study, settings, scan.analyses, store.read("genes"), store.read("variants"), effects
         )
-        genes = calls.genes
-        findings: list[str] = []
-        write_tsv(genes, run.folder.stage("genes.tsv"))
+        findings = write_gene_tables(run, settings, scan.analyses, calls, effects)
         if settings.permutations:
             _write_significant_pairs(run, store, calls)
         store.publish("pairs", run.folder.stage)
-        if effects is not None:
-            table = calls.labelled(effects, "variant_id", "effect_allele")
-            write_tsv(table, run.folder.stage("population_effects.tsv"))
-        if study.copy_numbers is not None and settings.permutations:
-            from locusfit.qtl.cis.copy_number import snp_and_cnv
-
-            table, findings = snp_and_cnv(study, settings, scan.analyses, calls, run.workers)
-            write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
         if settings.independent or settings.fine_map:
             findings += _follow_up(run, scan, calls)
         record = run.record() | {"analyses": calls.analyses, "findings": findings}
-        return ScanResult.publish(run, genes, record, report, scan.analyses)
-
-
-def result_files(study: Study, options: CisOptions, report: bool) -> list[str]:
-    wanted = {
-        "genes.tsv": True,
-        "significant_pairs.parquet": options.permutations,
-        "pairs/00000.parquet": options.all_pairs,
-        "signals.tsv": options.independent,
-        "credible_sets.tsv": options.fine_map,
-        "population_effects.tsv": study.populations is not None,
-        "snp_and_cnv.tsv": study.copy_numbers is not None and options.permutations,
-        REPORT: report,
-    }
-    return [name for name, written in wanted.items() if written]
+        return ScanResult.publish(run, calls.genes, record, report, scan.analyses)
 
 
 def _check(study: Study, options: CisOptions) -> None:

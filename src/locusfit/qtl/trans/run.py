@@ -11,12 +11,11 @@ from locusfit.io.atomic import write_tsv
 from locusfit.qtl.analysis import OK
 from locusfit.qtl.calls import Calls, call
 from locusfit.qtl.chunks import ChunkStore
-from locusfit.qtl.cis.copy_number import snp_and_cnv
 from locusfit.qtl.populations import population_effects
 from locusfit.qtl.result import ScanResult
 from locusfit.qtl.runs import Run, ShardResult
+from locusfit.qtl.scan_files import file_names, write_gene_tables
 from locusfit.qtl.study import Study
-from locusfit.qtl.study_result import REPORT
 from locusfit.qtl.trans.findings import trans_record
 from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
@@ -55,51 +54,33 @@ def map_trans(
     if study.variable is not None or "group_id" in study.phenotypes.columns:
         raise InputError("Interactions and groups are for cis. Read the study without them.")
     report = out is not None if report is None else report
-    names = _result_files(study, settings, report)
+    names = file_names(study, settings, report, {"hotspots.tsv": True, "pairs/00000.parquet": True})
     with Run("trans", study, settings, names, out, threads, shard, client) as run:
         plan = Plan.of(study, settings)
         prepared = plan.prepared(run.workers)
         store = run.compute("scan", TransScan(plan), "Mapping")
         if run.shard:
             return run.shard_result()
-        calls = _call_genes(run, plan, store)
-        genes, hotspots = calls.genes, _hotspots(run, plan, store, calls)
-        write_tsv(genes, run.folder.stage("genes.tsv"))
+        calls, effects = _call_genes(run, plan, store)
+        findings = write_gene_tables(run, settings, plan.analyses, calls, effects)
+        hotspots = _hotspots(run, plan, store, calls)
         write_tsv(hotspots, run.folder.stage("hotspots.tsv"))
         if settings.permutations:
             _write_significant_pairs(run, plan, store, calls)
         store.publish("pairs", run.folder.stage)
         written = _scan(store.paths("pairs")).select(pl.len()).collect().item()
         record = run.record() | trans_record(plan, prepared, calls, hotspots, written)
-        if "snp_and_cnv.tsv" in names:
-            table, findings = snp_and_cnv(study, settings, plan.analyses, calls, run.workers)
-            write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
-            record["findings"] += findings
-        return ScanResult.publish(run, genes, record, report, plan.analyses)
+        record["findings"] += findings
+        return ScanResult.publish(run, calls.genes, record, report, plan.analyses)
 
 
-def _result_files(study: Study, options: TransOptions, report: bool) -> list[str]:
-    optional = {
-        "significant_pairs.parquet": options.permutations,
-        "population_effects.tsv": study.populations is not None,
-        "snp_and_cnv.tsv": study.copy_numbers is not None and options.permutations,
-        REPORT: report,
-    }
-    always = ["genes.tsv", "hotspots.tsv", "pairs/00000.parquet"]
-    return always + [name for name, written in optional.items() if written]
-
-
-def _call_genes(run: Run, plan: Plan, store: ChunkStore) -> Calls:
+def _call_genes(run: Run, plan: Plan, store: ChunkStore) -> tuple[Calls, pl.DataFrame | None]:
     study, options, analyses = plan.study, plan.options, plan.analyses
     parts = [gene_rows(plan, store, k, run.workers) for k in range(len(analyses))]
     rows, effects = pl.concat(parts, how="diagonal_relaxed"), None
     if study.populations is not None and len(leads := rows.filter(status=OK)):
         effects = population_effects(study, options, analyses, leads, run.workers)
-    calls = call(study, options, analyses, rows, store.read("variants"), effects)
-    if effects is not None:
-        table = calls.labelled(effects, "variant_id", "effect_allele")
-        write_tsv(table, run.folder.stage("population_effects.tsv"))
-    return calls
+    return call(study, options, analyses, rows, store.read("variants"), effects), effects
 
 
 def _hotspots(run: Run, plan: Plan, store: ChunkStore, calls: Calls) -> pl.DataFrame:
