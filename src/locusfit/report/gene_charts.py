@@ -163,7 +163,8 @@ def effect_charts(run: Record, lead: Lead, panels: Sequence[Panel]) -> list[Char
 
 def _scale_label(run: Record) -> str:
     options = run["options"]
-    unit = "" if options["transform"] == "none" else " (normal score)"
+    own_scale = ("none", "residual-normal") if run["interaction"] else ("none",)
+    unit = "" if options["transform"] in own_scale else " (normal score)"
     unit = " (rank)" if options["test"] == "spearman" else unit
     adjusted = any(analysis["covariates"] for analysis in run["analyses"])
     return f"{'Adjusted expression' if adjusted else 'Expression'}{unit}"

@@ -10,6 +10,7 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import counted
 from locusfit.io.chromosomes import chromosome_key, chromosome_order
+from locusfit.qtl.analysis import OK
 from locusfit.qtl.result import ScanResult
 from locusfit.qtl.study import POOLED
 from locusfit.regression.display import Table, number
@@ -116,10 +117,15 @@ def snps_and_cnvs(result: ScanResult) -> list[Block]:
     genes = result.genes
     if "population" in genes.columns:
         genes = genes.filter(population=POOLED)
-    snp, cnv = (
-        genes.filter(variant_type=kind).select(
-            "phenotype_id", pl.col("r2").fill_null(0), pl.col("significant").fill_null(False)
+    unit = "Groups" if "group_id" in genes.columns else "Genes"
+    if unit == "Groups":  # one phenotype may lead its group's SNPs, and another its CNVs
+        genes = genes.sort(pl.col("status") != OK, maintain_order=True).with_columns(
+            phenotype_id=pl.coalesce("group " + pl.col("group_id"), "phenotype_id")
         )
+    snp, cnv = (
+        genes.filter(variant_type=kind)
+        .unique("phenotype_id", keep="first", maintain_order=True)
+        .select("phenotype_id", pl.col("r2").fill_null(0), pl.col("significant").fill_null(False))
         for kind in ("snp", "cnv")
     )
     both = snp.join(cnv, "phenotype_id", suffix="_cnv", maintain_order="left")
@@ -140,9 +146,9 @@ def snps_and_cnvs(result: ScanResult) -> list[Block]:
         rows.append((label, f"{len(part):,}", *medians))
         if len(part):
             layers.append(scatter(x, y, part["phenotype_id"].to_list(), colour=colour, label=label))
-    header = ("Called by", "Genes", "SNP r²", "CNV r²")
+    header = ("Called by", unit, "SNP r²", "CNV r²")
     return [
-        Table(header, rows[::-1], "Genes by kind of effect, with the median r² of their leads"),
+        Table(header, rows[::-1], f"{unit} by kind of effect, with the median r² of their leads"),
         Chart(
             "Variance explained",
             Axis("r² of the lead SNP", [0]),

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 import locusfit as lf
 from locusfit.io.genotypes.open import open_copy_numbers
 from locusfit.io.tables import read_table
+from locusfit.report.scan_comparisons import snps_and_cnvs
 from tests.guides import Guide
 
 N = 160
@@ -107,6 +108,8 @@ def test_a_group_has_both_effects_where_two_phenotypes_share_them(planted, tmp_p
     assert lf.load_result(tmp_path).run["findings"][0] == (
         "1 group with a SNP effect only, 1 with a CNV effect only, 1 with both."
     )
+    shown = snps_and_cnvs(lf.load_result(tmp_path))[0]
+    assert [row[1] for row in shown.rows] == ["1", "1", "1", "0"]
 
 
 def test_trans_fits_distant_leads_together(planted, tmp_path):
