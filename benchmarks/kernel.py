@@ -89,6 +89,5 @@ if __name__ == "__main__":
     print_table((f"{LANES} lanes", *header), rows)
     lf.map_cis(study, permutations=100)  # loads the kernels
     for transform in ("residual-normal", "rank-normal"):
-        print(
-            f"Kernel in map_cis, {transform}, one thread: {kernel_share(study, transform=transform)}"
-        )
+        share = kernel_share(study, transform=transform)
+        print(f"Kernel in map_cis, {transform}, one thread: {share}")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from enum import Enum, IntEnum
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -93,7 +93,8 @@ class CodedVariants:
 
     def __getitem__(self, rows: Ints) -> "CodedVariants":
         parts = {name: part for name, part in vars(self).items() if name != "form"}
-        return replace(self, **{k: None if v is None else v[rows] for k, v in parts.items()})
+        taken: dict[str, Any] = {k: None if v is None else v[rows] for k, v in parts.items()}
+        return replace(self, **taken)
 
 
 def code_genotypes(

@@ -125,12 +125,13 @@ def _by_call(tested: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[str, Any
 def _distances(tested: pl.DataFrame) -> Chart:
     reach = max(np.abs(tested["start_distance"].to_numpy()).max(initial=0) / 1000, 1)
     edges = np.linspace(-reach, reach, 2 * _BINS + 2)
-    layers = [
-        histogram(tested["start_distance"] / 1000, edges, **look)  # the eGenes cover their share
-        if look["colour"] == "grey"
-        else histogram(part["start_distance"] / 1000, edges, **look | {"opacity": 1})
-        for part, look in _by_call(tested)
-    ]
+    layers = []
+    for part, look in _by_call(tested):
+        if look["colour"] == "grey":
+            part = tested  # the eGenes are drawn over their share
+        else:
+            look["opacity"] = 1
+        layers.append(histogram(part["start_distance"] / 1000, edges, **look))
     return Chart(
         "Distance to the TSS",
         Axis("Lead position − TSS (kb)"),

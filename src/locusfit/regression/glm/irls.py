@@ -236,7 +236,7 @@ def _start_from_sample(likelihood: Likelihood) -> Floats | None:
     gradient, last = _gradient(likelihood, coef), 0.0
     for _ in range(20):
         step = inverse @ gradient
-        size = np.sqrt(step @ gradient / dispersion)
+        size = float(np.sqrt(step @ gradient / dispersion))
         # Steps shrink at a steady rate, so the size of the next is known without a pass.
         if size * size <= last * _NEARLY_SETTLED / 3:
             return coef + step

@@ -37,7 +37,7 @@ class _Groups:
         is_first = np.r_[True, x[1:] != x[:-1]]
         group, index = np.cumsum(is_first) - 1, np.empty_like(order)
         index[order] = group
-        charges = np.array([np.bincount(group), np.bincount(group, y)])
+        charges = np.array([np.bincount(group), np.bincount(group, y)], float)
         y -= (charges[1] / charges[0])[group]
         return cls(x[is_first], charges, np.bincount(group, y * y).astype(float)), index
 

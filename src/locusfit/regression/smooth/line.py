@@ -40,8 +40,8 @@ class Line:
         padding = -len(starts) % size
         blocks = np.pad(x[starts], (0, padding), "edge").reshape(-1, size)
         charges = np.zeros((3, *blocks.shape))
-        for sums, factor in zip(charges, (1.0, robust, y), strict=True):
-            np.add.reduceat(robust * factor, starts, out=sums.reshape(-1)[: len(starts)])
+        for sums, charge in zip(charges, (robust, robust * robust, robust * y), strict=True):
+            np.add.reduceat(charge, starts, out=sums.reshape(-1)[: len(starts)])
         moments, grams = np.empty((3, len(blocks), len(_NODES))), np.empty((len(blocks), 3, 3))
         for b, block in enumerate(blocks):
             unit = 2 * (block - block[0]) / (block[-1] - block[0] or 1) - 1
@@ -61,7 +61,7 @@ class Line:
             return math.nan, math.nan, math.nan
         basis, at_target = _orthonormal_terms(u, tricube * masses, degree)
         row = at_target @ basis * tricube
-        return row @ totals, row * row @ squares, at_target @ at_target
+        return float(row @ totals), float(row * row @ squares), float(at_target @ at_target)
 
     def _near(self, target: float, radius: float) -> tuple[Floats, Floats]:
         """Offsets and charges: of nodes, or of values where a block meets the target or the rim."""

@@ -1,5 +1,6 @@
 """The LOESS surface at many points: exact fits at some, and checked interpolation between."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -109,7 +110,7 @@ class Targets:
 
     points: Floats
     index: Ints
-    runs: list[Ints]
+    runs: Sequence[Ints]
 
     @classmethod
     def of(cls, points: Floats) -> Self:
