@@ -46,7 +46,7 @@ def ld(
     maf
         Leave out variants with a lower minor allele frequency in these samples.
     min_carriers
-        Leave out variants that fewer samples carry.
+        Leave out variants that fewer samples carry. Lower than in cis, as nothing is tested here.
     region
         Keep the variants in CHROM or CHROM:START-END; with --cnv, the CNVs there.
     samples
@@ -56,7 +56,7 @@ def ld(
     max_rows
         Stop, and write nothing, if the table would be longer.
     threads
-        The default is every usable core.
+        How many to run at once. The default is every usable core.
     """
     from locusfit.qtl.ld.run import ld as measure
 

@@ -7,9 +7,10 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
+from cyclopts import App, CycloptsError, Group, Parameter
 
-from locusfit.errors import InputError, listing
+from locusfit.cli.mistakes import explained, refuse_fractions
+from locusfit.errors import InputError
 from locusfit.version import __version__
 
 # Each is the function of that name in the module of that name.
@@ -27,6 +28,7 @@ def build_app(arguments: Sequence[str]) -> App:
         help="Regression for genomics: eQTL mapping and the models beneath it.",
         version=__version__,
         default_parameter=Parameter(negative=()),
+        config=refuse_fractions,
         result_action="return_none",
     )
     chosen = [name for names in COMMANDS.values() for name in names if name in arguments[:1]]
@@ -45,13 +47,8 @@ def run(arguments: Sequence[str]) -> int:
         build_app(arguments)(list(arguments), exit_on_error=False, print_error=False)
     except InputError as error:
         return _fail(str(error))
-    except UnusedCliTokensError as error:
-        return _fail(
-            f"too many arguments: {listing(error.unused_tokens or ())}. To give one file per "
-            "chromosome, put the pattern in quotes: 'chr*.vcf.gz'."
-        )
     except CycloptsError as error:
-        return _fail(str(error))
+        return _fail(explained(error))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE

@@ -72,7 +72,7 @@ class Execution:
     Parameters
     ----------
     threads
-        The default is every usable core.
+        How many to run at once. The default is every usable core.
     shard
         I/N: do one job's share of an array of N, from 1. The same command without it then merges.
     scheduler

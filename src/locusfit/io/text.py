@@ -21,7 +21,8 @@ def existing_file(path: str | os.PathLike[str]) -> Path:
     if file.is_dir():
         raise InputError(f"{file} is a folder. Name a file.")
     if not file.exists():
-        raise InputError(f"{file}: no such file.")
+        hint = " For standard input, write /dev/stdin." if str(file) == "-" else ""
+        raise InputError(f"{file}: no such file.{hint}")
     return file
 
 

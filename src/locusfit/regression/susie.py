@@ -51,10 +51,6 @@ class SusieFit(Summarised):
     elbo: Floats
     converged: bool
 
-    @property
-    def iterations(self) -> int:
-        return len(self.elbo)
-
     def predict(self, X: Any) -> Floats:
         if self.names and set(self.names) <= set(getattr(X, "columns", ())):
             X = X[list(self.names)]

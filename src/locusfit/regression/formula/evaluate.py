@@ -62,7 +62,11 @@ class Evaluator:
 
     def numbers(self, node: Node, rows: Bools) -> Floats:
         value = self.variable(node, rows)
-        if isinstance(value, Factor) or value.ndim != 1:
+        if isinstance(value, Factor):
+            raise InputError(
+                f"{node.label} holds categories ({listing(value.levels, 3)}), and must be numbers."
+            )
+        if value.ndim != 1:
             raise InputError(f"{node.label} must be one number for each row.")
         return np.asarray(value, float)
 
