@@ -10,6 +10,7 @@ import polars as pl
 from locusfit.errors import counted
 from locusfit.regression.display import Summary, facts
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, diagonal, scatter
+from locusfit.report.command import without_home
 from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
 
 if TYPE_CHECKING:
@@ -144,7 +145,7 @@ def _module(result: "LineageResult", name: str) -> Detail:
             "Held-out cell types",
             Axis("Module expression"),
             Axis("Predicted"),
-            [diagonal(seen.min(), seen.max()), scatter(seen, profile["held_out"], cells)],
+            [diagonal(np.nanmin(seen), np.nanmax(seen)), scatter(seen, profile["held_out"], cells)],
         ),
         Chart(
             "Contribution in each cell type",
@@ -195,4 +196,5 @@ def _run(record: Mapping[str, Any], summary: Summary) -> list[Block]:
         if value is not None
     }
     notes = [Text(note, "note") for note in summary.notes]
-    return [*summary.tables, facts(options, "Options"), *notes]
+    command = [Text(without_home(typed), "code")] if (typed := record.get("command_line")) else []
+    return [*summary.tables, facts(options, "Options"), *command, *notes]

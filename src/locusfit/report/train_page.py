@@ -6,6 +6,7 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.qtl.models.result import USEFUL, ExpressionModels
+from locusfit.report.command import without_home
 from locusfit.report.page import Browser, Column, Detail, Page, Section, Text
 from locusfit.report.train_charts import accuracy_charts, weight_chart
 
@@ -41,7 +42,7 @@ def write_report(result: ExpressionModels, path: str | os.PathLike[str], workers
         "genes trained": len(result.genes.filter(status="ok")),
         "samples": len(result.run["samples"]["used"]),
     }
-    command = [Text(result.run["command_line"], "code")] if result.run["command_line"] else []
+    command = [Text(without_home(typed), "code")] if (typed := result.run["command_line"]) else []
     Page(
         "train",
         summary.title,

@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -139,7 +140,8 @@ def test_populations_given_or_inferred_get_their_own_weights(tmp_path):
     assert "160 samples" in str(unlabelled)
 
 
-def test_commands_with_shards_and_awkward_genes(cli, toy, models, tmp_path):
+def test_commands_with_shards_and_awkward_genes(cli, toy, models, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["locusfit", "train", str(Path.home() / "g.vcf")])
     write_vcf(tmp_path / "g.vcf", toy.sites, toy.calls.astype(np.int8), toy.samples)
     values = toy.values.copy()
     values[1], values[3, 15:] = 1, np.nan
@@ -157,6 +159,7 @@ def test_commands_with_shards_and_awkward_genes(cli, toy, models, tmp_path):
     trained = lf.load_models(tmp_path / "m")
     assert trained.genes["status"].to_list() == ["ok", "constant", "ok", "too_few_samples"]
     assert trained.run["chunks"]["reused"] == 1
+    assert "locusfit train $HOME/g.vcf" in (tmp_path / "m/report.html").read_text("utf-8")
     assert cli("impute", tmp_path / "m", tmp_path / "g.vcf", "-o", tmp_path / "p.tsv").status == 0
     assert pl.read_csv(tmp_path / "p.tsv", separator="\t").shape == (2, 301)
     for name in ("g.vcf", "m/weights.tsv"):

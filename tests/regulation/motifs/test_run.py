@@ -84,7 +84,7 @@ def test_order_and_orientation_of_the_table_do_not_matter(study):
 
 def test_a_folder_gives_the_result_back(study, tmp_path):
     result = explain_by_motifs(*study, conditions=["signal", "flat"], method="ols", folds=2)
-    result.save(tmp_path / "out")
+    result.save(tmp_path / "out", report=False)
     loaded = MotifResult.load(tmp_path / "out")
     for name in (*COLUMNS, "counts", "predictions"):
         assert_frame_equal(getattr(loaded, name), getattr(result, name))

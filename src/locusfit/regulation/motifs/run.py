@@ -12,6 +12,7 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.folder import fingerprint
+from locusfit.io.invocation import command_line
 from locusfit.io.matrices import Matrix, read_matrix
 from locusfit.io.motifs import BASES, Motif, read_motifs
 from locusfit.io.sheets import is_path, refuse_repeats, source_name
@@ -98,6 +99,7 @@ def explain_by_motifs(
         fitted = _fit_all(counts, values, table.columns, options, workers)
     inputs = {"sequences": sequences, "motifs": motifs, "expression": expression, "genes": genes}
     record = {
+        "command_line": command_line(),
         "options": asdict(options) | {"conditions": list(table.columns)},
         "inputs": {name: _fingerprints(path) for name, path in inputs.items() if is_path(path)},
         "background": dict(zip(BASES, scan.base_composition(letters).tolist(), strict=True)),
