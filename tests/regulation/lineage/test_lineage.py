@@ -72,7 +72,8 @@ def test_contributions_add_up_to_the_fit(result):
 
 def test_the_order_and_layout_of_inputs_do_not_matter(result):
     turned = simulated().iloc[::-1, ::-1].T
-    other = explain_by_lineage(turned, EDGES[::-1], REGULATORS[::-1], modules=MODULES, threads=1)
+    in_capitals = pl.DataFrame({"family": "bHLH", "symbol": [*map(str.upper, REGULATORS[::-1])]})
+    other = explain_by_lineage(turned, EDGES[::-1], in_capitals, modules=MODULES, threads=1)
     assert other.weights.equals(result.weights)
 
 
@@ -83,6 +84,7 @@ def test_the_guide_writes_a_folder_that_loads(cli, tmp_path, monkeypatch):
     pd.DataFrame(EDGES, columns=["parent", "child"]).to_csv("tree.tsv", sep="\t", index=False)
     Path("transcription_factors.tsv").write_text("\n".join([*REGULATORS, "absent"]))
     guide = Guide("guides/lineage.md")
+    monkeypatch.setattr("sys.argv", ["locusfit", "lineage", str(Path.home() / "tree.tsv")])
     [done] = guide.run_commands(lambda *words: cli(*words, "--modules", 6), tmp_path)
     assert not done.out and all(name in done.err for name in ("stray", "A01", "absent"))
     loaded = guide.run_python()["result"]
@@ -93,6 +95,7 @@ def test_the_guide_writes_a_folder_that_loads(cli, tmp_path, monkeypatch):
     assert record["chosen"]["log"]
     assert f"figures/module_{loaded.module_of('Cd19')}.png" in record["files"]
     assert "report.html" in record["files"] and "report_error" not in record
+    assert "locusfit lineage $HOME/tree.tsv" in Path("results/report.html").read_text("utf-8")
 
 
 def test_a_failure_to_draw_keeps_the_tables(result, tmp_path, monkeypatch):

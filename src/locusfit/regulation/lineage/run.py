@@ -10,6 +10,7 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.folder import fingerprint
+from locusfit.io.invocation import command_line
 from locusfit.io.samples import id_column, read_labels
 from locusfit.io.sheets import is_path, paths_of
 from locusfit.io.tables import read_text
@@ -20,6 +21,7 @@ from locusfit.regulation.lineage.modules import cluster
 from locusfit.regulation.lineage.programmes import LAMBDAS, Learner, Programme, draw_folds
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
 from locusfit.regulation.lineage.tables import tabulate
+from locusfit.regulation.spelling import plain, respelling
 
 MOST_MODULES = 1_000
 _TUNING_MODULES = 8
@@ -57,7 +59,9 @@ def explain_by_lineage(
         candidates = sorted(listed & {*variable, *module_of})
         if not candidates:
             raise InputError(
-                f"No regulator is among the {genes:,} most variable genes. Raise --genes."
+                f"No regulator is among the {genes:,} most variable genes. Of the {len(listed):,} "
+                f"listed, the table has {listing(sorted(listed & atlas.row.keys()), 3)}. Raise "
+                "--genes, or use the same kind of ID in both files."
             )
         activity = np.ascontiguousarray(atlas.on_nodes(atlas.profiles(candidates), 0.0).T)
         learner = Learner(activity, atlas.tree, draw_folds(atlas.measured, seed))
@@ -70,6 +74,7 @@ def explain_by_lineage(
     # JSON has no infinity.
     asked = {"lambda": lam, "fusion": "inf" if fusion == np.inf else fusion, "log": log}
     record = {
+        "command_line": command_line(),
         "options": {"genes": genes, "modules": count, **asked, "seed": seed},
         "inputs": {
             k: fingerprint(f) for k, v in inputs.items() for f in paths_of(v) if f.is_file()
@@ -103,12 +108,15 @@ def _check(genes: int, modules: Any, lam: float | None, fusion: float | None, se
 def _read_regulators(source: Any, atlas: Atlas) -> set[str]:
     if is_path(source) or hasattr(source, "columns"):
         table = read_text(source)
-        column = id_column(table, atlas.genes)
+        known = {*map(plain, atlas.genes)}
+        column = id_column(table, {*atlas.genes, *known, *map(str.capitalize, known)})
         names = table.column(column).to_list()
-        if table.sheet.header[column] in atlas.row or not names:
+        if plain(table.sheet.header[column]) in known or not names:
             names += [table.sheet.header[column]] if names else table.sheet.header
     else:
         names = list(map(str, source))
+    spelling = respelling(names, atlas.genes)
+    names = [spelling.get(name, name) for name in names]
     if atlas.row.keys().isdisjoint(names):
         raise InputError(
             f"None of the regulators ({listing(names, 3)}) is among the genes that have "

@@ -1,7 +1,6 @@
 """Each gene's promoter: as given, or cut from a genome."""
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
@@ -12,13 +11,12 @@ from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.fasta import checked_dna, iter_fasta
 from locusfit.io.positions import read_positions
 from locusfit.io.sheets import source_name
+from locusfit.regulation.spelling import respelling
 
 Sequences = str | os.PathLike[str] | Mapping[str, Any]
 
 DEFAULT_UPSTREAM = 600
 _COMPLEMENT = str.maketrans("ACGTURYKMBDHVacgturykmbdhv", "TGCAAYRMKVHDBtgcaayrmkvhdb")
-# What bedtools getfasta adds to a name, and the version of an Ensembl ID.
-_DECORATION = re.compile(r"::.*|\([-+.]\)$|(?<=\d{6})\.\d+(?=$|::|\()")
 
 
 def given_promoters(
@@ -26,7 +24,7 @@ def given_promoters(
 ) -> dict[str, str]:
     """The last `upstream` letters of each sequence, under the spelling that `ids` use for it."""
     found = {name: letters[-(upstream or 0) :] for name, letters in _records(sequences)}
-    spelling = _respelling(found.keys() - set(ids), set(ids) - found.keys())
+    spelling = respelling(found, ids)
     promoters = {spelling.get(name, name): letters for name, letters in found.items()}
     if not promoters.keys() & set(ids):
         raise InputError(
@@ -84,12 +82,3 @@ def _records(sequences: Sequences) -> Iterator[tuple[str, str]]:
         (str(name), checked_dna(str(getattr(letters, "seq", letters)), f"Sequence {name}"))
         for name, letters in sequences.items()
     )
-
-
-def _respelling(names: Collection[str], ids: Collection[str]) -> dict[str, str]:
-    """Pairs that differ in case or decoration alone, where no third could be meant."""
-    sides: dict[str, tuple[list[str], list[str]]] = {}
-    for side, words in enumerate((names, ids)):
-        for word in words:
-            sides.setdefault(_DECORATION.sub("", word).upper(), ([], []))[side].append(word)
-    return {ours[0]: theirs[0] for ours, theirs in sides.values() if len(ours) == len(theirs) == 1}
