@@ -82,6 +82,8 @@ def test_layouts(tmp_path, text):
         (MEME + "1 0 0 0\n", "motif m1 has 1 rows, but says w= 2"),
         (MEME + "1 0 0 0\n.5 .5 0\n", "line 6: motif m1 has 3 numbers"),
         (MEME + "1 0 0 0\n0.5 0 0 0\n", "line 6: motif m1 has probabilities that sum to 0.5"),
+        ("MOTIF m1\nletter-probability matrix:\n1 0 0 0\nO 1 0 0\n", "line 4: motif m1 has 'O 1"),
+        ("MOTIF m1\nletter-probability matrix:\n1 0 0 0\nNaN NaN NaN NaN\n", "missing value"),
         (">m1\nA 1 2\nC 1 x\nG 1 2\nT 1 2", "line 3: motif m1 has '1 x'"),
         (">m1\nA 1 2\nC 1 -2\nG 1 2\nT 1 2", "not log-odds"),
         (">m1\nA 1 2\nC 1 2\nG 1 2", "motif m1 has the letters A C G,"),

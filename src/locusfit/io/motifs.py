@@ -122,8 +122,13 @@ def _sections(lines: list[Line], opening: str) -> list[list[Line]]:
 
 
 def _numeric_rows(lines: Sequence[Line]) -> list[tuple[int, list[str]]]:
-    rows = takewhile(lambda line: _NUMBER_FIRST.match(line[1]), lines)
-    return [(number, text.split()) for number, text in rows]
+    return list(takewhile(lambda row: _is_row(row[1]), ((n, text.split()) for n, text in lines)))
+
+
+def _is_row(cells: list[str]) -> bool:
+    """A spoilt first cell must not end the matrix, or the motif would be cut short unnoticed."""
+    numbers = [bool(_NUMBER_FIRST.match(cell)) or cell.upper() in ("NA", "NAN") for cell in cells]
+    return numbers[0] or (sum(numbers) >= 3 and len(cells) == 4)
 
 
 def _meme(file: Path, lines: list[Line]) -> Iterator[Motif]:
