@@ -81,6 +81,18 @@ def test_save_plot_and_predict(cli, table, tmp_path):
         assert read(tmp_path / name).columns == result.columns[1:]
 
 
+def test_copied_labels_keep_their_spelling(cli, tmp_path):
+    model, new = tmp_path / "m.json", tmp_path / "new.csv"
+    fitted = lf.fit("y ~ x", TABLE, weights="dose")
+    fitted.save(model)
+    new.write_text("patient,x,dose\n1.10,1,2\n1.1,2,1\n1e5,3,4\n")
+    asked = ("--copy", "patient,x,dose", "--interval", "prediction", "--json")
+    result = json.loads(cli("predict", model, new, *asked).out)
+    assert (result["patient"], result["x"]) == (["1.10", "1.1", "1e5"], [1, 2, 3])
+    expected = fitted.predict_table({"x": [1, 2, 3], "dose": [2, 1, 4]}, interval="prediction")
+    assert result["upper"] == pytest.approx(expected["upper"].to_list())
+
+
 def test_a_pipe_is_checked_only_in_the_columns_used(cli, tmp_path):
     def piped(formula):
         text = "x,y,dose\n1,2,0.5\n2,3,<LOD\n3,7,1.5\n4,8,2.5\n"

@@ -45,7 +45,7 @@ def test_summary_and_figure(cli, table, tmp_path, right, at):
     ("arguments", "words"),
     [
         (["y ~ ."], "one or two predictors"),
-        (["y ~ g"], "one number"),
+        (["y ~ g"], "holds categories"),
         (["y ~ hla"], "no column"),
         (["y ~ HLA-DRB1", "--at", "1,x"], "--at takes"),
         (["y ~ HLA-DRB1", "--method", "kernel", "--robust"], "is for LOESS"),

@@ -52,8 +52,8 @@ def predict(
 
     refuse_overwriting([model, table], out)
     saved = load_model(model)
-    columns = saved.predictor.read(table)
     copied = list(dict.fromkeys(name.strip() for name in copy.split(","))) if copy else []
+    columns = saved.predictor.read(table, copied)
     columns.require(copied)
     with warnings.catch_warnings(record=True, action="always") as caught:
         result = saved.predict_table(columns, interval=interval, level=level, scale=scale)

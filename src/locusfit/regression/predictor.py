@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -137,11 +137,13 @@ class Predictor:
             frame = frame.with_columns(pl.Series("class", labels.tolist(), pl.String))
         return frame.fill_nan(None)
 
-    def read(self, data: Any) -> Columns:
+    def read(self, data: Any, copied: Sequence[str] = ()) -> Columns:
+        """Those `copied` columns that the model does not use stay text, so IDs are not respelt."""
         if isinstance(data, str | os.PathLike | Mapping | Columns) or hasattr(data, "columns"):
             variance = self.noise and self.noise.variance
             also = variance.text_columns if variance else ()
-            return as_columns(data, (*self.design.text_columns, *also))
+            labels = set(copied) - self._inputs() if copied else ()
+            return as_columns(data, (*self.design.text_columns, *also, *labels))
         names = self.array_columns or self.design.inputs(Columns({}, 0))
         if not self.array_columns and len(names) != 1:
             raise InputError(f"Give a data frame or a dict with the columns {listing(names, 10)}.")
@@ -149,6 +151,15 @@ class Predictor:
         if (width := np.shape(data)[1] if np.ndim(data) > 1 else 1) != len(names):
             raise InputError(f"X has {width} columns, but the model was fitted on {len(names)}.")
         return matrix_columns(data, names)
+
+    def _inputs(self) -> set[str]:
+        nothing = Columns({}, 0)
+        names = set(self.design.inputs(nothing))
+        if self.noise and self.noise.variance:
+            names.update(self.noise.variance.inputs(nothing))
+        if self.noise and self.noise.weights:
+            names.update(self.noise.weights.columns())
+        return names
 
     def _linear(self, data: Any, offset: Any) -> tuple[Columns, Bools, Matrix, Floats]:
         columns = self.read(data)
