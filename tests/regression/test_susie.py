@@ -121,6 +121,8 @@ def test_noise_and_exact_fits(method):
         (np.ones((4, 2)), np.arange(4), "No column"),
         (np.eye(4), np.arange(3), "shapes"),
         (np.diag([1, np.nan, 1]), np.arange(3), "Column 2"),
+        (np.ma.masked_equal(np.diag([1, -1, 1]), -1), np.arange(3), "Column 2"),
+        (np.eye(4), np.ma.masked_equal([1, 2, -9, 4], -9), "none missing"),
     ],
 )
 def test_refusals(X, y, words):

@@ -9,6 +9,7 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted, listing
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
+from locusfit.regression.penalised.inputs import as_floats
 from locusfit.regression.single_effects import DistinctColumns, SingleEffects
 
 _ABSENT = 1e-9  # an effect with a smaller prior variance, relative to that of y, is not there
@@ -172,11 +173,9 @@ def _purity(unit: Floats, members: Ints, floor: float) -> float:
 
 
 def _numbers(values: Any, name: str) -> Floats:
-    try:
-        array = np.asarray(values)
-        return array if array.dtype.kind in "fiub" else array.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a dense array of numbers: {error}.") from None
+    """An array of calls stays at its own width, which can be an eighth of float64's."""
+    is_plain = type(values) is np.ndarray and values.dtype.kind in "fiub"
+    return values if is_plain else as_floats(values, name)
 
 
 def _checked_data(X: Any, y: Any) -> tuple[Floats, Floats]:
