@@ -7,14 +7,12 @@ watch this file: after a change, delete the `__pycache__` beside it.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba import config, types
+from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
-# Eight registers of shuffles travel together. No result depends on the width.
-LANES = 128 if "+avx512f" in _FEATURES else 64
+LANES = 64  # shuffles that travel together; wider rows leave the first-level cache too soon
 SLOTS = 128  # earlier vectors that one variant is compared with at once
 WORD = 64
 

@@ -4,6 +4,7 @@ A table is samples by shuffles, a whole number of `LANES` wide, and each column 
 `best` is blocks of lanes by segments by lanes, and is raised in place.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ _LEAST_UNEXPLAINED = 1e-6
 
 def aligned_zeros(*shape: int) -> Floats:
     """Float32 zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     raw = np.zeros(size + _CACHE_LINE // 4, np.float32)
     return raw[-raw.ctypes.data % _CACHE_LINE // 4 :][:size].reshape(shape)
 

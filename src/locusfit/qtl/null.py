@@ -68,10 +68,8 @@ class SegmentPlan:
         tables = table, table
         if (variable := design.cohort.variable) is not None:
             tables = table, table * _standardised(variable).astype(np.float32)[:, None]
-        works = (
-            maxima.workspace(len(table)),
-            maxima.workspace(len(table) * (design.form is not Form.SINGLE)),
-        )
+        work = maxima.workspace(len(table))
+        works = work, work if design.form is Form.SINGLE else maxima.workspace(len(table))
         partial = design.form is Form.PRODUCT
         for piece, weight in zip(self._pieces, weights, strict=True):
             out = best if piece.paired else one_term
@@ -82,7 +80,7 @@ class SegmentPlan:
                     piece.programs, tables, works, weight, partial, piece.segment, out
                 )
             else:
-                maxima.single_maxima(piece.programs[0], table, works[0], weight, piece.segment, out)
+                maxima.single_maxima(piece.programs[0], table, work, weight, piece.segment, out)
         if design.form is Form.JOINT and one_term.any():
             np.maximum(
                 best, design.scale.approximate_score_of(one_term, Scale(design.dof, 1)), out=best
