@@ -29,7 +29,8 @@ def cis(
     Parameters
     ----------
     interaction
-        Test genotype by this numeric or two-level variable, one value for each sample.
+        Test genotype by this numeric or two-level variable, one value for each sample. Ranks
+        would distort the slopes, so the default --transform then only pulls in outliers.
     groups
         A table of phenotypes and their groups. Each group gets one test.
     """

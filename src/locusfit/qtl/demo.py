@@ -38,7 +38,8 @@ class DemoResult(Summarised):
             f"Recovered {self.recovered} of {counted(self.planted, 'planted eQTL')}, with "
             f"{counted(self.false_calls, 'false call')}.",
             notes=[
-                f"In {self.tagged} the lead is the causal variant or a proxy (r² ≥ {_PROXY_R2})."
+                f"In {self.tagged} the lead is the causal variant or a proxy (r² ≥ {_PROXY_R2}).",
+                "The false discovery rate is 5% on average over studies. Try another --seed.",
             ],
         )
 

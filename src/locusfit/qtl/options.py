@@ -23,7 +23,6 @@ class PreparationOptions:
     transform
         `rank-normal` gives each phenotype normal scores, as tensorQTL expects. `residual-normal`
         does so again after removing the covariates, which keeps rare variants calibrated.
-        With --interaction, where ranks would distort slopes, it only pulls in outliers.
     maf
         Leave out variants with a lower minor allele frequency in these samples.
     min_carriers
