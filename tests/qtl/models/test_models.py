@@ -83,6 +83,11 @@ def test_variants_are_matched_by_position_and_alleles(toy, models, tmp_path):
     part.save(tmp_path / "p.csv")
     assert pl.read_csv(tmp_path / "p.csv", null_values="NA").equals(part.expression)
     assert part.expression.filter(phenotype_id="g2").equals(expected.filter(phenotype_id="g2"))
+    kept = pl.col("variant_id") == models.weights["variant_id"][0]
+    one = toy.sites.with_columns(
+        effect_allele=pl.when(kept).then(pl.lit("G")).otherwise(pl.lit("T"))
+    )
+    assert "strand" in str(lf.impute(models, toy.genotypes(one))) and "strand" not in str(swapped)
     with pytest.raises(lf.InputError, match="genome build"):
         lf.impute(models, toy.genotypes(toy.sites.with_columns(pl.col("pos") + 7)))
 
@@ -138,6 +143,17 @@ def test_populations_given_or_inferred_get_their_own_weights(tmp_path):
         atol=1e-12,
     )
     assert "160 samples" in str(unlabelled)
+
+
+def test_a_population_without_values_for_a_gene_borrows_its_weights():
+    toy = Toy.make(samples=80, genes=1)
+    toy.values[0, 50:] = np.nan
+    labels = toy.by_sample(population=["A"] * 50 + ["B"] * 30)
+    models = lf.train(toy.study(populations=labels), window=WINDOW)
+    predicted = lf.impute(models, toy.genotypes(), populations=labels).expression.row(0)[1:]
+    expected = models.weights["weight"].to_numpy() @ calls_of(toy, models.weights)
+    assert set(models.weights["population"]) == {"A"} and np.ptp(expected[50:]) > 0
+    np.testing.assert_allclose(predicted, expected, atol=1e-12)
 
 
 def test_commands_with_shards_and_awkward_genes(cli, toy, models, tmp_path, monkeypatch):

@@ -24,6 +24,11 @@ from locusfit.qtl.stretches import variant_stretches
 from locusfit.qtl.study import POOLED
 from locusfit.regression.display import Summarised, Summary, facts
 
+_MOSTLY_MISSING = (
+    "Most of the weight was not found, so cv_r2 overstates these predictions. Check the genome "
+    "build and strand: on the other strand only A/T and C/G variants match, with the wrong sign."
+)
+
 
 @dataclass(frozen=True, repr=False)
 class Imputed(Summarised):
@@ -55,7 +60,7 @@ class Imputed(Summarised):
                 facts({name: f"{count:,}" for name, count in table.items()}, title)
                 for title, table in (("Models", models), ("Variants", self.matches))
             ],
-            self.notes,
+            [*self.notes, *[_MOSTLY_MISSING] * (share < 0.5)],
         )
 
     def save(self, path: str | os.PathLike[str]) -> Path | None:
@@ -106,7 +111,7 @@ def impute(
         raise InputError(
             f"None of the models' {counted(len(variants), 'variant')} (such as "
             f"{listing(examples)}) is in the genotypes with the same position and alleles. Check "
-            "that both use the same genome build."
+            "that both use the same genome build, and the same IDs if either names no alleles."
         )
     size, present = (
         pl.col("weight").abs(),
@@ -151,7 +156,10 @@ def _labels(
 
 
 def _with_pooled(trained: ExpressionModels) -> pl.DataFrame:
-    """The weights of each population, and their mean by sample size."""
+    """The weights of each population, and their mean by sample size.
+
+    A population in which a gene was not measured takes that mean, rather than predict 0.
+    """
     weights = trained.weights
     if "population" not in weights.columns:
         return weights.with_columns(population=pl.lit(POOLED))
@@ -167,7 +175,16 @@ def _with_pooled(trained: ExpressionModels) -> pl.DataFrame:
         )
         .with_columns(population=pl.lit(POOLED))
     )
-    return pl.concat([pooled, weights.select(pooled.columns)])
+    borrowed = (
+        pooled.join(
+            trained.genes.filter(trained.genes[f"cv_r2_{name}"].is_null()),
+            "phenotype_id",
+            "semi",
+            maintain_order="left",
+        ).with_columns(population=pl.lit(name))
+        for name in trained.run["populations"]
+    )
+    return pl.concat([pooled, weights.select(pooled.columns), *borrowed])
 
 
 def _predict(

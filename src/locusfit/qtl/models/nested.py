@@ -1,6 +1,7 @@
 """One gene's model, and how well that way of fitting predicts people whom it has not seen."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from locusfit.regression.penalised.group_lasso import population_lasso_cv
 from locusfit.stats import tails
 
 OUTER_FOLDS, INNER_FOLDS = 5, 10
+_JOINT_PENALTIES = 34  # every third of the usual 100: each costs far more than an elastic net's
 FEWEST_SAMPLES, FEWEST_PER_POPULATION = 20, 5
 
 
@@ -41,13 +43,10 @@ def fit_weights(X: Floats, y: Floats, population: Ints, l1_ratio: float, seed: i
     """Populations by variants, at the λ with the least cross-validated error."""
     if not (np.ptp(y) > 0 and np.ptp(X, axis=0).any()):
         return np.zeros((population.max() + 1, X.shape[1]))
+    search: dict[str, Any] = {"folds": INNER_FOLDS, "stop_early": True, "threads": 1, "seed": seed}
     if population.any():
-        return population_lasso_cv(
-            X, y, population, INNER_FOLDS, stop_early=True, threads=1, seed=seed
-        ).coef
-    return elastic_net_cv(X, y, l1_ratio, INNER_FOLDS, stop_early=True, threads=1, seed=seed).coef[
-        None
-    ]
+        return population_lasso_cv(X, y, population, n_lambdas=_JOINT_PENALTIES, **search).coef
+    return elastic_net_cv(X, y, l1_ratio, **search).coef[None]
 
 
 def accuracy(predicted: Floats, y: Floats) -> tuple[float, float]:
