@@ -11,6 +11,7 @@ from locusfit.errors import counted
 from locusfit.regression.display import Summary, facts
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, diagonal, scatter
 from locusfit.report.command import without_home
+from locusfit.report.lineage_figures import tree_layout
 from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
 
 if TYPE_CHECKING:
@@ -90,10 +91,9 @@ def _condition(result: "MotifResult", fit: Mapping[str, Any]) -> Detail:
 
 
 def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) -> None:
-    first = result.regulators.group_by("module").agg(pl.col("regulator").head(4).str.join(", "))
-    fits = result.fit.join(first, "module", "left", maintain_order="left").sort(
-        "num_genes", descending=True, maintain_order=True
-    )
+    first = pl.Series([result.leaders(module) for module in result.fit["module"]])
+    fits = result.fit.with_columns(regulator=first)
+    fits = fits.sort("num_genes", descending=True, maintain_order=True)
     columns = [
         Column("module", "Module"),
         Column("regulator", "First regulators"),
@@ -114,7 +114,7 @@ def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) ->
         "modules": len(fits),
         "genes": len(result.modules),
         "regulators used": result.regulators["regulator"].n_unique(),
-        "cell types": result.profiles["cell_type"].n_unique(),
+        "cell types": result.num_cell_types,
     }
     note = "This page has plots for the largest modules, which are in blue."
     genes = [Column("gene", "Gene"), Column("module", "Module")]
@@ -129,7 +129,7 @@ def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) ->
 def _module(result: "LineageResult", name: str) -> Detail:
     regulators, profile = result.strongest(name), result.profiles.filter(module=name)
     cells, seen = profile["cell_type"].to_list(), profile["expression"].to_numpy()
-    place = {cell: k for k, cell in enumerate(cells)}
+    place = {cell: k for k, cell in enumerate(tree_layout(result.tree.rows(), cells))}
     layers = []
     for regulator, colour in zip(regulators["regulator"][:_MOST_LINES], COLOURS, strict=False):
         own = result.weights.filter(module=name, regulator=regulator)
@@ -149,7 +149,7 @@ def _module(result: "LineageResult", name: str) -> Detail:
         ),
         Chart(
             "Contribution in each cell type",
-            Axis("Cell type", ticks=ticks),
+            Axis("Cell type, in the order of the tree", ticks=ticks),
             Axis("Contribution"),
             layers,
             "Point at a mark for its cell type.",

@@ -91,6 +91,7 @@ def test_the_guide_writes_a_folder_that_loads(cli, tmp_path, monkeypatch):
     flips = loaded.modules.filter(module=loaded.module_of("Cd19"), is_regulator=False)["gene"]
     assert set(flips) == {"Cd19", *(f"flip{k}" for k in range(1, 12))}
     assert loaded.profiles.filter(cell_type="A01")["expression"].is_null().all()
+    assert f"{len(NODES) - 1} cell types" in done.err
     record = json.loads(Path("results/run.json").read_text())
     assert record["chosen"]["log"]
     assert f"figures/module_{loaded.module_of('Cd19')}.png" in record["files"]

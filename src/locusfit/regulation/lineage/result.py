@@ -83,7 +83,7 @@ class LineageResult(RegulationResult):
         rows = [
             (
                 fit["module"],
-                self._leaders(fit["module"]),
+                self.leaders(fit["module"]),
                 f"{fit['num_genes']:,}",
                 *(f"{fit[name]:.3f}" for name in ERRORS),
                 "yes" if fit["switches_supported"] else "no",
@@ -106,7 +106,8 @@ class LineageResult(RegulationResult):
         spread = ", ".join(f"{x:g} in {counted(n, 'module')}" for x, n in fusions.rows())
         notes = [
             "Errors are on held-out cell types, as shares of a module's variance, with no fusion, "
-            "the chosen fusion and complete fusion. + rises with the module and - falls.",
+            "the chosen fusion and complete fusion. They serve to compare these, and are low for a "
+            "new cell type. + rises with the module and - falls.",
             f"Lambda is {chosen['lambda']:g} of its maximum. Fusion, as a multiple of lambda, is "
             f"{spread}. Expression was "
             f"{'taken as log2' if chosen['log'] else 'used as given, without a logarithm'}.",
@@ -115,11 +116,17 @@ class LineageResult(RegulationResult):
         sizes = (
             counted(len(self.fit), "module"),
             counted(len(self.record["candidates"]), "candidate regulator"),
-            counted(self.profiles["cell_type"].n_unique(), "cell type"),
+            counted(self.num_cell_types, "cell type"),
         )
         return Summary(f"Lineage: {', '.join(sizes)}", [Table(header, rows, labels=2)], notes)
 
-    def _leaders(self, module: str) -> str:
+    @property
+    def num_cell_types(self) -> int:
+        """Those with expression."""
+        return self.profiles.drop_nulls("expression")["cell_type"].n_unique()
+
+    def leaders(self, module: str) -> str:
+        """The first four regulators, each with the sign of its mean weight."""
         first = self.strongest(module, 4).select("regulator", "mean_weight").rows()
         return " ".join(f"{'+' if weight > 0 else '-'}{name}" for name, weight in first)
 

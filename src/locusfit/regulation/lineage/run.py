@@ -120,7 +120,8 @@ def _read_regulators(source: Any, atlas: Atlas) -> set[str]:
     if atlas.row.keys().isdisjoint(names):
         raise InputError(
             f"None of the regulators ({listing(names, 3)}) is among the genes that have "
-            f"expression ({listing(atlas.genes, 3)}). Use the same kind of ID in both files."
+            f"expression ({listing(atlas.genes, 3)}). Use the same kind of ID in both files. A "
+            "gene that is constant or has a missing value does not count."
         )
     return set(names) - {""}
 

@@ -79,6 +79,7 @@ def fit_condition(
         1 - np.mean((y[:, None] - predicted) ** 2, axis=0) / total.mean()
         for predicted in (fitted, held_out)
     )
+    train_r2[np.abs(train_r2) < 1e-12] = 0  # the empty model, but for rounding
     influence = ((y - held_out[:, 0]) ** 2 - (1 - held_out_r2[0]) * total) / total.mean()
     return ConditionFit(
         models=whole,
