@@ -7,55 +7,64 @@ import numpy as np
 import polars as pl
 
 import locusfit as lf
-from benchmarks.harness import SHARED
+from benchmarks.harness import SHARED, print_table
 from locusfit.stats.basis import orthonormal_basis, residuals
 from locusfit.stats.ranks import rank_normal
 
 GEUVADIS, HAPMAP = SHARED / "data/geuvadis", SHARED / "data/hapmap"
-EVERY = 5
+EVERY, TRAINING = 5, 240
+POPULATIONS, WAYS = ("CEU", "YRI"), ("joint", "separate", "pooled")
 
 
-def held_out_r2(models, study, people, **labels):
-    """For each gene. Those people's expression is adjusted without the training samples."""
-    predicted = lf.impute(models, study.genotypes.source, **labels).expression
+def trained_genes(models):
+    return models.genes.filter(status="ok")["phenotype_id"].to_list()
+
+
+def predictions(models, study, genes, people, **labels):
+    """Genes by people, less each gene's mean. A gene without a model predicts 0."""
+    imputed = lf.impute(models, study.genotypes.source, **labels).expression
+    table = pl.DataFrame({"phenotype_id": genes}).join(
+        imputed, "phenotype_id", "left", maintain_order="left"
+    )
+    values = table.select(*np.array(study.samples)[people]).fill_null(0).to_numpy()
+    return values - values.mean(1, keepdims=True)
+
+
+def held_out_r2(predicted, study, genes, people):
+    """For each gene, and 0 for a negative correlation, as in `cv_r2`."""
     rows = {name: k for k, name in enumerate(study.phenotypes["phenotype_id"])}
-    basis = orthonormal_basis(study.covariates[people])[0]
-    r2 = dict.fromkeys(models.genes.filter(status="ok")["phenotype_id"], 0.0)
-    for gene, *values in predicted.select("phenotype_id", *np.array(study.samples)[people]).rows():
-        if np.ptp(values) > 0:
-            y = residuals(rank_normal(study.values[rows[gene], people]), basis)
-            r2[gene] = max(np.corrcoef(values, y)[0, 1], 0) ** 2
-    return np.array(list(r2.values()))
+    r2 = np.zeros(len(genes))
+    for k, (gene, values) in enumerate(zip(genes, predicted, strict=True)):
+        if np.ptp(values) > 1e-12:
+            r2[k] = max(np.corrcoef(values, rank_normal(study.values[rows[gene], people]))[0, 1], 0)
+    return r2**2
+
+
+def mean_and_error(values):
+    return f"{values.mean():+.3f} ± {values.std(ddof=1) / np.sqrt(len(values)):.3f}"
 
 
 def geuvadis(rng):
-    bed = pl.read_csv(GEUVADIS / "expression.int.bed.gz", separator="\t", infer_schema_length=None)[
-        ::EVERY
-    ]
-    study = lf.read_study(GEUVADIS / "genotypes.vcf.gz", bed, GEUVADIS / "covariates.txt.gz")
+    bed = pl.read_csv(GEUVADIS / "expression.int.bed.gz", separator="\t", infer_schema_length=None)
+    bed = bed[::EVERY]
+    original = lf.read_study(GEUVADIS / "genotypes.vcf.gz", bed, GEUVADIS / "covariates.txt.gz")
     # The held-out people are too few to fit 53 covariates, so everyone is adjusted together.
-    adjusted = residuals(study.values, orthonormal_basis(study.covariates)[0])
-    study = replace(study, values=adjusted, covariates=study.covariates[:, :0], covariate_names=())
-    order = rng.permutation(len(study.samples))
-    table = study.phenotypes.select(
-        chr="chrom", start=pl.col("start") - 1, end="end", id="phenotype_id"
-    )
-    table = table.rename({"chr": "#chr"}).hstack(
-        pl.DataFrame(adjusted, study.samples, orient="row")
-    )
-    models = lf.train(
-        lf.read_study(
-            study.genotypes.source, table, samples=np.array(study.samples)[order[:240]].tolist()
-        )
-    )
-    claimed, real = models.genes["cv_r2"].to_numpy(), held_out_r2(models, study, order[240:])
-    print(f"GEUVADIS, {len(real)} genes, 240 people for training and 118 held out:")
+    adjusted = residuals(original.values, orthonormal_basis(original.covariates)[0])
+    table = original.phenotypes.select(
+        pl.col("chrom").alias("#chr"), start=pl.col("start") - 1, end="end", id="phenotype_id"
+    ).hstack(pl.DataFrame(adjusted, original.samples, orient="row"))
+    seen, unseen = np.split(rng.permutation(len(original.samples)), [TRAINING])
+    names = np.array(original.samples)[seen].tolist()
+    models = lf.train(lf.read_study(original.genotypes.source, table, samples=names))
+    genes, study = trained_genes(models), replace(original, values=adjusted)
+    claimed = models.genes.filter(status="ok")["cv_r2"].to_numpy()
+    real = held_out_r2(predictions(models, study, genes, unseen), study, genes, unseen)
     print(
-        f"mean cv_r2 {claimed.mean():.3f}, held-out r² {real.mean():.3f}, "
-        f"correlation {np.corrcoef(claimed, real)[0, 1]:.2f}"
+        f"GEUVADIS, {len(real)} genes, {len(seen)} people for training and {len(unseen)} held out:"
+        f"\nmean cv_r2 {claimed.mean():.3f}, held-out r² {real.mean():.3f}, difference "
+        f"{mean_and_error(real - claimed)}, correlation {np.corrcoef(claimed, real)[0, 1]:.2f}"
     )
-    unrelated = replace(study.genotypes, columns=rng.permutation(study.genotypes.columns))
-    original = lf.read_study(study.genotypes.source, bed, GEUVADIS / "covariates.txt.gz")
+    unrelated = replace(original.genotypes, columns=rng.permutation(original.genotypes.columns))
     null = lf.train(replace(original, genotypes=unrelated)).genes
     print(
         f"shuffled: mean cv_r2 {null['cv_r2'].mean():.4f}, "
@@ -65,45 +74,45 @@ def geuvadis(rng):
 
 
 def hapmap(rng, folds=4):
-    files = {
-        "phenotype_positions": HAPMAP / "probes.tsv",
-        "variant_positions": HAPMAP / "snps.tsv.gz",
-    }
-    labels = {"populations": HAPMAP / "samples.tsv"}
-    study = lf.read_study(
-        HAPMAP / "genotypes.tsv.gz", HAPMAP / "expression.tsv.gz", **files, **labels
+    """The folds are scored together: in 15 people, chance alone gives an r² of 0.04."""
+    expression, probes = (
+        HAPMAP / "expression.tsv.gz",
+        {"phenotype_positions": HAPMAP / "probes.tsv"},
     )
+    labels = {"populations": HAPMAP / "samples.tsv"}
+    snps = {"variant_positions": HAPMAP / "snps.tsv.gz"}
+    study = lf.read_study(HAPMAP / "genotypes.tsv.gz", expression, **probes, **snps, **labels)
     fold, names = np.empty(len(study.samples), int), np.array(study.samples)
-    members = {name: study.populations == name for name in ("CEU", "YRI")}
-    for mask in members.values():
+    members = [study.populations == name for name in POPULATIONS]
+    for mask in members:
         fold[mask] = rng.permutation(mask.sum()) % folds
 
-    def trained(mask, **arguments):
-        inputs = study.genotypes.source, HAPMAP / "expression.tsv.gz"
-        return lf.train(
-            lf.read_study(
-                *inputs,
-                phenotype_positions=files["phenotype_positions"],
-                samples=names[mask].tolist(),
-                **arguments,
-            ),
-            window=200_000,
-        )
+    def trained(mask, **more):
+        people = names[mask].tolist()
+        part = lf.read_study(study.genotypes.source, expression, **probes, samples=people, **more)
+        return lf.train(part, window=200_000)
 
-    scores = {way: [] for way in ("joint", "separate", "pooled")}
-    indicator = pl.DataFrame({"sample": names, "yri": members["YRI"] * 1})
+    indicator = pl.DataFrame({"sample": names, "second": members[1] * 1})
+    genes, predicted = [], {}
     for k in range(folds):
         joint, pooled = trained(fold != k, **labels), trained(fold != k, covariates=indicator)
-        for mask in members.values():
-            people = np.flatnonzero(mask & (fold == k))
-            scores["joint"].append(held_out_r2(joint, study, people, **labels).mean())
-            scores["pooled"].append(held_out_r2(pooled, study, people).mean())
-            scores["separate"].append(
-                held_out_r2(trained(mask & (fold != k)), study, people).mean()
-            )
-    print("| HapMap models | Held-out r², CEU | YRI |\n| --- | --- | --- |")
-    for way, values in scores.items():
-        print(f"| {way} | " + " | ".join(f"{np.mean(values[k::2]):.3f}" for k in range(2)) + " |")
+        genes = genes or trained_genes(joint)
+        for mask in members:
+            people, separate = mask & (fold == k), trained(mask & (fold != k))
+            for way, models in zip(WAYS, (joint, separate, pooled), strict=True):
+                whole = predicted.setdefault(way, np.zeros((len(genes), len(names))))
+                own = labels if models is joint else {}
+                whole[:, people] = predictions(models, study, genes, people, **own)
+    r2 = {
+        way: np.array([held_out_r2(predicted[way][:, m], study, genes, m) for m in members])
+        for way in WAYS
+    }
+    rows = [
+        [way, *(f"{x:.3f}" for x in own.mean(1)), mean_and_error((own - r2["joint"]).mean(0))]
+        for way, own in r2.items()
+    ]
+    print(f"HapMap, {len(genes)} probes, mean held-out r²:")
+    print_table(["Models", *POPULATIONS, "Less joint, ± SE"], rows)
 
 
 if __name__ == "__main__":

@@ -202,7 +202,7 @@ def _predict(
             if len(here):
                 pos = here["pos"].to_numpy()
                 block = source.read(chrom, int(pos.min()), int(pos.max()), np.arange(len(labels)))
-                called = pl.Series((block.values >= 0).any(1))
+                called = pl.Series(np.count_nonzero(block.values >= 0, axis=1) > 0)
                 matched = _match(here, block.sites.with_row_index("site").filter(called))
                 for part in here.join(matched, "variant_id", maintain_order="left").partition_by(
                     "gene", "population"

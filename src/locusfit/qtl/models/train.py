@@ -79,7 +79,8 @@ def train(
             table = pl.DataFrame({"sample": study.samples, "population": labels})
             write_tsv(table, run.folder.stage("populations.tsv"))
         _write_models(run, store, models, list(sizes))
-        record = run.record() | {"analyses": calls.analyses, "populations": sizes}
+        record = run.record()
+        record.update(analyses=calls.analyses, populations=sizes)
         record["samples"]["left_out"] |= left_out
         record["samples"]["used"] = sorted(study.samples[k] for k in job.analysis.samples)
         return ExpressionModels.publish(run, genes, record, report)
