@@ -4,9 +4,7 @@ import hashlib
 import json
 import os
 import secrets
-import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
@@ -19,6 +17,7 @@ import numpy as np
 
 from locusfit.errors import InputError, counted
 from locusfit.io.folder import WORK_FOLDER, ResultFolder, fingerprint
+from locusfit.io.invocation import command_line
 from locusfit.parallel import Workers
 from locusfit.qtl.chunks import ChunkStore, Job, Shard, run_chunks
 from locusfit.qtl.options import PreparationOptions
@@ -110,13 +109,8 @@ class Run:
     def record(self) -> dict[str, Any]:
         """The part of `run.json` that every command has."""
         study, selected = self.study, int(self.study.phenotypes["selected"].sum())
-        program = Path(sys.argv[0])
-        by_command = "locusfit" in (
-            program.stem,
-            program.stem == "__main__" and program.parent.name,
-        )
         return {
-            "command_line": shlex.join(["locusfit", *sys.argv[1:]]) if by_command else None,
+            "command_line": command_line(),
             "digest": self.digest,
             "options": asdict(self.options),
             "arguments": dict(study.arguments),
