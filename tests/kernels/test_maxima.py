@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from locusfit.kernels import differences, maxima, shuffles, variant_rows
+from locusfit.kernels import differences, excerpts, maxima, shuffles, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.qtl.simulate import simulate_calls
 from tests.qtl.plain import restricted
@@ -54,6 +54,23 @@ def test_single_maxima(n, variants, kind):
     )
     expected = plain_maxima((values @ table) ** 2 * scale[:, None], segment)
     np.testing.assert_allclose(np.sqrt(np.hstack(best)), np.sqrt(expected), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("share", [1, 0.3, 0.01])
+def test_an_excerpt_gives_its_variants_products(share):
+    rng, n = np.random.default_rng(5), 120
+    calls = simulate_calls(rng, 3000, n)
+    calls[:, 1:][rng.random((3000, n - 1)) < 0.01] = -1
+    program, values = encoded(calls)
+    wanted = (np.arange(3000) // 1000 == 1) & (rng.random(3000) < share)
+    steps, rows, weights, needed = excerpts.excerpt(program, n, wanted)
+    assert needed[wanted].all() and len(rows) < len(program[1]) / 2
+    table, best = unit_table(rng, n), maxima.aligned_zeros(2, needed.sum(), LANES)
+    ones, each = np.ones(needed.sum(), np.float32), np.arange(needed.sum())
+    cut = steps[needed], rows, weights
+    maxima.single_maxima(cut, table, maxima.workspace(n), ones, each, best)
+    found = np.sqrt(np.hstack(best))[wanted[needed]]
+    np.testing.assert_allclose(found, np.abs(values[wanted] @ table), atol=1e-5)
 
 
 @pytest.mark.parametrize("partial", [False, True])

@@ -24,7 +24,7 @@ def restrict(order: Ints, kept: Ints) -> Ints:
     place = np.full(len(order), -1, np.int32)
     for i, s in enumerate(kept):
         place[s] = i
-    out = np.empty((len(kept), order.shape[1]), np.int32)
+    out = np.empty((len(kept), order.shape[1]), order.dtype)
     for i, s in enumerate(kept):
         for k in range(order.shape[1]):
             source = order[s, k]

@@ -103,7 +103,8 @@ class Draws:
 
     def order(self, batch: int) -> Ints:
         """Samples by draws: the sample whose value each one takes."""
-        order = np.empty((len(self.strata), self.width), np.int32)
+        kind = np.uint16 if len(self.strata) <= 1 << 16 else np.int32  # fewer bytes to gather
+        order = np.empty((len(self.strata), self.width), kind)
         strata = [np.flatnonzero(self.strata == stratum) for stratum in np.unique(self.strata)]
         for k, stream in enumerate(self._streams(batch)):
             for members in strata:

@@ -4,13 +4,15 @@ Variants are planned once, a piece at a time: as sparse differences where those 
 and otherwise for BLAS. The plan then serves every draw.
 """
 
+import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels import differences, maxima, variant_rows
+from locusfit.kernels import differences, excerpts, maxima, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.parallel import Workers
 from locusfit.qtl.association import Scale
@@ -19,6 +21,7 @@ from locusfit.qtl.design import Design
 from locusfit.qtl.draws import Draws, Tables
 
 _PIECE = 4096  # distinct variants
+_LONGEST_WAIT = 64  # variants
 _DENSE_ROWS = 512
 _DENSE_ADVANTAGE = 4  # BLAS does a multiply-add this many times faster than the sparse kernel
 
@@ -29,9 +32,19 @@ class _Piece:
 
     rows: Ints
     segment: Ints
+    signature: Floats
     paired: bool
     programs: tuple[maxima.Program, ...] = ()
     columns: tuple[Floats, ...] = ()
+
+    def excerpt(self, segment: Ints, samples: int) -> "_Piece":
+        """The variants outside segment 0, and those that they are built on."""
+        cuts = [excerpts.excerpt(program, samples, segment > 0) for program in self.programs]
+        kept = np.logical_or.reduce([segment > 0, *(cut[3] for cut in cuts)])
+        programs = tuple((steps[kept], rows, weights) for steps, rows, weights, _ in cuts)
+        columns = tuple(column[kept] for column in self.columns)
+        labels = self.rows[kept], segment[kept], self.signature[kept]
+        return _Piece(*labels, self.paired, programs, columns)
 
 
 class SegmentPlan:
@@ -39,8 +52,11 @@ class SegmentPlan:
 
     def __init__(self, design: Design, rows: Ints, segment: Ints, workers: Workers) -> None:
         self.segments = int(segment.max(initial=-1)) + 1
-        distinct = _first_of_each(design, rows, segment)
-        rows, segment = rows[distinct], segment[distinct]
+        self._samples = len(design.cohort.columns)
+        signature = _signatures(design.coded.main, rows)
+        distinct = _first_of_each(signature, segment)
+        distinct = distinct[_rarer_first(design.coded.main, rows[distinct])]
+        rows, segment, signature = rows[distinct], segment[distinct], signature[distinct]
         paired = np.full(len(rows), design.form is not Form.SINGLE)
         if design.coded.has_dominance is not None:
             paired = design.coded.has_dominance[rows]
@@ -50,10 +66,27 @@ class SegmentPlan:
             if len(chosen)
             for part in np.array_split(chosen, max(1, round(len(chosen) / _PIECE)))
         ]
-        self._pieces = workers.map(
-            lambda part: _plan_piece(design, rows[part], segment[part], bool(paired[part[0]])),
-            parts,
-        )
+
+        def plan(part: Ints) -> _Piece:
+            bare = _Piece(rows[part], segment[part], signature[part], bool(paired[part[0]]))
+            return _planned(bare, design)
+
+        self._pieces = workers.map(plan, parts)
+
+    def excerpt(self, renumbered: Ints) -> Self:
+        """Each segment gets a new number. 0 drops it, and the maxima of 0 mean nothing."""
+        pieces = [piece for piece in self._pieces if renumbered[piece.segment].any()]
+        merged = np.concatenate([renumbered[piece.segment] for piece in pieces])
+        distinct = _first_of_each(np.concatenate([piece.signature for piece in pieces]), merged)
+        segment = np.zeros_like(merged)
+        segment[distinct] = merged[distinct]
+        segments = np.split(segment, np.cumsum([len(piece.rows) for piece in pieces[:-1]]))
+        part = copy.copy(self)
+        part.segments = int(renumbered.max()) + 1
+        part._pieces = [
+            piece.excerpt(own, self._samples) for piece, own in zip(pieces, segments, strict=True)
+        ]
+        return part
 
     def weights(self, design: Design) -> list[Floats]:
         """What turns each piece's dot products into r². The design may be a conditioned one."""
@@ -91,7 +124,8 @@ class SegmentPlan:
 class WindowPlan:
     """Maxima over stretches that may overlap. The variants between two edges are scanned once."""
 
-    def __init__(self, design: Design, starts: Ints, ends: Ints, workers: Workers) -> None:
+    def __init__(self, design: Design, windows: Ints, workers: Workers) -> None:
+        starts, ends = windows.T
         rows = design.window(int(starts.min()), int(ends.max()))
         # Two variants are in the same windows if the same edges lie on each side of them.
         opened = np.sort(starts).searchsorted(design.end[rows], side="right")
@@ -100,6 +134,16 @@ class WindowPlan:
         _, first, segment = np.unique(place, return_index=True, return_inverse=True)
         self._holds = design.overlaps(rows[first], starts, ends)
         self._plan = SegmentPlan(design, rows, segment, workers)
+
+    def excerpt(self, windows: Sequence[int]) -> Self:
+        """The plan of some of the windows."""
+        holds = self._holds[windows]
+        # Neighbouring segments merge where these windows do not tell them apart.
+        begins = np.r_[True, (holds[:, 1:] != holds[:, :-1]).any(0)] & holds.any(0)
+        part = copy.copy(self)
+        part._holds = np.c_[np.zeros(len(holds), bool), holds[:, begins]].copy(order="C")
+        part._plan = self._plan.excerpt(begins.cumsum() * holds.any(0))
+        return part
 
     def maxima(self, design: Design, draws: Draws, tables: Tables, workers: Workers) -> Floats:
         """Windows by draws."""
@@ -117,34 +161,43 @@ class WindowPlan:
         return out[:, : draws.count]
 
 
-def _first_of_each(design: Design, rows: Ints, segment: Ints) -> Ints:
-    """Identical variants in a segment have identical scores, so one stands for all."""
-    channel = design.coded.main
+def _signatures(channel: Channel, rows: Ints) -> Floats:
+    """Equal for identical variants."""
     probe = np.random.default_rng(0).random(channel.values.shape[1]) - 0.5
-    signature = variant_rows.signatures(
-        channel.values, channel.missing, rows, channel.origin, channel.mean, probe
+    return np.abs(
+        variant_rows.signatures(
+            channel.values, channel.missing, rows, channel.origin, channel.mean, probe
+        )
     )
-    keys = np.abs(signature).view(np.uint64) + segment.astype(np.uint64) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
+
+
+def _first_of_each(signature: Floats, segment: Ints) -> Ints:
+    """Identical variants in a segment have identical scores, so one stands for all."""
+    keys = signature.view(np.uint64) + segment.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return np.sort(np.unique(keys, return_index=True)[1])
 
 
-def _plan_piece(design: Design, rows: Ints, segment: Ints, paired: bool) -> _Piece:
-    coded = design.coded
+def _rarer_first(channel: Channel, rows: Ints) -> Ints:
+    """Common variants are often sums of rarer ones nearby, so they wait for those."""
+    density = np.minimum(np.abs(channel.mean[rows] - channel.origin[rows]), 1)
+    return np.argsort(np.arange(len(rows)) + _LONGEST_WAIT * density, kind="stable")
+
+
+def _planned(piece: _Piece, design: Design) -> _Piece:
+    coded, rows = design.coded, piece.rows
     programs = [_encode(coded.main, rows)]
-    if paired:
+    if piece.paired:
         programs.append(
             programs[0] if coded.heterozygous is None else _encode(coded.heterozygous, rows)
         )
     if all(len(steps) for steps, _, _ in programs):
-        return _Piece(rows, segment, paired, programs=tuple(programs))
-    terms = design.gram.terms if paired else 1
+        return replace(piece, programs=tuple(programs))
+    terms = design.gram.terms if piece.paired else 1
     columns = np.empty((terms, len(rows), len(design.cohort.columns)), np.float32)
     for block in design.blocks(np.arange(len(rows))):
         for term, column in enumerate(design.columns(rows[block])[:terms]):
             columns[term, block] = column
-    return _Piece(rows, segment, paired, columns=tuple(columns))
+    return replace(piece, columns=tuple(columns))
 
 
 def _encode(channel: Channel, rows: Ints) -> maxima.Program:

@@ -11,6 +11,7 @@ from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.locus import Locus, Unit
 from locusfit.qtl.coding import Form
+from locusfit.qtl.design import Design
 from locusfit.qtl.draws import Draws, Tables, sorted_within_strata
 from locusfit.qtl.gene_level import gene_pvalues
 from locusfit.qtl.null import WindowPlan
@@ -24,14 +25,16 @@ def permutation_tests(
     """Each unit's gene-level columns, in order."""
     null = np.empty((len(units), draws.count), np.float32)
     families = sorted(_sharing_a_null(units), key=len, reverse=True)
+    plans = Plans([locus for unit in units for locus in unit.loci], workers)
 
     def draw(family: list[int]) -> None:
         if len(family) == 1:
-            null[family] = OwnNull(units[family[0]], workers).maxima(units[family[0]], draws)
+            unit = units[family[0]]
+            null[family] = OwnNull(unit, plans, workers).maxima(unit, draws)
         else:
             loci = [units[k].loci[0] for k in family]
             tables = _tables(loci[0], draws, jointly=False, keep=family is families[0])
-            null[family] = _plan(loci, workers).maxima(loci[0].design, draws, tables, workers)
+            null[family] = plans.of(loci).maxima(loci[0].design, draws, tables, workers)
         advance(sum(len(units[k].loci) for k in family))
 
     def summarise(first: int) -> pl.DataFrame:
@@ -47,17 +50,31 @@ def summarised(units: Sequence[Unit], null: Floats, loosest: float) -> pl.DataFr
     return gene_pvalues(null, observed, [unit.scale for unit in units], loosest)
 
 
+class Plans:
+    """The windows of many loci are planned together, so that no variant is planned twice."""
+
+    def __init__(self, loci: Sequence[Locus], workers: Workers) -> None:
+        self._windows: dict[Design, dict[tuple[int, int], int]] = defaultdict(dict)
+        for locus in loci:
+            windows = self._windows[locus.design]
+            windows.setdefault((locus.start, locus.end), len(windows))
+        self._whole = {
+            design: WindowPlan(design, np.array(list(windows)), workers)
+            for design, windows in self._windows.items()
+        }
+
+    def of(self, loci: Sequence[Locus]) -> WindowPlan:
+        """For loci that share a design."""
+        windows = self._windows[loci[0].design]
+        return self._whole[loci[0].design].excerpt([windows[x.start, x.end] for x in loci])
+
+
 class OwnNull:
     """The null of one unit, also after further variants have joined its covariates."""
 
-    def __init__(self, unit: Unit, workers: Workers) -> None:
+    def __init__(self, unit: Unit, plans: Plans, workers: Workers) -> None:
         self._workers, self._jointly = workers, len(unit.loci) > 1
-        by_window = {(locus.design, locus.start, locus.end): locus for locus in unit.loci}
-        plans = {window: _plan([locus], workers) for window, locus in by_window.items()}
-        self._plans = {
-            locus.trait.phenotype: plans[locus.design, locus.start, locus.end]
-            for locus in unit.loci
-        }
+        self._plans = {locus.trait.phenotype: plans.of([locus]) for locus in unit.loci}
 
     def maxima(self, unit: Unit, draws: Draws) -> Floats:
         """1 by draws. A group's phenotypes are shuffled together, which keeps their correlation."""
@@ -81,11 +98,6 @@ def _sharing_a_null(units: Sequence[Unit]) -> list[list[int]]:
         else:
             families[design, sorted_within_strata(trait.values, trait.cohort).tobytes()].append(k)
     return list(families.values())
-
-
-def _plan(loci: Sequence[Locus], workers: Workers) -> WindowPlan:
-    starts, ends = np.array([(locus.start, locus.end) for locus in loci]).T
-    return WindowPlan(loci[0].design, starts, ends, workers)
 
 
 def _tables(locus: Locus, draws: Draws, jointly: bool, keep: bool = False) -> Tables:

@@ -7,7 +7,7 @@ import polars as pl
 from scipy import special
 
 from locusfit.qtl.cis.locus import Stretch, Unit
-from locusfit.qtl.cis.permutation import OwnNull, summarised
+from locusfit.qtl.cis.permutation import OwnNull, Plans, summarised
 from locusfit.qtl.cis.scan import lead_rows
 from locusfit.qtl.draws import Draws
 from locusfit.qtl.gene_level import score_thresholds
@@ -21,7 +21,7 @@ def independent_signals(
 ) -> pl.DataFrame:
     """Each signal given the others, ranked by order of entry. `marginal` is the gene's own row."""
     unit = unit.narrowed()
-    null = OwnNull(unit, stretch.workers)
+    null = OwnNull(unit, Plans(unit.loci, stretch.workers), stretch.workers)
     unpromising = (
         score_thresholds(marginal, min(2.5 * cutoff, 1))[0] if len(draws.batches) > 1 else 0
     )
