@@ -26,6 +26,7 @@ from locusfit.qtl.study import Study
 
 NOT_GROUP_LEAD = "not_group_lead"
 _THRESHOLD_SLACK = 1 - 1e-6
+_UNITS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +81,9 @@ class CisScan:
         }
         for name, kept in (("candidates", ["_analysis", "_lead_row", "_score"]), ("pairs", [])):
             if name in tables:
-                table = (
-                    tables[name]
-                    .sort("_row", maintain_order=True)
-                    .with_columns(**analysis.labels(self.study))
-                )
+                table = tables[name].with_columns(**analysis.labels(self.study))
+                if not table["_row"].is_sorted():
+                    table = table.sort("_row", maintain_order=True)
                 tables[name] = (
                     columns.arranged(table.lazy(), {})
                     .collect()
@@ -97,7 +96,7 @@ class CisScan:
     ) -> dict[str, pl.DataFrame]:
         tables = {"genes": lead_rows(stretch, units)}
         if self.options.all_pairs:
-            tables["pairs"] = _pairs_above(stretch, units, np.zeros(len(units)))
+            tables["pairs"] = _all_pairs(stretch, units)
         if draws.count:
             loosest = loosest_cutoff(self.options)
             tests = permutation_tests(units, draws, loosest, stretch.workers, advance)
@@ -154,6 +153,17 @@ def lead_rows(stretch: Stretch, units: Sequence[Unit], best_models: bool = True)
 
 def _lead_row(unit: Unit) -> int:
     return unit.loci[unit.strongest].trait.phenotype
+
+
+def _all_pairs(stretch: Stretch, units: Sequence[Unit]) -> pl.DataFrame:
+    """A few units at a time, because the working columns are several times the result."""
+
+    def pairs(first: int) -> pl.DataFrame:
+        some = units[first : first + _UNITS_AT_ONCE]
+        table = _pairs_above(stretch, some, np.zeros(len(some)))
+        return table.select(name for name in ("_row", *columns.TYPES) if name in table.columns)
+
+    return pl.concat(stretch.workers.map(pairs, range(0, len(units), _UNITS_AT_ONCE)))
 
 
 def _pairs_above(stretch: Stretch, units: Sequence[Unit], floors: np.ndarray) -> pl.DataFrame:
