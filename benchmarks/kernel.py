@@ -32,6 +32,7 @@ def sum_rows(work, rows):
 def measure(name, calls, peak):
     calls = np.where(calls.mean(1, keepdims=True) > 1, 2 - calls, calls).astype(np.int8)
     calls = calls[np.sort(np.unique(calls, axis=0, return_index=True)[1])]
+    calls = calls[differences.rarer_first(calls.mean(1))]
     m, n = calls.shape
     program = differences.encode(calls, -1.0, np.arange(m), np.zeros(m), np.zeros(m), np.ones(m), n)
     table = np.random.default_rng(0).normal(size=(n, SHUFFLES)).astype(np.float32)

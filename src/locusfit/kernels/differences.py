@@ -34,6 +34,12 @@ _BATCH = 127  # non-zeros whose overlap counts fit in a byte
 _CURRENT, _DIFFERENCE = SLOTS + 1, SLOTS + 2  # working rows after the slots and the zero row
 
 
+def rarer_first(density: Floats) -> Ints:
+    """An order to encode in. Common variants are often sums of rarer ones nearby, so they wait."""
+    wait = _VARIANT_SLOTS * np.minimum(density, 1)
+    return np.argsort(np.arange(len(density)) + wait, kind="stable")
+
+
 @kernel
 def encode(
     values: Array,

@@ -21,7 +21,6 @@ from locusfit.qtl.design import Design
 from locusfit.qtl.draws import Draws, Tables
 
 _PIECE = 4096  # distinct variants
-_LONGEST_WAIT = 64  # variants
 _DENSE_ROWS = 512
 _DENSE_ADVANTAGE = 4  # BLAS does a multiply-add this many times faster than the sparse kernel
 
@@ -53,9 +52,11 @@ class SegmentPlan:
     def __init__(self, design: Design, rows: Ints, segment: Ints, workers: Workers) -> None:
         self.segments = int(segment.max(initial=-1)) + 1
         self._samples = len(design.cohort.columns)
-        signature = _signatures(design.coded.main, rows)
+        main = design.coded.main
+        signature = _signatures(main, rows)
         distinct = _first_of_each(signature, segment)
-        distinct = distinct[_rarer_first(design.coded.main, rows[distinct])]
+        density = np.abs(main.mean[rows[distinct]] - main.origin[rows[distinct]])
+        distinct = distinct[differences.rarer_first(density)]
         rows, segment, signature = rows[distinct], segment[distinct], signature[distinct]
         paired = np.full(len(rows), design.form is not Form.SINGLE)
         if design.coded.has_dominance is not None:
@@ -175,12 +176,6 @@ def _first_of_each(signature: Floats, segment: Ints) -> Ints:
     """Identical variants in a segment have identical scores, so one stands for all."""
     keys = signature.view(np.uint64) + segment.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     return np.sort(np.unique(keys, return_index=True)[1])
-
-
-def _rarer_first(channel: Channel, rows: Ints) -> Ints:
-    """Common variants are often sums of rarer ones nearby, so they wait for those."""
-    density = np.minimum(np.abs(channel.mean[rows] - channel.origin[rows]), 1)
-    return np.argsort(np.arange(len(rows)) + _LONGEST_WAIT * density, kind="stable")
 
 
 def _planned(piece: _Piece, design: Design) -> _Piece:
