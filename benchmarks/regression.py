@@ -81,7 +81,7 @@ def run_python(python, name, folder, family, repeats):
     imports, body = FITS[name]
     code = CHILD.format(imports=imports, body=body, trace=name.startswith("locusfit"))
     process = run_process([python, "-c", code, folder, family, repeats], **ONE_THREAD)
-    return json.loads(process.output) | {"peak_mb": process.peak_mb}
+    return json.loads(process.output)
 
 
 def run_r(folder):
@@ -92,7 +92,7 @@ def run_r(folder):
         ["Rscript", folder / "step.R", folder / "table", len(table)], **ONE_THREAD
     )
     seconds, *coef = map(float, process.output.split())
-    return {"seconds": seconds, "coef": coef, "peak_mb": process.peak_mb}
+    return {"seconds": seconds, "coef": coef}
 
 
 def compare(title, family, shape, peer, target, folder):
@@ -114,7 +114,6 @@ def compare(title, family, shape, peer, target, folder):
         f"{peer} {theirs['seconds']:.3f}",
         f"{theirs['seconds'] / ours['seconds']:.1f} ({target})",
         f"{1 + ours['extra']:.2f} of {design_mb:.0f} MB",
-        f"{ours['peak_mb']:.0f} / {theirs['peak_mb']:.0f}",
         f"{gap:.0e}",
     )
 
@@ -139,7 +138,7 @@ def main():
                 shape = (4000, 8) if options.quick else shape
                 rows.append(compare(title, family, shape, peer, target, Path(folder)))
     header = ["Workload", "locusfit s", "Peer s", "Times faster (target)"]
-    header += ["Peak arrays / design", "Process peak MB, ours / peer", "Largest coefficient gap"]
+    header += ["Peak arrays / design", "Largest coefficient gap"]
     print_table(header, rows)
 
 
