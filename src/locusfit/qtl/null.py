@@ -95,10 +95,8 @@ class SegmentPlan:
 
     def maxima(self, design: Design, weights: Sequence[Floats], table: Floats) -> Floats:
         """Blocks of lanes by segments by lanes, on the design's scale."""
-        shape = table.shape[1] // LANES, self.segments, LANES
-        best = one_term = maxima.aligned_zeros(*shape)
-        if design.form is Form.JOINT:
-            one_term = maxima.aligned_zeros(*shape)
+        joint = design.form is Form.JOINT
+        best = maxima.aligned_zeros(table.shape[1] // LANES, self.segments * (1 + joint), LANES)
         tables = table, table
         if (variable := design.cohort.variable) is not None:
             tables = table, table * _standardised(variable).astype(np.float32)[:, None]
@@ -106,20 +104,20 @@ class SegmentPlan:
         works = work, work if design.form is Form.SINGLE else maxima.workspace(len(table))
         partial = design.form is Form.PRODUCT
         for piece, weight in zip(self._pieces, weights, strict=True):
-            out = best if piece.paired else one_term
+            segment = piece.segment
+            if joint:  # tests of one term are kept apart, also where covariates took the second
+                segment = segment + self.segments * (design.gram.weights[piece.rows, 2] == 0)
             if piece.columns:
-                _dense_maxima(piece, table, weight, partial, out)
+                _dense_maxima(piece.columns, table, weight, partial, segment, best)
             elif piece.paired:
-                maxima.pair_maxima(
-                    piece.programs, tables, works, weight, partial, piece.segment, out
-                )
+                maxima.pair_maxima(piece.programs, tables, works, weight, partial, segment, best)
             else:
-                maxima.single_maxima(piece.programs[0], table, work, weight, piece.segment, out)
-        if design.form is Form.JOINT and one_term.any():
-            np.maximum(
-                best, design.scale.approximate_score_of(one_term, Scale(design.dof, 1)), out=best
-            )
-        return best
+                maxima.single_maxima(piece.programs[0], table, work, weight, segment, best)
+        if not joint:
+            return best
+        two_terms, one_term = np.split(best, 2, axis=1)
+        one_term = design.scale.approximate_score_of(one_term, Scale(design.dof, 1))
+        return np.maximum(two_terms, one_term, dtype=np.float32, order="C")
 
 
 class WindowPlan:
@@ -227,16 +225,21 @@ def _weights(design: Design, piece: _Piece) -> Floats:
 
 
 def _dense_maxima(
-    piece: _Piece, table: Floats, weights: Floats, partial: bool, best: Floats
+    columns: Sequence[Floats],
+    table: Floats,
+    weights: Floats,
+    partial: bool,
+    segment: Ints,
+    best: Floats,
 ) -> None:
-    for first in range(0, len(piece.rows), _DENSE_ROWS):
+    for first in range(0, len(segment), _DENSE_ROWS):
         block = slice(first, first + _DENSE_ROWS)
-        dots, scale = piece.columns[0][block] @ table, weights[block]
-        if len(piece.columns) == 2:
+        dots, scale = columns[0][block] @ table, weights[block]
+        if len(columns) == 2:
             u, v = (
                 dots * scale[:, :1],
-                dots * scale[:, 2:3] + piece.columns[1][block] @ table * scale[:, 3:],
+                dots * scale[:, 2:3] + columns[1][block] @ table * scale[:, 3:],
             )
             dots = v / np.sqrt(np.maximum(1 - u * u, 1e-6)) if partial else np.sqrt(u * u + v * v)
             scale = np.ones(len(dots), np.float32)
-        maxima.dense_maxima(dots, scale, piece.segment[block], best)
+        maxima.dense_maxima(dots, scale, segment[block], best)

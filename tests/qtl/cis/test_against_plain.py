@@ -1,5 +1,7 @@
 """Every mode of the scan against full least-squares fits, pair by pair and shuffle by shuffle."""
 
+import tracemalloc
+
 import numpy as np
 import polars as pl
 import pytest
@@ -277,3 +279,51 @@ def test_copy_numbers_count_by_their_whole_span():
                 axis=0,
             )
             assert row["pval_perm"] == pytest.approx(plain.permutation_p(min(p), null))
+
+
+@pytest.mark.parametrize("model", ["additive", "genotypic"])
+def test_tied_genes_share_a_chunk_of_sparse_and_dense_pieces(monkeypatch, model):
+    monkeypatch.setattr("locusfit.qtl.null._PIECE", 16)
+    toy, rng = Toy.make(genes=8, seed=2), np.random.default_rng(6)
+    calls, values = toy.calls.copy(), rng.normal(size=toy.values.shape)
+    calls[80:] = np.clip(calls[80:] + rng.normal(0, 0.1, calls[80:].shape), 0, 2)
+    calls[30:36], calls[50:56] = calls[10:16], 2 - calls[24:30]
+    for genes, ties in (([0, 1, 6], 20), ([2, 4], 30), ([5], 40)):
+        values[genes] = np.maximum(values[genes], np.sort(values[genes])[:, [ties]])
+    toy = toy.but(calls=calls, values=values)
+    result, order = (
+        toy.map(all_pairs=True, transform="rank-normal", model=model),
+        plain.orders(np.zeros(80)),
+    )
+    for gene, row in enumerate(result.genes.iter_rows(named=True)):
+        tested = variant_rows(result.pairs.filter(phenotype_id=f"g{gene}"))
+        shuffled = np.sort(plain.normal_scores(values[gene]))[order]
+        columns = [plain.model_columns(calls[v], model) for v in tested]
+        null = np.min([plain.f_test(shuffled, x, toy.covariates) for x in columns], axis=0)
+        assert row["pval_perm"] == pytest.approx(plain.permutation_p(row["pval_nominal"], null))
+
+
+def test_a_dominance_term_that_the_covariates_hold_leaves_the_null_too():
+    toy, rng = Toy.make(genes=1, variants=20), np.random.default_rng(7)
+    heterozygous = np.arange(80) < 30
+    calls = np.where(heterozygous, 1.0, 2 * rng.integers(2, size=toy.calls.shape))
+    c, values = np.c_[toy.covariates, heterozygous], rng.normal(size=(1, 80))
+    row = toy.but(calls=calls, values=values, covariates=c).map(model="genotypic").genes[0]
+    y = plain.transformed(values[0], c)
+    observed = min(plain.f_test(y, g[:, None], c) for g in calls)
+    shuffled = np.sort(y)[plain.orders(np.zeros(80))]
+    null = np.min([plain.f_test(shuffled, g[:, None], c) for g in calls], axis=0)
+    assert row["pval_nominal"].item() == pytest.approx(observed)
+    assert row["pval_perm"].item() == pytest.approx(plain.permutation_p(observed, null))
+
+
+def test_a_large_group_does_not_hold_a_dense_window_for_each_member():
+    rng = np.random.default_rng(8)
+    toy = Toy(rng.uniform(0, 2, (400, 500)), rng.normal(size=(60, 500)), np.empty((500, 0)))
+    study = toy.study(groups={f"g{k}": "G" for k in range(60)})
+    toy.map(study, window=1_000, permutations=1)  # loads the kernels
+    tracemalloc.start()
+    toy.map(study, window=400_000, permutations=1, threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30 * toy.calls.astype(np.float32).nbytes

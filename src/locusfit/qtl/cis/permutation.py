@@ -1,7 +1,8 @@
 """The null maxima of cis windows, shared between genes wherever that is exact."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ from locusfit.qtl.gene_level import gene_pvalues
 from locusfit.qtl.null import WindowPlan
 
 _GENES_PER_FIT = 64
+_PLANS_KEPT = 4
 
 
 def permutation_tests(
@@ -51,22 +53,29 @@ def summarised(units: Sequence[Unit], null: Floats, loosest: float) -> pl.DataFr
 
 
 class Plans:
-    """The windows of many loci are planned together, so that no variant is planned twice."""
+    """The windows of many loci are planned together, so that no variant is planned twice.
+
+    A design that serves one locus is planned when asked for: a group may have hundreds of those.
+    """
 
     def __init__(self, loci: Sequence[Locus], workers: Workers) -> None:
+        self._workers = workers
         self._windows: dict[Design, dict[tuple[int, int], int]] = defaultdict(dict)
         for locus in loci:
             windows = self._windows[locus.design]
             windows.setdefault((locus.start, locus.end), len(windows))
-        self._whole = {
-            design: WindowPlan(design, np.array(list(windows)), workers)
-            for design, windows in self._windows.items()
-        }
+        uses = Counter(locus.design for locus in loci)
+        self._shared = {design: self._whole(design) for design in uses if uses[design] > 1}
 
     def of(self, loci: Sequence[Locus]) -> WindowPlan:
         """For loci that share a design."""
-        windows = self._windows[loci[0].design]
-        return self._whole[loci[0].design].excerpt([windows[x.start, x.end] for x in loci])
+        design = loci[0].design
+        if design not in self._shared:
+            return self._whole(design)
+        return self._shared[design].excerpt([self._windows[design][x.start, x.end] for x in loci])
+
+    def _whole(self, design: Design) -> WindowPlan:
+        return WindowPlan(design, np.array(list(self._windows[design])), self._workers)
 
 
 class OwnNull:
@@ -74,16 +83,15 @@ class OwnNull:
 
     def __init__(self, unit: Unit, plans: Plans, workers: Workers) -> None:
         self._workers, self._jointly = workers, len(unit.loci) > 1
-        self._plans = {locus.trait.phenotype: plans.of([locus]) for locus in unit.loci}
+        loci = {locus.trait.phenotype: locus for locus in unit.loci}
+        # A plan may hold a dense copy of its window, so a large group cannot keep them all.
+        self._plan = lru_cache(_PLANS_KEPT)(lambda phenotype: plans.of([loci[phenotype]]))
 
     def maxima(self, unit: Unit, draws: Draws) -> Floats:
         """1 by draws. A group's phenotypes are shuffled together, which keeps their correlation."""
         best = np.zeros((1, draws.count), np.float32)
         for locus in unit.loci:
-            plan, tables = (
-                self._plans[locus.trait.phenotype],
-                _tables(locus, draws, self._jointly),
-            )
+            plan, tables = self._plan(locus.trait.phenotype), _tables(locus, draws, self._jointly)
             own = plan.maxima(locus.design, draws, tables, self._workers)
             np.maximum(best, unit.scale.approximate_score_of(own, locus.design.scale), out=best)
         return best
