@@ -49,6 +49,17 @@ def test_covariates_without_a_header(save):
     assert table.rows() == [("001", 0.5, -9), ("b", 1.5, -2)]
 
 
+@pytest.mark.parametrize(
+    "content", ["001,b,c\n0.5,1.5,2\n3,4,5\n", "id,001,b,c\n,0.5,1.5,2\n,3,4,5\n"]
+)
+def test_covariates_without_row_names(save, content):
+    assert read_covariates(save(content), IDS).rows() == [
+        ("001", 0.5, 3),
+        ("b", 1.5, 4),
+        ("c", 2, 5),
+    ]
+
+
 def test_numbered_samples_are_not_confused_with_values(save):
     ids = ["1", "2", "3"]
     assert read_covariates(save("who,rank\n1,3\n2,2\n9,1\n"), ids)["rank"].to_list() == [3, 2, 1]

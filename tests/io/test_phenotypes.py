@@ -113,6 +113,7 @@ def test_phenotype_without_a_position_keeps_its_row(save):
         ("id a b\n", "no rows"),
         ("#1.2\n2 1\nName Description a\ng x 1\n", "promises 2"),
         ("chr1 5 6 g 1.5 2.5\nchr1 7 8 h 1 2\n", "has no header"),
+        ("#chr start end a b\n1 5 6 0.5 1\n1 7 8 -1.5 2\n", "0.5 in place of phenotype IDs"),
         ("#chr start end id a\n1 9 5 g 1\n", "end of g: the end is before the start"),
     ],
 )

@@ -166,6 +166,8 @@ def test_numbers(read, content, values):
         ("g;x\na;1.234\nb;2.345\n", "'1.234' is ambiguous"),
         ("g\tx\na\t0.5\nb\t2.5\nc\t1,234\n", "'1,234' is ambiguous"),
         ("x;y\n1.200,5;0.5\n3.400,0;0.1\n5;0.2\n6.700,1;0.3\n7;0.4\n", "'1.200,5' is ambiguous"),
+        ("g,x\na,(0.5)\nb,(0.7)\nc,0.2\n", r"'\(0.5\)' is not a number"),
+        ("g,x\na,0.5-\nb,0.7-\nc,0.2\n", "'0.5-' is not a number"),
         ("g,x\na,5%\nb,7%\n", "'5%' is not a number"),
         ("g,x,x\na,1,2\n", "repeated column names: x"),
         ("g,x,y\na,1,2\nb,3,4\nc,5", "line 4: 2 fields where the header has 3"),

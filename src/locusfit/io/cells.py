@@ -14,6 +14,7 @@ MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", ".", "<NA>", "#NV"]
 _MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "null"})
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234: a little over one, or over a thousand
+_LEDGER_NEGATIVE = r"^(\(\d+[.,]\d+\)|\d+[.,]\d+-)$"  # (0.5) and 0.5-
 _MOST_LEVELS = 50  # beyond this a column holds names rather than categories
 _ALLELES = re.compile(r"[^mfyn]|((.)[/|]?\2)+")  # A and a, or AaBb, differ by case on purpose
 _OTHER = {".": ",", ",": "."}
@@ -82,8 +83,9 @@ def _cast(cells: pl.Series, mark: str) -> pl.Series:
 
 
 def is_other_notation(cells: pl.Series) -> pl.Series:
-    """Which of these unread cells are numbers with another decimal mark, or percentages."""
-    return cells.str.contains(rf"^[-+]?\d+([.,]\d+|([.,]\d+)? ?%)$|{_grouped('.')}|{_grouped(',')}")
+    """Which of these unread cells are numbers with another decimal mark or sign, or percentages."""
+    forms = r"^[-+]?\d+([.,]\d+|([.,]\d+)? ?%)$", _LEDGER_NEGATIVE, _grouped("."), _grouped(",")
+    return cells.str.contains("|".join(forms))
 
 
 def why_not_a_number(cell: str) -> str:
@@ -96,12 +98,17 @@ def why_not_a_number(cell: str) -> str:
     return f"{shown} is not a number. Correct it, or write NA if the value is missing."
 
 
+def level_key(level: str) -> str:
+    """Equal for spellings that people take for the same label."""
+    return unicodedata.normalize("NFKC", level).casefold().strip().removesuffix(".")
+
+
 def refuse_respelt_levels(text: pl.Series, place: str) -> None:
     """`male` beside `Male` would silently split a category in two."""
     levels = text.drop_nulls().unique(maintain_order=True)
     first_spelling: dict[str, str] = {}
     for level in levels if len(levels) <= _MOST_LEVELS else []:
-        key = unicodedata.normalize("NFKC", level).casefold().strip().removesuffix(".")
+        key = level_key(level)
         earlier = first_spelling.setdefault(key, level)
         if earlier != level and not _ALLELES.fullmatch(key):
             raise InputError(

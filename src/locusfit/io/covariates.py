@@ -41,9 +41,9 @@ def read_covariates(source: Source, samples: Collection[str]) -> pl.DataFrame:
         if header[key] in known and table.sheet.columns is None:
             return _without_header(table, key)
         return _typed(table, down, dict(_in_columns(table, key)))
-    first = 1 + (table.is_numbered and header[1] not in known)
-    labels = table.column(first - 1).to_list()
-    refuse_repeats(labels, "covariates", name)
+    first = 0 if header[0] in known else 1 + (table.is_numbered and header[1] not in known)
+    labels = table.column(first - 1).to_list() if first else [""] * len(down)
+    refuse_repeats([label for label in labels if label], "covariates", name)
     rows = {label or f"row_{i + 1}": table.row(i)[first:] for i, label in enumerate(labels)}
     return _typed(table, list(header[first:]), rows)
 

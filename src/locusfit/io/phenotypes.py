@@ -28,6 +28,7 @@ from locusfit.io.sheets import (
 
 _CELLS_WRITTEN = 20_000  # BgzfWriter copies what is left of its input after each block
 _CHROM = re.compile(r"(?i)(chr)?(\d+|[XY])")
+_DECIMAL = re.compile(r"-?\d+[.,]\d+(?:[eE][-+]?\d+)?$")
 _SPAN_SCHEMA = {
     "id": pl.String,
     "chrom": pl.String,
@@ -69,7 +70,10 @@ def read_phenotypes(
         _check_header(header, sheet.name)
         matrix = collect_matrix(sheet)
     is_bed = names.bed_offset(header) is not None
-    matrix = matrix if is_bed else matrix.facing(samples)
+    if is_bed:
+        _refuse_values_as_ids(header, matrix, sheet.name)
+    else:
+        matrix = matrix.facing(samples)
     spans = None
     if positions is not None:
         settled = is_bed or not set(matrix.columns).isdisjoint(() if samples is None else samples)
@@ -95,6 +99,15 @@ def _check_header(header: tuple[str, ...], name: str) -> None:
         raise InputError(
             f"{name} has no header. Its first line must be #chr, start, end, "
             "phenotype_id and then the sample IDs."
+        )
+
+
+def _refuse_values_as_ids(header: tuple[str, ...], matrix: Matrix, name: str) -> None:
+    """A BED file without IDs would lose its first sample to them."""
+    if names.find_column(header, names.FEATURE) is None and all(map(_DECIMAL.match, matrix.rows)):
+        raise InputError(
+            f"{name} has numbers such as {matrix.rows[0]} in place of phenotype IDs. Its columns "
+            "must be #chr, start, end, phenotype_id and then the samples."
         )
 
 

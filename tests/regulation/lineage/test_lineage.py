@@ -142,6 +142,7 @@ def test_trees_as_people_save_them(tmp_path, text):
     ("change", "message"),
     [
         ({"tree": [*EDGES, ("A00", "root")]}, "cycle.*A00"),
+        ({"tree": [*EDGES[:-1], ("b07", "B15")]}, "both 'B07' and 'b07'"),
         ({"tree": [("x", "y")]}, "Only in the table: A00.*Only in the tree: x, y"),
         ({"regulators": ["ENSG1"]}, "ENSG1.*flip0"),
         ({"modules": {"who": 1}}, "who"),

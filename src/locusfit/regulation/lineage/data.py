@@ -8,6 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError, listing
+from locusfit.io.cells import level_key
 from locusfit.io.matrices import read_matrix
 from locusfit.io.sheets import source_name
 from locusfit.io.trees import read_tree
@@ -68,6 +69,7 @@ def read_atlas(expression: Any, tree: Any, log: bool | None) -> Atlas:
         "cell_types_not_in_the_tree": sorted(column.keys() - set(nodes)),
         "cell_types_without_expression": sorted(set(nodes) - set(used)),
     }
+    _refuse_respelt(nodes, set(used))
     if len(used) < FEWEST_CELL_TYPES:
         in_table, in_tree = (listing(names) or "none" for names in excluded.values())
         raise InputError(
@@ -93,3 +95,15 @@ def read_atlas(expression: Any, tree: Any, log: bool | None) -> Atlas:
     if log:  # a table with a floor of 1 has had its pseudocount
         values = np.log2(values + (values.min() < 1))
     return Atlas(tuple(genes.tolist()), values, lineage, measured, log, excluded)
+
+
+def _refuse_respelt(nodes: list[str], measured: set[str]) -> None:
+    """A misspelt parent would cut its branch off. Two names with expression each are two types."""
+    first_spelling: dict[str, str] = {}
+    for node in nodes:
+        earlier = first_spelling.setdefault(level_key(node), node)
+        if earlier != node and not {earlier, node} <= measured:
+            raise InputError(
+                f"The tree has both {earlier!r} and {node!r}. Spell them alike if they are one "
+                "cell type, or rename one if they are two."
+            )
