@@ -49,7 +49,7 @@ def test_r2_equals_plink(tmp_path, missing):
         "chromosome": list(SITES["chrom"]),
         "bp_position": POS,
     }
-    to_bed(tmp_path / "g.bed", simulated(missing)[1].to_numpy(), properties)
+    to_bed(tmp_path / "g.bed", simulated(missing)[1].to_numpy(copy=True), properties)
     command = "plink1.9 --bfile g --maf 0.05 --r2 --ld-window 9999 --ld-window-kb 50 --ld-window-r2 0.1234 --memory 256 --threads 1"  # noqa: E501
     subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     plink = pd.read_csv(tmp_path / "plink.ld", sep=r"\s+").set_index(["SNP_A", "SNP_B"])["R2"]
@@ -151,7 +151,7 @@ def test_the_guide_runs(cli, tmp_path, monkeypatch):
     frame = simulated()[1]
     ids = ["rs123", *IDS[1:]]
     properties = {"iid": SAMPLES, "sid": ids, "chromosome": ["1"] * 240, "bp_position": POS}
-    to_bed("study.bed", frame.to_numpy(), properties)
+    to_bed("study.bed", frame.to_numpy(copy=True), properties)
     copy_numbers(frame)[0].to_csv("cnv.bed", sep="\t", index=False)
     Path("europeans.txt").write_text("\n".join(SAMPLES[:50]))
     assert len(Guide("guides/ld.md").run_commands(cli, tmp_path)) == 4
