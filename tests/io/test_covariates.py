@@ -86,7 +86,7 @@ def test_faults_in_covariates(save, content, message):
 
 def test_geuvadis_covariates(shared):
     path = shared / "data/geuvadis/covariates.txt.gz"
-    raw = pd.read_csv(path, sep=" ", index_col=0, float_precision="round_trip")
+    raw = pd.read_csv(path, sep=" ", index_col=0, engine="pyarrow")
     table = read_covariates(path, list(raw.columns))
     assert table.columns[1:] == list(raw.index)
     assert (table.drop("sample").to_numpy() == raw.T.to_numpy()).all()
