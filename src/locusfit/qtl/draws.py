@@ -18,7 +18,7 @@ from locusfit.stats.basis import extend_basis, residuals, row_dots
 # Samples by draws, in float32. Each column is adjusted for the covariates and has length 1.
 Tables = Callable[[int], Floats]
 
-_STREAM = 128  # draws from one random stream, and a multiple of every vector width
+_STREAM = 128  # draws from one random stream, and a multiple of the kernels' lanes
 _BATCH_VALUES = 1 << 17
 _CACHE_BYTES = 400 << 20
 
