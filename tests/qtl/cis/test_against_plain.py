@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
+import locusfit as lf
 from locusfit.qtl.draws import Draws
 from tests.qtl import plain
 from tests.qtl.plain import Toy
@@ -250,6 +251,34 @@ def test_credible_sets_hold_the_planted_variants():
         ("g2", 1, "v50"),
     ]
     assert (sets["pip"] > 0.99).all()
+
+
+@pytest.mark.parametrize("mode", ["follow-up", "interaction"])
+def test_a_gene_with_nothing_estimable_loses_no_other(mode):
+    """The covariates fit the whole of g0's window, and g2's has one distinct variant."""
+    rng, toy = np.random.default_rng(5), Toy.make(samples=200, genes=3, variants=200)
+    calls, (fitted, only) = toy.calls.copy(), rng.binomial(2, 0.4, (2, 200))
+    calls[toy.window(0)], calls[toy.window(2)] = fitted, only
+    values = rng.normal(size=(3, 200)) + np.array([fitted, 2 * calls[toy.causal(1)], only])
+    toy = toy.but(calls=calls, values=values, covariates=np.c_[toy.covariates, fitted])
+    inputs, options = {}, {"independent": True, "fine_map": True}
+    if mode == "interaction":
+        inputs, options = {"interaction": toy.by_sample(dose=rng.normal(size=200))}, {}
+    result, without = (
+        lf.map_cis(
+            toy.study(phenotypes=bed, **inputs),
+            window=plain.WINDOW,
+            permutations=200,
+            gene_alpha=0.01,
+            **options,
+        )
+        for bed in (toy.bed, toy.bed[1:])
+    )
+    assert result.genes["status"].to_list() == ["not_estimable", "ok", "ok"]
+    np.testing.assert_allclose(result.genes["pval_beta"][1:], without.genes["pval_beta"], 1e-3)
+    if mode == "follow-up":
+        assert result.signals["phenotype_id"].to_list() == ["g1", "g2"]
+        assert set(result.credible_sets["phenotype_id"]) == {"g1", "g2"}
 
 
 def test_copy_numbers_count_by_their_whole_span():
