@@ -15,7 +15,7 @@ from benchmarks.peers import GEUVADIS
 from locusfit.kernels import differences, maxima
 from locusfit.kernels.compiled import kernel
 from locusfit.kernels.lanes import LANES, add_scaled, filled, load, store
-from locusfit.qtl.simulate import simulate_calls
+from locusfit.qtl.tools.simulate import simulate_calls
 
 SHUFFLES = 2048
 

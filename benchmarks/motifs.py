@@ -6,8 +6,8 @@ import time
 import numpy as np
 
 from benchmarks.harness import SHARED, best_seconds, print_table
-from locusfit.io.fasta import iter_fasta
-from locusfit.io.motifs import read_motifs
+from locusfit.io.formats.fasta import iter_fasta
+from locusfit.io.formats.motifs import read_motifs
 from locusfit.regulation.motifs.scan import count_matches
 from tests.regulation.motifs.biopython_scan import biopython_counts
 

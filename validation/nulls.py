@@ -7,7 +7,7 @@ import polars as pl
 from scipy import stats
 
 import locusfit as lf
-from locusfit.qtl.simulate import simulate_calls
+from locusfit.qtl.tools.simulate import simulate_calls
 
 LEVELS = (0.05, 0.01, 0.001)
 WINDOW = 5000

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import stats
 
-from locusfit.qtl.simulate import simulate_study
+from locusfit.qtl.tools.simulate import simulate_study
 from locusfit.qtl.trans.run import map_trans
 
 SAMPLES, LEVELS = 100, (0.05, 0.01, 0.001)

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from locusfit.errors import InputError
-from locusfit.io.covariance import read_covariance
+from locusfit.io.formats.covariance import read_covariance
 
 V = np.diag([1.0, 2, 3, 4]) + 0.5
 NAMES = ["s1", "s2", "s3", "s4"]

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from locusfit.errors import InputError
-from locusfit.io.covariates import read_covariates
-from locusfit.io.samples import read_labels, read_sample_list, read_sample_map
+from locusfit.io.formats.covariates import read_covariates
+from locusfit.io.formats.samples import read_labels, read_sample_list, read_sample_map
 
 IDS = ["001", "b", "c"]
 EXPECTED = {"sample": IDS, "sex": ["M", "F", "M"], "age": [30.5, None, 41.0]}

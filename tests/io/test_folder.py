@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 from locusfit.errors import InputError
-from locusfit.io.atomic import write_tsv
-from locusfit.io.folder import ResultFolder, read_run
+from locusfit.io.output.atomic import write_tsv
+from locusfit.io.output.folder import ResultFolder, read_run
 
 
 def write(path, *names):

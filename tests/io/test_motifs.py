@@ -3,8 +3,8 @@ import pytest
 from Bio import motifs as bio
 
 from locusfit import InputError
-from locusfit.io.fasta import iter_fasta
-from locusfit.io.motifs import read_motifs
+from locusfit.io.formats.fasta import iter_fasta
+from locusfit.io.formats.motifs import read_motifs
 
 COUNTS = np.array([[7, 1, 1, 1], [0, 8, 2, 0], [1, 0, 9, 0], [4, 0, 0, 6], [5, 5, 0, 0]])
 MEME = "MEME version 4\n\nMOTIF m1 Abc\nletter-probability matrix: alength= 4 w= 2\n"

@@ -9,11 +9,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from locusfit.errors import InputError
-from locusfit.io import text
-from locusfit.io.annotation import read_genes
-from locusfit.io.matrices import iter_matrix, read_matrix
-from locusfit.io.phenotypes import read_phenotypes
-from locusfit.io.positions import read_positions
+from locusfit.io.formats.annotation import read_genes
+from locusfit.io.formats.phenotypes import read_phenotypes
+from locusfit.io.formats.positions import read_positions
+from locusfit.io.table import text
+from locusfit.io.table.matrices import iter_matrix, read_matrix
 
 GENES, SAMPLES = ("ENSG01.5", "ENSG02.1"), ("001", "1e5", "s3")
 VALUES = np.array([[1.5, np.nan, 3], [4, 5, -6.25]])

@@ -14,8 +14,8 @@ from Bio import bgzf
 from polars.testing import assert_frame_equal
 
 from locusfit.errors import InputError
-from locusfit.io import text
-from locusfit.io.tables import read_table
+from locusfit.io.table import text
+from locusfit.io.table.tables import read_table
 
 CLEAN = pl.DataFrame(
     {

@@ -5,7 +5,7 @@ import pytest
 
 from locusfit.kernels import differences, excerpts, maxima, shuffles, variant_rows
 from locusfit.kernels.lanes import LANES
-from locusfit.qtl.simulate import simulate_calls
+from locusfit.qtl.tools.simulate import simulate_calls
 from tests.qtl.plain import restricted
 
 

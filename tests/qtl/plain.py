@@ -7,8 +7,8 @@ import polars as pl
 from scipy import stats
 
 import locusfit as lf
-from locusfit.qtl.draws import Draws
-from locusfit.qtl.simulate import simulate_calls
+from locusfit.qtl.engine.permutations import Permutations
+from locusfit.qtl.tools.simulate import simulate_calls
 
 WINDOW = 15_000
 CODES = {"dominant": [0, 1, 1], "recessive": [0, 0, 1], "overdominant": [0, 1, 0]}
@@ -145,7 +145,7 @@ def f_test(y, tested, covariates):
 
 def orders(strata, count=200, seed=1):
     """The engine's own shuffles: samples by draws."""
-    draws = Draws(np.asarray(strata), count, seed)
+    draws = Permutations(np.asarray(strata), count, seed)
     return np.hstack([draws.order(batch) for batch in draws.batches])[:, :count]
 
 

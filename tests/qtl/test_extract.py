@@ -5,9 +5,9 @@ import pytest
 import statsmodels.formula.api as smf
 
 import locusfit as lf
-from locusfit.io.names import read_names
-from locusfit.io.tables import read_table
-from locusfit.qtl.extract import extract
+from locusfit.io.formats.names import read_names
+from locusfit.io.table.tables import read_table
+from locusfit.qtl.tools.extract import extract
 from tests.guides import Guide
 
 VCF = """##fileformat=VCFv4.2

@@ -9,11 +9,11 @@ import pytest
 from bed_reader import to_bed
 
 import locusfit as lf
-from locusfit.io.tables import read_table
-from locusfit.qtl import stretches
-from locusfit.qtl.ld import panel
+from locusfit.io.table.tables import read_table
+from locusfit.qtl.ld import reference
 from locusfit.qtl.ld.run import ld
-from locusfit.qtl.simulate import simulate_calls
+from locusfit.qtl.study import regions
+from locusfit.qtl.tools.simulate import simulate_calls
 from tests.guides import Guide
 
 SAMPLES = [f"s{k:02}" for k in range(60)]
@@ -35,8 +35,8 @@ def by_pair(table):
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(panel, "_LARGEST_TILE", 23)
-    monkeypatch.setattr(stretches, "_MOST_VARIANTS", 40)
+    monkeypatch.setattr(reference, "_LARGEST_TILE", 23)
+    monkeypatch.setattr(regions, "_MOST_VARIANTS", 40)
 
 
 @pytest.mark.parametrize("missing", [0, 0.15])
@@ -50,7 +50,10 @@ def test_r2_equals_plink(tmp_path, missing):
         "bp_position": POS,
     }
     to_bed(tmp_path / "g.bed", simulated(missing)[1].to_numpy(copy=True), properties)
-    command = "plink1.9 --bfile g --maf 0.05 --r2 --ld-window 9999 --ld-window-kb 50 --ld-window-r2 0.1234 --memory 256 --threads 1"  # noqa: E501
+    command = (
+        "plink1.9 --bfile g --maf 0.05 --r2 --ld-window 9999 --ld-window-kb 50 "
+        "--ld-window-r2 0.1234 --memory 256 --threads 1"
+    )
     subprocess.run(command.split(), cwd=tmp_path, check=True, capture_output=True)
     plink = pd.read_csv(tmp_path / "plink.ld", sep=r"\s+").set_index(["SNP_A", "SNP_B"])["R2"]
     ours = by_pair(ld(tmp_path / "g.bed", window=50_000, maf=0.05, min_r2=0.1234).table)

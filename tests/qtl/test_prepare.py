@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from locusfit.errors import InputError
-from locusfit.io.phenotypes import read_phenotypes
-from locusfit.qtl.prepare import prepare
+from locusfit.io.formats.phenotypes import read_phenotypes
+from locusfit.qtl.tools.prepare import prepare
 from locusfit.stats.tmm import tmm_factors
 from tests.guides import Guide
 

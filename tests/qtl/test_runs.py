@@ -11,10 +11,10 @@ import polars as pl
 import pytest
 
 import locusfit as lf
-from locusfit.io.atomic import write_tsv
 from locusfit.io.genotypes.write import write_vcf
-from locusfit.qtl.chunks import ChunkStore
+from locusfit.io.output.atomic import write_tsv
 from locusfit.qtl.cis.scan import CisScan
+from locusfit.qtl.runner.chunks import ChunkStore
 
 OPTIONS = {"permutations": 500, "independent": True, "window": 100_000}
 TABLES = ("genes.tsv", "signals.tsv")
@@ -23,7 +23,7 @@ CHUNKS = 6
 INTERRUPTED = """
 import os, sys
 from locusfit.cli.main import main
-from locusfit.qtl.chunks import ChunkStore
+from locusfit.qtl.runner.chunks import ChunkStore
 put = ChunkStore.put
 def put_then_signal(store, index, tables):
     put(store, index, tables)

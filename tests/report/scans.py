@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.qtl.cis.run import map_cis
-from locusfit.qtl.simulate import simulate_study
+from locusfit.qtl.tools.simulate import simulate_study
 
 
 def small(**sizes):

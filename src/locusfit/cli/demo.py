@@ -14,7 +14,7 @@ def demo(*, out: Out = Path("locusfit-demo"), seed: int = 1, no_report: NoReport
     seed
         Seed of the simulation.
     """
-    from locusfit.qtl.demo import run_demo
+    from locusfit.qtl.tools.demo import run_demo
 
     outcome = run_demo(out, seed, report=not no_report)
     print(

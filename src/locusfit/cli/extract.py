@@ -58,7 +58,7 @@ def extract(
         Also look for --variants among these copy numbers.
     """
     from locusfit.progress import progress_bar
-    from locusfit.qtl.extract import extract as extract_columns
+    from locusfit.qtl.tools.extract import extract as extract_columns
 
     with progress_bar("Reading", None):
         result = extract_columns(

@@ -92,7 +92,7 @@ def fit(
     json
         Print one JSON object at full precision.
     """
-    from locusfit.io.atomic import refuse_overwriting
+    from locusfit.io.output.atomic import refuse_overwriting
     from locusfit.regression.display import to_json
     from locusfit.regression.fit import fit as fit_model
 

@@ -59,7 +59,7 @@ def lineage(
     no_report
         Do not write report.html.
     """
-    from locusfit.io.names import read_names
+    from locusfit.io.formats.names import read_names
     from locusfit.regulation.lineage.result import LineageResult
     from locusfit.regulation.lineage.run import explain_by_lineage
 

@@ -38,7 +38,7 @@ def plot(
     import re
 
     from locusfit.errors import InputError
-    from locusfit.qtl.result import load_result
+    from locusfit.qtl.results.scan_result import load_result
 
     if out is None:
         out = Path(re.sub(r"[^\w.-]", "_", gene) + ".png")

@@ -45,8 +45,8 @@ def predict(
     """
     import polars as pl
 
-    from locusfit.io.atomic import refuse_overwriting, replacing
-    from locusfit.io.parts import write_parts
+    from locusfit.io.output.atomic import refuse_overwriting, replacing
+    from locusfit.io.output.parts import write_parts
     from locusfit.regression.display import to_json
     from locusfit.regression.saved import load_model
 

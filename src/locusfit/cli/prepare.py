@@ -35,8 +35,8 @@ def prepare(
     scale
         log2(CPM + 1), or counts per million.
     """
-    from locusfit.io.atomic import refuse_overwriting, write_tsv
-    from locusfit.qtl.prepare import prepare as prepare_counts
+    from locusfit.io.output.atomic import refuse_overwriting, write_tsv
+    from locusfit.qtl.tools.prepare import prepare as prepare_counts
 
     # The whole name is kept, so that expression.bed.gz cannot claim someone's expression.genes.tsv.
     statuses, factors = (Path(f"{out}.{part}.tsv") for part in ("genes", "samples"))

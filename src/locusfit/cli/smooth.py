@@ -52,7 +52,7 @@ def smooth(
     json
         Print one JSON object at full precision, with the fit at every row or at --at.
     """
-    from locusfit.io.atomic import refuse_overwriting
+    from locusfit.io.output.atomic import refuse_overwriting
     from locusfit.regression.display import to_json
     from locusfit.regression.smooth.formula import formula_columns
     from locusfit.regression.smooth.kernel import kernel_regression

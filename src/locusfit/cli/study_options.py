@@ -94,11 +94,11 @@ def run_on_study(
 ) -> None:
     """Read the study, call `analyse(study, out, ...)`, and print its summary."""
     from locusfit.errors import InputError
-    from locusfit.io.folder import ResultFolder
+    from locusfit.io.output.folder import ResultFolder
     from locusfit.progress import progress_bar
-    from locusfit.qtl.chunks import Shard
-    from locusfit.qtl.cluster import connected
-    from locusfit.qtl.study import read_study
+    from locusfit.qtl.runner.chunks import Shard
+    from locusfit.qtl.runner.cluster import connected
+    from locusfit.qtl.study.study import read_study
 
     folder = ResultFolder(out)
     folder.check()

@@ -10,7 +10,7 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
-from locusfit.io.covariance import read_covariance
+from locusfit.io.formats.covariance import read_covariance
 from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
 from locusfit.regression.glm.families import FAMILIES
 from locusfit.regression.glm.links import Link, find_link

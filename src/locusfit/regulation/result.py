@@ -11,8 +11,8 @@ import polars as pl
 
 from locusfit.errors import listing
 from locusfit.figures import draw
-from locusfit.io.atomic import write_tsv
-from locusfit.io.folder import ResultFolder, read_run
+from locusfit.io.output.atomic import write_tsv
+from locusfit.io.output.folder import ResultFolder, read_run
 from locusfit.regression.display import Summarised
 
 TEXT, WHOLE, REAL, FLAG = pl.String, pl.Int64, pl.Float64, pl.Boolean

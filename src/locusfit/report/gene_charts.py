@@ -8,7 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Floats
 from locusfit.errors import counted
-from locusfit.qtl.inspect.effects import Cloud, Panel
+from locusfit.qtl.inspect.effects import Cloud, EffectView
 from locusfit.qtl.inspect.leads import Lead
 from locusfit.qtl.inspect.loci import LocusView
 from locusfit.regression.display import number, pvalue
@@ -124,7 +124,7 @@ def _rank_labels(x: Floats, y: Floats, ranks: list[int], reach: tuple[float, flo
     return Layer("text", x[list(shared)], y[list(shared)], "black", names=names)
 
 
-def effect_charts(run: Record, lead: Lead, panels: Sequence[Panel]) -> list[Chart]:
+def effect_charts(run: Record, lead: Lead, panels: Sequence[EffectView]) -> list[Chart]:
     """The panels share their axes."""
     clouds = [cloud for panel in panels for cloud in panel.clouds]
     if not clouds:
@@ -170,7 +170,7 @@ def _scale_label(run: Record) -> str:
     return f"{'Adjusted expression' if adjusted else 'Expression'}{unit}"
 
 
-def _ticks(lead: Lead, panel: Panel, ploidy: int) -> list[tuple[float, str]] | None:
+def _ticks(lead: Lead, panel: EffectView, ploidy: int) -> list[tuple[float, str]] | None:
     if not all(len(cloud.classes) for cloud in panel.clouds):
         return None
     copy_number = lead.get("variant_type") == "cnv"
@@ -191,7 +191,7 @@ def _ticks(lead: Lead, panel: Panel, ploidy: int) -> list[tuple[float, str]] | N
     return [(copies, f"{name(copies)}\n{prefix}{sizes[copies]:,}") for copies in sorted(sizes)]
 
 
-def _effect_layers(run: Record, lead: Lead, panel: Panel, discrete: bool) -> Iterator[Layer]:
+def _effect_layers(run: Record, lead: Lead, panel: EffectView, discrete: bool) -> Iterator[Layer]:
     model = "linear" if lead.get("variant_type") == "cnv" else run["options"]["model"]
     model = "rank" if run["options"]["test"] == "spearman" else model
     count = len(panel.clouds)

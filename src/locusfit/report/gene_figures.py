@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 
 from locusfit.errors import InputError, listing
 from locusfit.parallel import Workers
-from locusfit.qtl.inspect.effects import effect_panels
+from locusfit.qtl.inspect.effects import effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import locus_views, stored_locus
 from locusfit.qtl.inspect.moved import moved_study
-from locusfit.qtl.result import ScanResult
+from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.report import style
 from locusfit.report.chart_figures import draw_chart
 from locusfit.report.charts import Chart
@@ -115,5 +115,5 @@ def _charts(result: ScanResult, lead: Lead) -> list[Chart]:
         return [locus_chart(result.run, lead, stored_locus(result, lead))]
     with Workers(1) as workers:
         context = Leads(result, [lead], workers)
-        view, panels = locus_views(context, [lead])[0], effect_panels(context, [lead])[0]
+        view, panels = locus_views(context, [lead])[0], effect_views(context, [lead])[0]
     return [locus_chart(result.run, lead, view), *effect_charts(result.run, lead, panels)]

@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from locusfit.io.atomic import replacing
+from locusfit.io.output.atomic import replacing
 from locusfit.regression.display import Table
 from locusfit.report.charts import Chart
 from locusfit.version import __version__

@@ -12,7 +12,7 @@ from scipy import special
 from locusfit.errors import counted, listing
 from locusfit.qtl.inspect.samples import FEWEST_GENES, SampleChecks
 from locusfit.qtl.inspect.swaps import SwapCheck
-from locusfit.qtl.summary import analysis_name
+from locusfit.qtl.results.summary import analysis_name
 from locusfit.regression.display import Table
 from locusfit.report.charts import (
     COLOURS,

@@ -10,9 +10,9 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import counted
 from locusfit.io.chromosomes import chromosome_key, chromosome_order
-from locusfit.qtl.analysis import OK
-from locusfit.qtl.result import ScanResult
-from locusfit.qtl.study import POOLED
+from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.study.study import POOLED
 from locusfit.regression.display import Table, number
 from locusfit.report.charts import Axis, Chart, Colour, Layer, diagonal, scatter
 from locusfit.report.page import Block, Text

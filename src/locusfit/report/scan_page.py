@@ -9,13 +9,13 @@ import polars as pl
 
 from locusfit.errors import counted
 from locusfit.parallel import Workers
-from locusfit.qtl.inspect.effects import Panel, effect_panels
+from locusfit.qtl.inspect.effects import EffectView, effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import LocusView, Marks, locus_views
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.inspect.swaps import check_swaps, strong_leads
-from locusfit.qtl.result import ScanResult
-from locusfit.qtl.summary import summarise
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.results.summary import summarise
 from locusfit.regression.display import number
 from locusfit.report.command import shown_command
 from locusfit.report.gene_charts import (
@@ -158,12 +158,12 @@ def _detailed(table: pl.DataFrame) -> list[Lead]:
 
 def _samples_and_points(
     context: Leads, detailed: Sequence[Lead], strong: Sequence[Lead]
-) -> tuple[SampleReport, list[list[Panel]]]:
+) -> tuple[SampleReport, list[list[EffectView]]]:
     """The samples come first, since those that get named are kept out of the points."""
     main = [analysis for analysis in context.analyses if analysis.variant_type == "snp"][-1]
     checks, swaps = check_samples(context.study, main), check_swaps(context, strong)
     samples = sample_report(context.study.samples, checks, swaps)
-    return samples, effect_panels(context, detailed, samples.withheld, _GENOTYPE_POINTS)
+    return samples, effect_views(context, detailed, samples.withheld, _GENOTYPE_POINTS)
 
 
 def _about_points(context: Leads, withheld: int) -> Text:
@@ -182,7 +182,9 @@ def _about_points(context: Leads, withheld: int) -> Text:
     return Text(note, "note")
 
 
-def _detail(run: Record, lead: Lead, view: LocusView, panels: list[Panel], note: Text) -> Detail:
+def _detail(
+    run: Record, lead: Lead, view: LocusView, panels: list[EffectView], note: Text
+) -> Detail:
     charts = [locus_chart(run, lead, view), *effect_charts(run, lead, panels)]
     return Detail(
         gene_title(lead), [Text(_sentence(run, lead) + _about_signals(view.marks)), *charts, note]

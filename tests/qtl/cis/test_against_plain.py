@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from scipy import stats
 
 import locusfit as lf
-from locusfit.qtl.draws import Draws
+from locusfit.qtl.engine.permutations import Permutations
 from tests.qtl import plain
 from tests.qtl.plain import Toy
 
@@ -153,7 +153,7 @@ def test_interaction(kind, also_a_covariate):
     result = toy.map(
         given.study(interaction=toy.by_sample(age=variable)), all_pairs=True, transform="none"
     )
-    signs = Draws(np.zeros(80), 200, 1).signs(0)[:, :200]
+    signs = Permutations(np.zeros(80), 200, 1).signs(0)[:, :200]
     for gene in (0, 1, 3):
         seen = ~np.isnan(toy.values[gene])
         y, i, c = toy.values[gene, seen], variable[seen], toy.covariates[seen]
@@ -312,7 +312,7 @@ def test_copy_numbers_count_by_their_whole_span():
 
 @pytest.mark.parametrize("model", ["additive", "genotypic"])
 def test_tied_genes_share_a_chunk_of_sparse_and_dense_pieces(monkeypatch, model):
-    monkeypatch.setattr("locusfit.qtl.null._PIECE", 16)
+    monkeypatch.setattr("locusfit.qtl.engine.maxima._PIECE", 16)
     toy, rng = Toy.make(genes=8, seed=1), np.random.default_rng(6)
     calls, values = toy.calls.copy(), rng.normal(size=toy.values.shape)
     calls[80:] = np.clip(calls[80:] + rng.normal(0, 0.1, calls[80:].shape), 0, 2)

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 
 import locusfit as lf
 from locusfit.io.genotypes.open import open_copy_numbers
-from locusfit.io.tables import read_table
+from locusfit.io.table.tables import read_table
 from locusfit.report.scan_comparisons import snps_and_cnvs
 from tests.guides import Guide
 

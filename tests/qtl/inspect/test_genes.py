@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from locusfit.parallel import Workers
-from locusfit.qtl.inspect.effects import effect_panels
+from locusfit.qtl.inspect.effects import effect_views
 from locusfit.qtl.inspect.leads import Leads
 from locusfit.qtl.inspect.loci import locus_views
 from tests.report.scans import per_sample, scan, small
@@ -34,7 +34,7 @@ def test_locus_and_panels_repeat_the_scan(options):
     if options.pop("populations", None):
         files["populations"] = per_sample(simulation, "population", ["A", "B"])
     result, leads, context = inspected(simulation.study(**files), **options)
-    views, panels = locus_views(context, leads), effect_panels(context, leads)
+    views, panels = locus_views(context, leads), effect_views(context, leads)
     assert len(leads) >= 3
     for lead, view, own in zip(leads, views, panels, strict=True):
         labels = {key: lead[key] for key in ("phenotype_id", "population") if key in lead}
@@ -61,7 +61,7 @@ def test_points_are_partial_residuals():
     simulation = small(genes=2)
     study = simulation.study()
     _, leads, context = inspected(study, transform="none")
-    lead, (cloud,) = leads[0], effect_panels(context, leads)[0][0].clouds
+    lead, (cloud,) = leads[0], effect_views(context, leads)[0][0].clouds
     g = simulation.calls[simulation.sites["variant_id"].to_list().index(lead["variant_id"])]
     y = study.values[study.phenotypes["phenotype_id"].to_list().index(lead["phenotype_id"])]
     covariates = study.covariates - study.covariates.mean(0)
@@ -78,7 +78,7 @@ def test_interaction_lines_differ_by_the_slope():
     _, leads, context = inspected(study)
     low, high = (
         np.polyfit(cloud.levels, cloud.fit, 1)[0]
-        for cloud in effect_panels(context, leads)[0][0].clouds
+        for cloud in effect_views(context, leads)[0][0].clouds
     )
     assert (low, high - low) == pytest.approx((leads[0]["b_g"], leads[0]["slope"]))
 
@@ -89,7 +89,7 @@ def test_thinning_keeps_the_strongest_and_the_extremes():
     pairs = result.pairs.filter(pl.col("phenotype_id") == leads[0]["phenotype_id"])
     assert len(view.pos) <= 21 < view.tested == len(pairs)
     np.testing.assert_allclose(np.sort(view.mlog10p)[-10:], np.sort(pairs["mlog10p"])[-10:])
-    whole, thin = (effect_panels(context, leads, most=n)[0][0].clouds[0] for n in (None, 30))
+    whole, thin = (effect_views(context, leads, most=n)[0][0].clouds[0] for n in (None, 30))
     assert len(thin.value) < 60
     assert np.ptp(thin.value) == np.ptp(whole.value)
     assert np.array_equal(thin.means, whole.means)

@@ -10,7 +10,7 @@ from locusfit.parallel import Workers
 from locusfit.qtl.inspect.leads import Leads
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.inspect.swaps import check_swaps, strong_leads
-from locusfit.qtl.study import read_study
+from locusfit.qtl.study.study import read_study
 from tests.report.scans import scan, strong_study
 
 

@@ -10,8 +10,8 @@ import pytest
 from sklearn.linear_model import ElasticNet
 
 import locusfit as lf
-from locusfit.io.atomic import write_tsv
 from locusfit.io.genotypes.write import write_vcf
+from locusfit.io.output.atomic import write_tsv
 from locusfit.qtl.models.nested import fit_weights
 from tests.qtl import plain
 from tests.qtl.plain import WINDOW, Toy

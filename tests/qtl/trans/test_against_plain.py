@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 from locusfit.parallel import Workers
-from locusfit.qtl.trans import families
+from locusfit.qtl.trans import null_groups
 from locusfit.qtl.trans.hotspots import JointShuffles
 from locusfit.qtl.trans.options import TransOptions
-from locusfit.qtl.trans.plan import Plan
+from locusfit.qtl.trans.plan import TransPlan
 from locusfit.qtl.trans.run import map_trans
 from tests.qtl import plain
 
@@ -123,8 +123,8 @@ def test_missing_values_and_ties_get_their_own_null(toy):
 
 
 def test_small_families_take_turns_at_the_shuffles(toy, monkeypatch):
-    monkeypatch.setattr(families, "_FEWEST_DRAWS", 512)
-    monkeypatch.setattr(families, "_LARGE_FAMILY", 0.5)
+    monkeypatch.setattr(null_groups, "_FEWEST_DRAWS", 512)
+    monkeypatch.setattr(null_groups, "_LARGE_FAMILY", 0.5)
     toy = toy.but(values=toy.values.copy())
     for gene, share in ((3, 0.4), (5, 0.7)):
         toy.values[gene] = np.maximum(toy.values[gene], np.quantile(toy.values[gene], share))
@@ -155,7 +155,7 @@ def test_significant_pairs_do_not_depend_on_pval(toy, pval):
 def test_hotspots_against_joint_shuffles(toy):
     options = {"hotspot_bin": 50_000, "hotspot_permutations": 30, "pval": 0.02, "maf": 0}
     result = scan(toy, **options)
-    plan = Plan.of(study_of(toy), TransOptions(**options))
+    plan = TransPlan.of(study_of(toy), TransOptions(**options))
     joint = plan.prepared(Workers(1))[0].joint
     assert isinstance(joint, JointShuffles)
     ys = np.column_stack([plain.transformed(y, toy.covariates) for y in toy.values])

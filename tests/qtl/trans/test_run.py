@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import locusfit as lf
-from locusfit.qtl import stretches
+from locusfit.qtl.study import regions
 from locusfit.qtl.trans import plan
 from locusfit.qtl.trans.run import map_trans
 from locusfit.qtl.trans.scan import TransScan
@@ -90,7 +90,7 @@ def test_dask(files, reference, tmp_path):
 
 def test_smaller_chunks_change_nothing_but_rounding(simulation, monkeypatch):
     whole = map_trans(simulation.study(), **QUICK)
-    monkeypatch.setattr(stretches, "_MOST_VARIANTS", 150)
+    monkeypatch.setattr(regions, "_MOST_VARIANTS", 150)
     cut = map_trans(simulation.study(), **QUICK)
     assert cut.run["chunks"]["total"] >= 9
     exact = ["variant_id", "num_var", "pval_perm"]

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from locusfit.errors import InputError
-from locusfit.io.trees import read_tree
+from locusfit.io.formats.trees import read_tree
 from locusfit.regression.penalised.tree import Tree
 from locusfit.regulation.lineage.data import read_atlas, standardised
 from locusfit.regulation.lineage.programmes import Learner

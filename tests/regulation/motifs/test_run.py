@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from locusfit import InputError
-from locusfit.io.motifs import Motif
+from locusfit.io.formats.motifs import Motif
 from locusfit.regulation.motifs.models import forward_path
 from locusfit.regulation.motifs.result import COLUMNS, MotifResult
 from locusfit.regulation.motifs.run import explain_by_motifs

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from locusfit import InputError
-from locusfit.io.fasta import iter_fasta
-from locusfit.io.motifs import Motif, read_motifs
+from locusfit.io.formats.fasta import iter_fasta
+from locusfit.io.formats.motifs import Motif, read_motifs
 from locusfit.regulation.motifs.promoters import genome_promoters, given_promoters
 from locusfit.regulation.motifs.scan import count_matches
 from tests.regulation.motifs.biopython_scan import biopython_counts

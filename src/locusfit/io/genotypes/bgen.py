@@ -11,8 +11,8 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools
 from locusfit.errors import InputError, import_extra
-from locusfit.io.compression import damaged
 from locusfit.io.genotypes.reading import POLYPLOID, Batch, Reading, batch_rows, checked_dosages
+from locusfit.io.table.compression import damaged
 
 _COLUMNS = ["variant_id", "chrom", "pos", "effect_allele", "other_allele"]
 _LIBRARY_ERRORS = (ValueError, RuntimeError, IndexError, OverflowError, MemoryError)

@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from locusfit.errors import InputError, listing
-from locusfit.io import columns as names
+from locusfit.io.formats.positions import parse_spans, read_positions
 from locusfit.io.genotypes.reading import Batch, Reading, batch_rows, checked_dosages
-from locusfit.io.matrices import Matrix, iter_matrix, lies_in_rows, read_matrix
-from locusfit.io.positions import parse_spans, read_positions
-from locusfit.io.sheets import Source, source_name
+from locusfit.io.table import columns as names
+from locusfit.io.table.matrices import Matrix, iter_matrix, lies_in_rows, read_matrix
+from locusfit.io.table.sheets import Source, source_name
 
 
 def genotype_matrices(

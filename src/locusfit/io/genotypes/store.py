@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from locusfit.errors import InputError, listing
-from locusfit.io.atomic import replacing
 from locusfit.io.genotypes import sites as rules
 from locusfit.io.genotypes.index import IndexWriter
 from locusfit.io.genotypes.reading import Reading, as_calls_if_whole, check_samples, is_called
 from locusfit.io.genotypes.rows import SPOOL, Rows, RowWriter
 from locusfit.io.genotypes.stored import MANIFEST, SITES, StoredGenotypes
+from locusfit.io.output.atomic import replacing
 from locusfit.version import __version__
 
 STORE_VERSION = 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from locusfit.errors import InputError
-from locusfit.io.compression import decompressed
+from locusfit.io.table.compression import decompressed
 
 BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES = 1 << 28

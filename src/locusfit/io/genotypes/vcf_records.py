@@ -10,8 +10,8 @@ import polars as pl
 
 from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError
-from locusfit.io.compression import damaged
 from locusfit.io.genotypes import text as files
+from locusfit.io.table.compression import damaged
 from locusfit.kernels import vcf_text
 
 BCF_MAGIC = b"BCF"

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from locusfit.qtl.cis.locus import Locus, Stretch, gathered
+from locusfit.qtl.cis.locus import CisRegion, Locus, gathered
 from locusfit.regression.susie import susie
 from locusfit.stats.basis import residuals
 
@@ -28,7 +28,7 @@ SET_SCHEMA = {
 }
 
 
-def credible_sets(stretch: Stretch, locus: Locus) -> pl.DataFrame:
+def credible_sets(stretch: CisRegion, locus: Locus) -> pl.DataFrame:
     """A row for each member of a set. Sets are numbered from 1, the best supported first."""
     design = locus.design
     adjusted = residuals(design.columns(locus.rows)[0], design.basis)

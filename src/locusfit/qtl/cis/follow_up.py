@@ -9,12 +9,12 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl.chunks import ChunkTables
 from locusfit.qtl.cis.fine_map import credible_sets
-from locusfit.qtl.cis.locus import Stretch, Unit
+from locusfit.qtl.cis.locus import CisRegion, PhenotypeGroup
 from locusfit.qtl.cis.plan import first_of_group
 from locusfit.qtl.cis.scan import CisScan, combined
 from locusfit.qtl.cis.signals import independent_signals
+from locusfit.qtl.runner.chunks import ChunkTables
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +43,9 @@ class FollowUp:
         group = first_of_group(study.phenotypes)
         placed = study.phenotypes["chrom"].is_not_null().to_numpy()
         members = np.flatnonzero(np.isin(group, group[genes["_row"].to_numpy()]) & placed)
-        stretch = Stretch(study, options, self.scan.analyses[k], members, workers)
+        stretch = CisRegion(study, options, self.scan.analyses[k], members, workers)
 
-        def follow(unit: Unit) -> ChunkTables:
+        def follow(unit: PhenotypeGroup) -> ChunkTables:
             locus, tables = unit.loci[unit.strongest], {}
             if options.independent:
                 marginal = genes.filter(_row=locus.trait.phenotype)

@@ -12,15 +12,15 @@ import polars as pl
 from locusfit.arrays import Floats, Ints
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
-from locusfit.qtl.analysis import NO_VARIANTS, NOT_ESTIMABLE, Analysis
-from locusfit.qtl.association import Fits, Scale
-from locusfit.qtl.cis.plan import Chunk, first_of_group
-from locusfit.qtl.coding import Verdict
-from locusfit.qtl.cohort import Cohort, Trait
-from locusfit.qtl.design import Design
+from locusfit.qtl.cis.plan import CisChunk, first_of_group
+from locusfit.qtl.engine.analysis import NO_VARIANTS, NOT_ESTIMABLE, Analysis
+from locusfit.qtl.engine.association import Fits, Scale
+from locusfit.qtl.engine.coding import Verdict
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
+from locusfit.qtl.engine.pairs import Pairs
 from locusfit.qtl.options import CisOptions
-from locusfit.qtl.pairs import Pairs
-from locusfit.qtl.study import Study
+from locusfit.qtl.study.study import Study
 from locusfit.stats.basis import extend_basis, unit_residuals
 
 Result = TypeVar("Result")
@@ -32,8 +32,8 @@ _TIED = 1e-11
 class Locus:
     """One phenotype and the tested `rows` between `start` and `end`. `dots` is columns by rows."""
 
-    trait: Trait
-    design: Design
+    trait: AdjustedPhenotype
+    design: VariantDesign
     start: int
     end: int
     rows: Ints
@@ -58,16 +58,16 @@ class Locus:
 
 
 @dataclass(frozen=True, eq=False)
-class Unit:
+class PhenotypeGroup:
     """What gets one gene-level test: a phenotype, or a group of them."""
 
     loci: Sequence[Locus]
 
-    def narrowed(self) -> "Unit":
+    def narrowed(self) -> "PhenotypeGroup":
         """The same tests, in designs that hold this unit's variants alone."""
         rows = np.unique(np.concatenate([locus.rows for locus in self.loci]))
         designs = {design: design[rows] for design in {locus.design for locus in self.loci}}
-        return Unit(
+        return PhenotypeGroup(
             [
                 replace(x, design=designs[x.design], rows=rows.searchsorted(x.rows))
                 for x in self.loci
@@ -123,7 +123,7 @@ def gathered(choices: Iterable[tuple[Locus, Ints]]) -> list[tuple[Pairs, list[in
     ]
 
 
-class Stretch:
+class CisRegion:
     """Some phenotypes of one chromosome and the variants around them, in one analysis.
 
     `reasons` says why a phenotype cannot be tested. It is complete after `map_units`.
@@ -155,15 +155,17 @@ class Stretch:
         return self.analysis.variants.read(*self._span, self.analysis.samples)
 
     @cached_property
-    def whole(self) -> Design:
+    def whole(self) -> VariantDesign:
         """Every variant in some window, in all of the analysis's samples."""
         assert self.analysis.cohort is not None
         return self.design(self.analysis.cohort, self._covered(self._windows))
 
-    def design(self, cohort: Cohort, sites: Ints) -> Design:
-        return Design.build(self.analysis, cohort, self.block, sites, self.options, self.workers)
+    def design(self, cohort: NullModel, sites: Ints) -> VariantDesign:
+        return VariantDesign.build(
+            self.analysis, cohort, self.block, sites, self.options, self.workers
+        )
 
-    def map_units(self, function: Callable[[list[Unit]], Result]) -> list[Result]:
+    def map_units(self, function: Callable[[list[PhenotypeGroup]], Result]) -> list[Result]:
         """Call `function` on the units that share their cohorts, holding few designs at a time."""
         groups = defaultdict(list)
         for row in sorted(self.traits):
@@ -174,7 +176,7 @@ class Stretch:
         if batches:
             self.whole  # noqa: B018 (built once, before the threads need it)
 
-        def run(batch: list[list[Trait]]) -> list[Result]:
+        def run(batch: list[list[AdjustedPhenotype]]) -> list[Result]:
             units = self._units(batch)
             return [function(units)] if units else []
 
@@ -188,7 +190,7 @@ class Stretch:
         schema = {"_row": pl.Int64, "status": pl.String}
         return pl.DataFrame(list(self.reasons.items()), schema, orient="row")
 
-    def count_variants(self, chunk: Chunk) -> pl.DataFrame:
+    def count_variants(self, chunk: CisChunk) -> pl.DataFrame:
         """One row of counts by verdict, for the variants that no earlier chunk reaches."""
         design = self.whole
         new = design.pos > (-1 if chunk.earlier_end is None else chunk.earlier_end + self.reach)
@@ -200,7 +202,7 @@ class Stretch:
         pos, end = (self.block.sites[name].to_numpy() for name in ("pos", "end"))
         return np.flatnonzero(starts.searchsorted(end, side="right") > ends.searchsorted(pos))
 
-    def _units(self, batch: list[list[Trait]]) -> list[Unit]:
+    def _units(self, batch: list[list[AdjustedPhenotype]]) -> list[PhenotypeGroup]:
         by_cohort = defaultdict(list)
         for trait in (trait for traits in batch for trait in traits):
             by_cohort[trait.cohort].append(trait)
@@ -218,9 +220,9 @@ class Stretch:
             locus.trait: locus for loci in self.workers.map(self._loci, parts) for locus in loci
         }
         units = ([found[trait] for trait in traits if trait in found] for traits in batch)
-        return [Unit(loci) for loci in units if loci]
+        return [PhenotypeGroup(loci) for loci in units if loci]
 
-    def _loci(self, part: tuple[Design, list[Trait]]) -> list[Locus]:
+    def _loci(self, part: tuple[VariantDesign, list[AdjustedPhenotype]]) -> list[Locus]:
         design, traits = part
         windows = [design.window(*self._windows[trait.phenotype]) for trait in traits]
         wanted = np.zeros(len(design.sites), bool)

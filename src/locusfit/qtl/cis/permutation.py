@@ -10,19 +10,23 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl.cis.locus import Locus, Unit
-from locusfit.qtl.coding import Form
-from locusfit.qtl.design import Design
-from locusfit.qtl.draws import Draws, Tables, sorted_within_strata
-from locusfit.qtl.gene_level import gene_pvalues
-from locusfit.qtl.null import WindowPlan
+from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
+from locusfit.qtl.engine.coding import Form
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.gene_level import gene_pvalues
+from locusfit.qtl.engine.maxima import WindowPlan
+from locusfit.qtl.engine.permutations import Permutations, Tables, sorted_within_strata
 
 _GENES_PER_FIT = 64
 _PLANS_KEPT = 4
 
 
 def permutation_tests(
-    units: Sequence[Unit], draws: Draws, loosest: float, workers: Workers, advance: Advance
+    units: Sequence[PhenotypeGroup],
+    draws: Permutations,
+    loosest: float,
+    workers: Workers,
+    advance: Advance,
 ) -> pl.DataFrame:
     """Each unit's gene-level columns, in order."""
     null = np.empty((len(units), draws.count), np.float32)
@@ -47,7 +51,7 @@ def permutation_tests(
     return pl.concat(workers.map(summarise, range(0, len(units), _GENES_PER_FIT)))
 
 
-def summarised(units: Sequence[Unit], null: Floats, loosest: float) -> pl.DataFrame:
+def summarised(units: Sequence[PhenotypeGroup], null: Floats, loosest: float) -> pl.DataFrame:
     observed = np.array([unit.score for unit in units])
     return gene_pvalues(null, observed, [unit.scale for unit in units], loosest)
 
@@ -60,7 +64,7 @@ class Plans:
 
     def __init__(self, loci: Sequence[Locus], workers: Workers) -> None:
         self._workers = workers
-        self._windows: dict[Design, dict[tuple[int, int], int]] = defaultdict(dict)
+        self._windows: dict[VariantDesign, dict[tuple[int, int], int]] = defaultdict(dict)
         for locus in loci:
             windows = self._windows[locus.design]
             windows.setdefault((locus.start, locus.end), len(windows))
@@ -74,20 +78,20 @@ class Plans:
             return self._whole(design)
         return self._shared[design].excerpt([self._windows[design][x.start, x.end] for x in loci])
 
-    def _whole(self, design: Design) -> WindowPlan:
+    def _whole(self, design: VariantDesign) -> WindowPlan:
         return WindowPlan(design, np.array(list(self._windows[design])), self._workers)
 
 
 class OwnNull:
     """The null of one unit, also after further variants have joined its covariates."""
 
-    def __init__(self, unit: Unit, plans: Plans, workers: Workers) -> None:
+    def __init__(self, unit: PhenotypeGroup, plans: Plans, workers: Workers) -> None:
         self._workers, self._jointly = workers, len(unit.loci) > 1
         loci = {locus.trait.phenotype: locus for locus in unit.loci}
         # A plan may hold a dense copy of its window, so a large group cannot keep them all.
         self._plan = lru_cache(_PLANS_KEPT)(lambda phenotype: plans.of([loci[phenotype]]))
 
-    def maxima(self, unit: Unit, draws: Draws) -> Floats:
+    def maxima(self, unit: PhenotypeGroup, draws: Permutations) -> Floats:
         """1 by draws. A group's phenotypes are shuffled together, which keeps their correlation."""
         best = np.zeros((1, draws.count), np.float32)
         for locus in unit.loci:
@@ -97,7 +101,7 @@ class OwnNull:
         return best
 
 
-def _sharing_a_null(units: Sequence[Unit]) -> list[list[int]]:
+def _sharing_a_null(units: Sequence[PhenotypeGroup]) -> list[list[int]]:
     families: dict[object, list[int]] = defaultdict(list)
     for k, unit in enumerate(units):
         trait, design = unit.loci[0].trait, unit.loci[0].design
@@ -108,7 +112,7 @@ def _sharing_a_null(units: Sequence[Unit]) -> list[list[int]]:
     return list(families.values())
 
 
-def _tables(locus: Locus, draws: Draws, jointly: bool, keep: bool = False) -> Tables:
+def _tables(locus: Locus, draws: Permutations, jointly: bool, keep: bool = False) -> Tables:
     trait, design = locus.trait, locus.design
     if design.form is Form.PRODUCT:
         lead = np.abs(locus.dots[0] * design.gram.weights[locus.rows, 0]).argmax()

@@ -9,8 +9,8 @@ import polars as pl
 from locusfit.arrays import Ints
 from locusfit.errors import InputError
 from locusfit.qtl.options import CisOptions
-from locusfit.qtl.stretches import variants_per_stretch
-from locusfit.qtl.study import Study
+from locusfit.qtl.study.regions import variants_per_region
+from locusfit.qtl.study.study import Study
 
 _ENOUGH_GENES = 256
 _LEAST_WINDOWS = 6  # neighbouring chunks share a window's worth of variants, so span several
@@ -19,7 +19,7 @@ _MOST_NULL_VALUES = 1 << 24
 
 
 @dataclass(frozen=True)
-class Chunk:
+class CisChunk:
     """Rows of the study's phenotypes on one chromosome. A group is never split.
 
     `earlier_end` is the last base of a phenotype in an earlier chunk. The variants within a
@@ -44,7 +44,7 @@ def first_of_group(phenotypes: pl.DataFrame) -> Ints:
     return phenotypes.with_columns(row=row).select(first).to_series().to_numpy()
 
 
-def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> list[Chunk]:
+def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> list[CisChunk]:
     if study.phenotypes["chrom"].is_null().all():
         raise InputError(
             "The phenotypes have no positions. Use a BED file, or give --phenotype-positions "
@@ -56,7 +56,7 @@ def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> li
     table = study.phenotypes.with_row_index("row").with_columns(
         unit=first_of_group(study.phenotypes)
     )
-    chunks: list[Chunk] = []
+    chunks: list[CisChunk] = []
     for part in table.filter("selected").drop_nulls("chrom").partition_by("chrom"):
         units = part.group_by("unit", maintain_order=True).agg(
             "row", pl.min("start"), pl.max("end")
@@ -64,7 +64,7 @@ def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> li
         earlier_end = None
         for first, after in _cuts(study, options, part["chrom"][0], units, most_genes):
             rows = np.sort(np.concatenate(units["row"][first:after].to_list()))
-            chunks.append(Chunk(part["chrom"][0], rows, earlier_end))
+            chunks.append(CisChunk(part["chrom"][0], rows, earlier_end))
             earlier_end = max(earlier_end or 0, int(units["end"][first:after].to_numpy().max()))
     return chunks
 
@@ -79,7 +79,7 @@ def _cuts(
     sizes = units["row"].list.len().to_numpy()
     in_window = study.genotypes.count(chrom, starts, ends)
     most_genes = max(1, min(most_genes, _MOST_NULL_VALUES // max(options.permutations, 1)))
-    most_variants = variants_per_stretch(len(study.samples))
+    most_variants = variants_per_region(len(study.samples))
     first = 0
     while first < len(starts):
         ahead = slice(first, first + most_genes)

@@ -6,17 +6,17 @@ from typing import Any, overload
 import polars as pl
 
 from locusfit.errors import InputError, counted
-from locusfit.io.atomic import write_tsv
-from locusfit.qtl import columns
-from locusfit.qtl.analysis import plan_scan
-from locusfit.qtl.calls import Calls, call
-from locusfit.qtl.chunks import ChunkStore
+from locusfit.io.output.atomic import write_tsv
 from locusfit.qtl.cis.scan import CisScan
+from locusfit.qtl.engine.analysis import plan_scan
 from locusfit.qtl.options import CisOptions
-from locusfit.qtl.result import ScanResult
-from locusfit.qtl.runs import Run, ShardResult
-from locusfit.qtl.scan_files import file_names, write_gene_tables
-from locusfit.qtl.study import Study
+from locusfit.qtl.results import columns
+from locusfit.qtl.results.scan_files import file_names, write_gene_tables
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.results.significance import GeneResults, call
+from locusfit.qtl.runner.chunks import ChunkStore
+from locusfit.qtl.runner.run import Run, ShardResult
+from locusfit.qtl.study.study import Study
 
 Out = str | os.PathLike[str] | None
 
@@ -78,7 +78,7 @@ def _check(study: Study, options: CisOptions) -> None:
         )
 
 
-def _write_significant_pairs(run: Run, store: ChunkStore, calls: Calls) -> None:
+def _write_significant_pairs(run: Run, store: ChunkStore, calls: GeneResults) -> None:
     candidates = store.scan("candidates")
     if candidates is None:
         passing = calls.genes.select("^(phenotype_id|population|variant_type)$").lazy().clear()
@@ -95,7 +95,7 @@ def _write_significant_pairs(run: Run, store: ChunkStore, calls: Calls) -> None:
         columns.arranged(passing, columns.PAIR).sink_parquet(file)
 
 
-def _follow_up(run: Run, scan: CisScan, calls: Calls) -> list[str]:
+def _follow_up(run: Run, scan: CisScan, calls: GeneResults) -> list[str]:
     from locusfit.qtl.cis.fine_map import SET_SCHEMA
     from locusfit.qtl.cis.follow_up import FollowUp
 

@@ -11,18 +11,18 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl import columns
-from locusfit.qtl.analysis import OK, Analysis
-from locusfit.qtl.chunks import ChunkTables
-from locusfit.qtl.cis.locus import Locus, Stretch, Unit, gathered
+from locusfit.qtl.cis.locus import CisRegion, Locus, PhenotypeGroup, gathered
 from locusfit.qtl.cis.permutation import permutation_tests
-from locusfit.qtl.cis.plan import Chunk, plan_chunks
-from locusfit.qtl.coding import Form
-from locusfit.qtl.draws import Draws
-from locusfit.qtl.gene_level import loosest_cutoff, score_thresholds
+from locusfit.qtl.cis.plan import CisChunk, plan_chunks
+from locusfit.qtl.engine.analysis import OK, Analysis
+from locusfit.qtl.engine.coding import Form
+from locusfit.qtl.engine.gene_level import loosest_cutoff, score_thresholds
+from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.options import CisOptions
-from locusfit.qtl.populations import population_effects
-from locusfit.qtl.study import Study
+from locusfit.qtl.results import columns
+from locusfit.qtl.results.populations import population_effects
+from locusfit.qtl.runner.chunks import ChunkTables
+from locusfit.qtl.study.study import Study
 
 NOT_GROUP_LEAD = "not_group_lead"
 _THRESHOLD_SLACK = 1 - 1e-6
@@ -41,12 +41,12 @@ class CisScan:
     study: Study
     options: CisOptions
     analyses: Sequence[Analysis]
-    chunks: Sequence[Chunk]
-    draws: Sequence[Draws]
+    chunks: Sequence[CisChunk]
+    draws: Sequence[Permutations]
 
     @classmethod
     def plan(cls, study: Study, options: CisOptions, analyses: Sequence[Analysis]) -> Self:
-        draws = [Draws.of(analysis, options) for analysis in analyses]
+        draws = [Permutations.of(analysis, options) for analysis in analyses]
         return cls(study, options, analyses, plan_chunks(study, options), draws)
 
     @cached_property
@@ -67,10 +67,10 @@ class CisScan:
         return tables
 
     def _analyse(
-        self, chunk: Chunk, k: int, workers: Workers, advance: Advance
+        self, chunk: CisChunk, k: int, workers: Workers, advance: Advance
     ) -> dict[str, pl.DataFrame]:
         analysis = self.analyses[k]
-        stretch = Stretch(self.study, self.options, analysis, chunk.phenotypes, workers)
+        stretch = CisRegion(self.study, self.options, analysis, chunk.phenotypes, workers)
         parts = stretch.map_units(lambda units: self._test(stretch, units, self.draws[k], advance))
         parts.append({"genes": stretch.untested()})
         if analysis.cohort is not None:
@@ -92,7 +92,7 @@ class CisScan:
         return tables
 
     def _test(
-        self, stretch: Stretch, units: list[Unit], draws: Draws, advance: Advance
+        self, stretch: CisRegion, units: list[PhenotypeGroup], draws: Permutations, advance: Advance
     ) -> dict[str, pl.DataFrame]:
         tables = {"genes": lead_rows(stretch, units)}
         if self.options.all_pairs:
@@ -117,7 +117,9 @@ def combined(parts: Iterable[ChunkTables]) -> dict[str, pl.DataFrame]:
     return {name: pl.concat(tables, how="diagonal_relaxed") for name, tables in by_name.items()}
 
 
-def lead_rows(stretch: Stretch, units: Sequence[Unit], best_models: bool = True) -> pl.DataFrame:
+def lead_rows(
+    stretch: CisRegion, units: Sequence[PhenotypeGroup], best_models: bool = True
+) -> pl.DataFrame:
     """A row for each locus. In a group, only the strongest has the status `ok`."""
     loci = [
         (unit, locus, lead)
@@ -151,11 +153,11 @@ def lead_rows(stretch: Stretch, units: Sequence[Unit], best_models: bool = True)
     return pl.concat(parts)
 
 
-def _lead_row(unit: Unit) -> int:
+def _lead_row(unit: PhenotypeGroup) -> int:
     return unit.loci[unit.strongest].trait.phenotype
 
 
-def _all_pairs(stretch: Stretch, units: Sequence[Unit]) -> pl.DataFrame:
+def _all_pairs(stretch: CisRegion, units: Sequence[PhenotypeGroup]) -> pl.DataFrame:
     """A few units at a time, because the working columns are several times the result."""
 
     def pairs(first: int) -> pl.DataFrame:
@@ -166,7 +168,9 @@ def _all_pairs(stretch: Stretch, units: Sequence[Unit]) -> pl.DataFrame:
     return pl.concat(stretch.workers.map(pairs, range(0, len(units), _UNITS_AT_ONCE)))
 
 
-def _pairs_above(stretch: Stretch, units: Sequence[Unit], floors: np.ndarray) -> pl.DataFrame:
+def _pairs_above(
+    stretch: CisRegion, units: Sequence[PhenotypeGroup], floors: np.ndarray
+) -> pl.DataFrame:
     choices: list[tuple[Locus, np.ndarray]] = []
     scores, lead_rows = [], []
     for unit, floor in zip(units, floors, strict=True):

@@ -6,18 +6,22 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from locusfit.qtl.cis.locus import Stretch, Unit
+from locusfit.qtl.cis.locus import CisRegion, PhenotypeGroup
 from locusfit.qtl.cis.permutation import OwnNull, Plans, summarised
 from locusfit.qtl.cis.scan import lead_rows
-from locusfit.qtl.draws import Draws
-from locusfit.qtl.gene_level import score_thresholds
+from locusfit.qtl.engine.gene_level import score_thresholds
+from locusfit.qtl.engine.permutations import Permutations
 
 MOST_SIGNALS = 20
 _EARLY_ERROR = 1e-6  # the chance of stopping a step that all the shuffles would have passed
 
 
 def independent_signals(
-    stretch: Stretch, unit: Unit, marginal: pl.DataFrame, draws: Draws, cutoff: float
+    stretch: CisRegion,
+    unit: PhenotypeGroup,
+    marginal: pl.DataFrame,
+    draws: Permutations,
+    cutoff: float,
 ) -> pl.DataFrame:
     """Each signal given the others, ranked by order of entry. `marginal` is the gene's own row."""
     unit = unit.narrowed()
@@ -27,10 +31,10 @@ def independent_signals(
     )
 
     @cache
-    def test_given(variants: frozenset[int]) -> tuple[Unit, pl.DataFrame] | None:
+    def test_given(variants: frozenset[int]) -> tuple[PhenotypeGroup, pl.DataFrame] | None:
         """The best remaining variant and its permutation test, if that passes."""
         loci = [locus.given(sorted(variants)) for locus in unit.loci]
-        rest = Unit([locus for locus in loci if len(locus.rows)])
+        rest = PhenotypeGroup([locus for locus in loci if len(locus.rows)])
         if not rest.loci:
             return None
         if rest.score < unpromising and _fails_early(rest, null, draws.first_batch(), cutoff):
@@ -54,11 +58,11 @@ def independent_signals(
     return signals.with_columns(rank=pl.int_range(1, pl.len() + 1))
 
 
-def _fails_early(unit: Unit, null: OwnNull, draws: Draws, cutoff: float) -> bool:
+def _fails_early(unit: PhenotypeGroup, null: OwnNull, draws: Permutations, cutoff: float) -> bool:
     """Do so many of the first shuffles beat the lead that the rest cannot change the outcome?"""
     beaten = np.count_nonzero(null.maxima(unit, draws) > unit.score)
     return bool(special.bdtrc(beaten - 1, draws.count, min(1.2 * cutoff, 1)) < _EARLY_ERROR)
 
 
-def _lead(unit: Unit) -> int:
+def _lead(unit: PhenotypeGroup) -> int:
     return int(unit.loci[unit.strongest].rows[unit.leads[unit.strongest]])

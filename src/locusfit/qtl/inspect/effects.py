@@ -8,7 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.qtl.inspect.leads import Lead, LeadFit, Leads
-from locusfit.qtl.study import Study
+from locusfit.qtl.study.study import Study
 
 _DECOYS = 5
 _SECRET_PHENOTYPES = 100
@@ -35,7 +35,7 @@ class Cloud:
 
 
 @dataclass(frozen=True)
-class Panel:
+class EffectView:
     """One population. It has two clouds under an interaction, and otherwise one.
 
     The fit has `n` samples. The clouds lack those that are withheld or have no genotype.
@@ -49,9 +49,9 @@ class Panel:
     clouds: list[Cloud]
 
 
-def effect_panels(
+def effect_views(
     context: Leads, leads: Sequence[Lead], withheld: Sequence[int] = (), most: int | None = None
-) -> list[list[Panel]]:
+) -> list[list[EffectView]]:
     """For each lead, a panel for each population, with about `most` points among them all.
 
     Values are partial residuals: the phenotype as tested, less the covariates' part of the full
@@ -62,7 +62,7 @@ def effect_panels(
         own.update(zip(places, context.fits(analysis, [leads[k] for k in places]), strict=True))
     swapped = {k: fit.swapped for k, fit in own.items() if fit}
     hidden = _hidden(context.study, withheld)
-    panels: list[list[Panel]] = [[] for _ in leads]
+    panels: list[list[EffectView]] = [[] for _ in leads]
     share = most and most // len({analysis.population for analysis in context.analyses})
     for analysis in context.analyses:
         places = [
@@ -76,7 +76,7 @@ def effect_panels(
                 shown = ~np.isnan(fit.genotype) & ~hidden[fit.samples]
                 clouds, absent = _clouds(context, fit, shown, share), int((~shown).sum())
                 panels[k].append(
-                    Panel(analysis.population, len(shown), absent, fit.r2, fit.mlog10p, clouds)
+                    EffectView(analysis.population, len(shown), absent, fit.r2, fit.mlog10p, clouds)
                 )
     return panels
 

@@ -12,13 +12,13 @@ import polars as pl
 from locusfit.arrays import Floats, Ints
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
-from locusfit.qtl.aligned import ABSENT
-from locusfit.qtl.analysis import Analysis
-from locusfit.qtl.association import fit_rows
-from locusfit.qtl.coding import Verdict
-from locusfit.qtl.cohort import Trait
-from locusfit.qtl.design import Design
-from locusfit.qtl.result import ScanResult
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.association import fit_rows
+from locusfit.qtl.engine.coding import Verdict
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.null_model import AdjustedPhenotype
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.study.variants import ABSENT
 from locusfit.stats.basis import residuals
 
 Lead = dict[str, Any]  # a row of genes.tsv that has a variant
@@ -33,7 +33,7 @@ class LeadFit:
     `r2` is None, and the terms are 0, where too few carry the variant.
     """
 
-    trait: Trait
+    trait: AdjustedPhenotype
     samples: Ints
     genotype: Floats
     swapped: bool
@@ -88,7 +88,7 @@ class Leads:
         block, options = self._block(analysis, leads), replace(self.options, maf=0, **changes)
         for cohort, places in by_cohort.items():
             flips = None if swapped is None else np.asarray(swapped)[places]
-            design = Design.build(
+            design = VariantDesign.build(
                 analysis, cohort, block, np.array(places), options, self.workers, flips
             )
             fits = _fitted(analysis, design, block, [traits[place] for place in places])
@@ -120,7 +120,10 @@ class Leads:
 
 
 def _fitted(
-    analysis: Analysis, design: Design, block: VariantBlock, traits: Sequence[Trait]
+    analysis: Analysis,
+    design: VariantDesign,
+    block: VariantBlock,
+    traits: Sequence[AdjustedPhenotype],
 ) -> Iterator[LeadFit]:
     cohort, columns = design.cohort, np.array(design.columns(np.arange(len(traits))))
     length = np.array([trait.length for trait in traits])

@@ -10,14 +10,14 @@ import polars as pl
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes.source import VariantBlock
-from locusfit.qtl.analysis import Analysis
-from locusfit.qtl.association import Fits
-from locusfit.qtl.coding import Channel
-from locusfit.qtl.cohort import Trait
-from locusfit.qtl.design import Design
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.association import Fits
+from locusfit.qtl.engine.coding import Channel
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.inspect.leads import Lead, Leads
-from locusfit.qtl.result import ScanResult
-from locusfit.qtl.stretches import variants_per_stretch
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.study.regions import variants_per_region
 from locusfit.stats import tails
 from locusfit.stats.basis import residuals, row_dots
 
@@ -55,7 +55,7 @@ def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) 
     """Each stretch is read once. Beyond `most` variants, the weaker ones are evenly thinned."""
     windows = [window_of(context.result, lead) for lead in leads]
     marks = marks_of(context.result, leads)
-    traits: dict[int, Trait] = {}
+    traits: dict[int, AdjustedPhenotype] = {}
     stretches = []
     for analysis, places in context.by_analysis(leads):
         own = context.traits(analysis, [leads[place] for place in places])
@@ -70,7 +70,9 @@ def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) 
             by_cohort[traits[place].cohort].append(place)
         for cohort, members in by_cohort.items():
             sites = np.arange(len(names))
-            design = Design.build(analysis, cohort, block, sites, context.options, context.workers)
+            design = VariantDesign.build(
+                analysis, cohort, block, sites, context.options, context.workers
+            )
             dots = design.products(design.tested, np.array([traits[k].residual for k in members]))
             setting = _Setting(design, block, names, context.options.model)
             for column, k in enumerate(members):
@@ -85,7 +87,7 @@ def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) 
 class _Setting:
     """A design of every variant in a block. `names` are their IDs."""
 
-    design: Design
+    design: VariantDesign
     block: VariantBlock
     names: Array
     model: str
@@ -177,7 +179,7 @@ def _neighbours(
     analysis: Analysis, places: list[int], windows: Sequence[Window]
 ) -> Iterator[list[int]]:
     """Runs of overlapping windows, each short enough to hold in memory."""
-    limit = variants_per_stretch(len(analysis.samples))
+    limit = variants_per_region(len(analysis.samples))
     run: list[int] = []
     for place in sorted(places, key=windows.__getitem__):
         chrom, start, end = windows[place]
@@ -214,7 +216,9 @@ def _thinned(strength: Floats, names: Array, wanted: Sequence[str], most: int | 
     return np.flatnonzero(keep)
 
 
-def _linkage(model: str, design: Design, block: VariantBlock, rows: Ints, lead: int) -> Floats:
+def _linkage(
+    model: str, design: VariantDesign, block: VariantBlock, rows: Ints, lead: int
+) -> Floats:
     """r² of allele counts within populations, whatever the model. A gap is at the mean."""
     if model in ("additive", "genotypic"):
         counts, places = design.coded.unranked, rows

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from locusfit.errors import InputError, listing
-from locusfit.io.folder import fingerprint
-from locusfit.qtl.result import ScanResult
-from locusfit.qtl.study import IN_MEMORY, Study, read_study
+from locusfit.io.output.folder import fingerprint
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.study.study import IN_MEMORY, Study, read_study
 
 
 def moved_study(result: ScanResult, folders: Sequence[str | os.PathLike[str]]) -> Study:

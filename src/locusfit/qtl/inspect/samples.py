@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.qtl.analysis import Analysis
-from locusfit.qtl.study import Study
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.study.study import Study
 from locusfit.stats.basis import row_dots, unit_residuals
 
 FEWEST_GENES = 20

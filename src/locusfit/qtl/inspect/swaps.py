@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.qtl.analysis import OK
+from locusfit.qtl.engine.analysis import OK
 from locusfit.qtl.inspect.leads import Lead, LeadFit, Leads
-from locusfit.qtl.study import POOLED
+from locusfit.qtl.study.study import POOLED
 from locusfit.stats.basis import row_dots
 
 FALSE_ALARM = 0.01  # the chance of naming any sample of a correctly labelled study

@@ -7,7 +7,7 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl.ld.panel import ROUNDING, Centred, Panel, Variants
+from locusfit.qtl.ld.reference import ROUNDING, Centred, LdReference, Variants
 
 _SIDE = {
     "variant_id": pl.String,
@@ -25,7 +25,7 @@ PAIR_SCHEMA = {
 
 
 def pairs_within(
-    panel: Panel,
+    reference: LdReference,
     span: tuple[str, int, int],
     window: int,
     min_r2: float,
@@ -33,7 +33,7 @@ def pairs_within(
     advance: Advance,
 ) -> Iterator[pl.DataFrame]:
     """Each pair once, in order of position. Only the tiles of one window are held."""
-    upcoming = (tile for variants in panel.read(*span) for tile in variants.tiles())
+    upcoming = (tile for variants in reference.read(*span) for tile in variants.tiles())
     held: list[Variants] = []
 
     def from_tile(index: int) -> pl.DataFrame:
@@ -56,14 +56,18 @@ def _reaches(tile: Variants, later: Variants, window: int) -> bool:
 
 
 def proxies_of(
-    panel: Panel, variant: Variants, span: tuple[str, int, int], window: int, min_r2: float
+    reference: LdReference,
+    variant: Variants,
+    span: tuple[str, int, int],
+    window: int,
+    min_r2: float,
 ) -> pl.DataFrame:
     """The others within the window and the span, strongest first and then nearest."""
     chrom, start, end = span
     pos = int(variant.pos[0])
     parts = [
         _linked(variant, others.tiles(), window, min_r2, later_only=False)
-        for others in panel.read(chrom, max(start, pos - window), min(end, pos + window))
+        for others in reference.read(chrom, max(start, pos - window), min(end, pos + window))
     ]
     return (
         pl.concat([pl.DataFrame(schema=PAIR_SCHEMA), *parts])

@@ -10,23 +10,22 @@ import polars as pl
 
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import chromosome_order, match_chromosomes
+from locusfit.io.formats.names import read_names
+from locusfit.io.formats.samples import read_sample_list
 from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
-from locusfit.io.names import read_names
-from locusfit.io.parts import write_parts
-from locusfit.io.samples import read_sample_list
-from locusfit.io.sheets import paths_of
+from locusfit.io.output.parts import write_parts
+from locusfit.io.table.sheets import paths_of
 from locusfit.parallel import Workers
 from locusfit.progress import Advance, progress_bar
-from locusfit.qtl.aligned import AlignedVariants
-from locusfit.qtl.coding import Verdict, code_copy_numbers
+from locusfit.qtl.engine.coding import Verdict, code_copy_numbers
 from locusfit.qtl.ld.pairs import PAIR_SCHEMA, pairs_within, proxies_of
-from locusfit.qtl.ld.panel import ROUNDING, Panel, Variants
-from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, panel_names
-from locusfit.qtl.lookup import VARIANT_HEADINGS, find_variants
+from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
+from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
 from locusfit.qtl.options import ScanOptions
-from locusfit.qtl.regions import parse_region
-from locusfit.qtl.stretches import variant_stretches
+from locusfit.qtl.study.lookup import VARIANT_HEADINGS, find_variants
+from locusfit.qtl.study.regions import parse_region, variant_regions
+from locusfit.qtl.study.variants import AlignedVariants
 from locusfit.regression.display import Summarised, Summary
 
 MOST_ROWS = 50_000_000
@@ -85,8 +84,10 @@ def ld(
             source = open_genotypes(genotypes, positions=variant_positions)
             cnvs = None if cnv is None else open_copy_numbers(cnv, samples=source.samples)
         kept, notes = _choose_samples(source, cnvs, samples)
-        panel = Panel(source, AlignedVariants.align(source, kept, [], "genotypes").columns, filters)
-        job = _Job(panel, _spans(cnvs or source, stretch), min_r2, notes)
+        reference = LdReference(
+            source, AlignedVariants.align(source, kept, [], "genotypes").columns, filters
+        )
+        job = _Job(reference, _spans(cnvs or source, stretch), min_r2, notes)
         variants = sum(int(counts.sum()) for counts in (cnvs or source).variant_counts.values())
         with progress_bar("Computing", None if region or proxies else variants) as advance:
             if cnvs is not None:
@@ -139,7 +140,7 @@ def _spans(source: GenotypeSource, region: Span | None) -> list[Span]:
 class _Job:
     """Each table comes in parts. What a summary needs is gathered on the way."""
 
-    panel: Panel
+    reference: LdReference
     spans: Sequence[Span]
     min_r2: float
     notes: list[str] = field(default_factory=list)
@@ -158,31 +159,35 @@ class _Job:
 
     def frequencies(self, advance: Advance) -> Iterator[pl.DataFrame]:
         for span in self.spans:
-            for variants in self.panel.read(*span):
+            for variants in self.reference.read(*span):
                 advance(len(variants))
                 yield variants.sites.drop("end")
         self._require_rows(_NONE_PASS)
 
     def pairs(self, workers: Workers, advance: Advance) -> Iterator[pl.DataFrame]:
-        if not any(len(variants) for span in self.spans for variants in self.panel.read(*span)):
+        if not any(len(variants) for span in self.spans for variants in self.reference.read(*span)):
             self._require_rows(_NONE_PASS)
         for span in self.spans:
             yield from pairs_within(
-                self.panel, span, self.panel.filters.window, self.min_r2, workers, advance
+                self.reference, span, self.reference.filters.window, self.min_r2, workers, advance
             )
 
     def proxies(self, given: Any) -> Iterator[pl.DataFrame]:
-        panel, names = self.panel, read_names(given, VARIANT_HEADINGS, "--proxies")
-        sites = pl.concat(find_variants([panel.source], names).values()).unique(maintain_order=True)
-        aligned = AlignedVariants(panel.source, panel.columns, {})
-        variants = panel.measured(aligned.read_sites(sites, np.arange(len(panel.columns))))[0]
+        reference, names = self.reference, read_names(given, VARIANT_HEADINGS, "--proxies")
+        sites = pl.concat(find_variants([reference.source], names).values()).unique(
+            maintain_order=True
+        )
+        aligned = AlignedVariants(reference.source, reference.columns, {})
+        variants = reference.measured(aligned.read_sites(sites, np.arange(len(reference.columns))))[
+            0
+        ]
         yield pl.DataFrame(schema=PAIR_SCHEMA)
         alone = []
         for k, (name, chrom) in enumerate(sites.select("variant_id", "chrom").rows()):
             before, spans = self.rows, [span for span in self.spans if span[0] == chrom]
             for span in spans:
                 yield proxies_of(
-                    panel, variants[k : k + 1], span, panel.filters.window, self.min_r2
+                    reference, variants[k : k + 1], span, reference.filters.window, self.min_r2
                 )
             if self.rows == before:
                 inside = any(start <= variants.pos[k] <= end for _, start, end in spans)
@@ -194,16 +199,16 @@ class _Job:
     def tags(
         self, source: GenotypeSource, samples: Sequence[str], advance: Advance
     ) -> Iterator[pl.DataFrame]:
-        names = panel_names(self.panel, list(source.variant_counts))
+        names = reference_names(self.reference, list(source.variant_counts))
         if not any(names.values()):
             raise InputError(
                 f"The copy numbers are on {listing(names, 8)} and the genotypes on "
-                f"{listing(self.panel.source.variant_counts, 8)}: no chromosome is in common."
+                f"{listing(self.reference.source.variant_counts, 8)}: no chromosome is in common."
             )
         tested = tagged = alone = 0
         for cnvs in self._copy_numbers(source, samples):
             own = names[cnvs.sites["chrom"][0]]
-            table = _tag_table(self.panel, cnvs, own)
+            table = _tag_table(self.reference, cnvs, own)
             tested += len(table.filter(pl.col("status").is_in(["ok", "no_snp_in_window"])))
             alone += len(table.filter(status="no_snp_in_window"))
             tagged += len(table.filter(pl.col("r2") >= WELL_TAGGED - ROUNDING))
@@ -223,7 +228,7 @@ class _Job:
     def _copy_numbers(self, source: GenotypeSource, samples: Sequence[str]) -> Iterator[Variants]:
         columns = AlignedVariants.align(source, samples, [], "copy numbers").columns
         spans = {chrom: (start, end) for chrom, start, end in self.spans}
-        for chrom, first, last in variant_stretches(source, 4 * len(samples)):
+        for chrom, first, last in variant_regions(source, 4 * len(samples)):
             if chrom in spans and first <= spans[chrom][1]:
                 block = source.read(chrom, first, min(last, spans[chrom][1]), columns)
                 cnvs = Variants(block.sites, block.values)
@@ -235,13 +240,13 @@ class _Job:
             raise InputError(f"{problem} in these samples and this region.")
 
 
-def _tag_table(panel: Panel, cnvs: Variants, names: Sequence[str]) -> pl.DataFrame:
-    coded = code_copy_numbers(cnvs.values, panel.filters)
+def _tag_table(reference: LdReference, cnvs: Variants, names: Sequence[str]) -> pl.DataFrame:
+    coded = code_copy_numbers(cnvs.values, reference.filters)
     passing = pl.lit(pl.Series(coded.verdict == Verdict.TESTED))
     verdicts = pl.Series([Verdict(verdict).name.lower() for verdict in coded.verdict])
     found = pl.when(pl.col("tag_id").is_null()).then(pl.lit("no_snp_in_window"))
     return (
-        best_tags(panel, cnvs, names, panel.filters.window)
+        best_tags(reference, cnvs, names, reference.filters.window)
         .select(pl.when(passing).then(pl.all()))
         .hstack(cnvs.sites)
         .select(

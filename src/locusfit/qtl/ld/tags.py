@@ -7,7 +7,7 @@ import polars as pl
 
 from locusfit.arrays import Ints
 from locusfit.io.chromosomes import match_chromosomes
-from locusfit.qtl.ld.panel import ROUNDING, Centred, Panel, Variants
+from locusfit.qtl.ld.reference import ROUNDING, Centred, LdReference, Variants
 
 WELL_TAGGED = 0.8
 TAG_SCHEMA = {"tag_id": pl.String, "r2": pl.Float64, "tag_pos": pl.Int64}
@@ -17,15 +17,17 @@ _STRUCTURAL = pl.any_horizontal(
 )
 
 
-def best_tags(panel: Panel, cnvs: Variants, names: Sequence[str], window: int) -> pl.DataFrame:
-    """A row for each CNV of one chromosome, which the panel calls by `names`.
+def best_tags(
+    reference: LdReference, cnvs: Variants, names: Sequence[str], window: int
+) -> pl.DataFrame:
+    """A row for each CNV of one chromosome, which the reference calls by `names`.
 
     A tag lies within `window` of the CNV's span, and the lowest position wins a tie. The row is
     null where there is none, or the CNV does not vary.
     """
     starts, ends = cnvs.pos - window, cnvs.end + window
     best, tags = np.full(len(cnvs), -1.0), np.full((len(cnvs), 3), None)
-    for snps in _snps_near(panel, names, starts, ends):
+    for snps in _snps_near(reference, names, starts, ends):
         near = np.flatnonzero((starts <= snps.pos[-1]) & (ends >= snps.pos[0]))
         centred = Centred(snps.values)
         for rows in (near[k : k + len(snps) + 64] for k in range(0, len(near), len(snps) + 64)):
@@ -40,16 +42,18 @@ def best_tags(panel: Panel, cnvs: Variants, names: Sequence[str], window: int) -
     return pl.DataFrame(tags.tolist(), TAG_SCHEMA, orient="row")
 
 
-def panel_names(panel: Panel, chromosomes: Sequence[str]) -> dict[str, list[str]]:
-    return match_chromosomes(list(chromosomes), list(panel.source.variant_counts))
+def reference_names(reference: LdReference, chromosomes: Sequence[str]) -> dict[str, list[str]]:
+    return match_chromosomes(list(chromosomes), list(reference.source.variant_counts))
 
 
-def _snps_near(panel: Panel, names: Sequence[str], starts: Ints, ends: Ints) -> Iterator[Variants]:
+def _snps_near(
+    reference: LdReference, names: Sequence[str], starts: Ints, ends: Ints
+) -> Iterator[Variants]:
     """A file may hold both kinds of variant, and a structural one must not tag itself."""
-    for chrom, first, last in panel.stretches:
+    for chrom, first, last in reference.stretches:
         near = (starts <= last) & (ends >= first)
         if chrom in names and near.any():
             span = max(first, int(starts[near].min())), min(last, int(ends[near].max()))
-            for variants in panel.read(chrom, *span):
+            for variants in reference.read(chrom, *span):
                 structural = variants.sites.select(_STRUCTURAL).to_series().to_numpy()
                 yield from variants[np.flatnonzero(~structural)].tiles()

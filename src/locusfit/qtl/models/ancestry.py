@@ -4,8 +4,8 @@ import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
 from locusfit.arrays import Array
-from locusfit.qtl.components import ancestry_markers, principal_components
-from locusfit.qtl.study import Study
+from locusfit.qtl.study.components import ancestry_markers, principal_components
+from locusfit.qtl.study.study import Study
 
 _RESTARTS = 20
 

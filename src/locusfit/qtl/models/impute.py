@@ -12,16 +12,16 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import match_chromosomes
-from locusfit.io.folder import RUN_FILE
+from locusfit.io.formats.samples import read_labels
 from locusfit.io.genotypes.open import open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
-from locusfit.io.parts import write_parts
-from locusfit.io.samples import read_labels
-from locusfit.io.sheets import paths_of
+from locusfit.io.output.folder import RUN_FILE
+from locusfit.io.output.parts import write_parts
+from locusfit.io.table.sheets import paths_of
 from locusfit.progress import progress_bar
 from locusfit.qtl.models.result import ExpressionModels, load_models
-from locusfit.qtl.stretches import variant_stretches
-from locusfit.qtl.study import POOLED
+from locusfit.qtl.study.regions import variant_regions
+from locusfit.qtl.study.study import POOLED
 from locusfit.regression.display import Summarised, Summary, facts
 
 _MOSTLY_MISSING = (
@@ -194,7 +194,7 @@ def _predict(
     predicted = np.zeros((genes, len(labels)))
     found = [pl.DataFrame(schema={"variant_id": pl.String, "match": pl.String})]
     names = match_chromosomes(weights["chrom"].unique().to_list(), list(source.variant_counts))
-    stretches = list(variant_stretches(source, len(labels)))
+    stretches = list(variant_regions(source, len(labels)))
     with progress_bar("Predicting", len(stretches)) as advance:
         for chrom, start, end in stretches:
             ours = [name for name, theirs in names.items() if chrom in theirs]

@@ -12,14 +12,14 @@ from locusfit.arrays import Floats, Ints
 from locusfit.errors import ConvergenceError
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl.analysis import NOT_ESTIMABLE, OK, TOO_FEW_SAMPLES, Analysis
-from locusfit.qtl.chunks import ChunkTables
-from locusfit.qtl.cis.locus import Locus, Stretch, Unit
-from locusfit.qtl.cis.plan import Chunk
+from locusfit.qtl.cis.locus import CisRegion, Locus, PhenotypeGroup
+from locusfit.qtl.cis.plan import CisChunk
 from locusfit.qtl.cis.scan import combined
+from locusfit.qtl.engine.analysis import NOT_ESTIMABLE, OK, TOO_FEW_SAMPLES, Analysis
 from locusfit.qtl.models import nested
 from locusfit.qtl.models.options import TrainOptions
-from locusfit.qtl.study import POOLED, Study
+from locusfit.qtl.runner.chunks import ChunkTables
+from locusfit.qtl.study.study import POOLED, Study
 
 WEIGHT_SCHEMA: dict[str, Any] = {
     "phenotype_id": pl.String,
@@ -45,7 +45,7 @@ class Training:
     study: Study
     options: TrainOptions
     analysis: Analysis
-    chunks: Sequence[Chunk]
+    chunks: Sequence[CisChunk]
 
     @cached_property
     def sizes(self) -> list[float]:
@@ -53,11 +53,11 @@ class Training:
 
     def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
         chunk = self.chunks[index]
-        stretch = Stretch(
+        stretch = CisRegion(
             self.study, self.options.as_scan, self.analysis, chunk.phenotypes, workers
         )
 
-        def train(unit: Unit) -> ChunkTables:
+        def train(unit: PhenotypeGroup) -> ChunkTables:
             tables = self._train(stretch, unit.loci[0])
             advance(1)
             return tables
@@ -73,7 +73,7 @@ class Training:
             for name, table in tables.items()
         }
 
-    def _train(self, stretch: Stretch, locus: Locus) -> ChunkTables:
+    def _train(self, stretch: CisRegion, locus: Locus) -> ChunkTables:
         trait, design = locus.trait, locus.design
         population = np.unique(trait.cohort.strata, return_inverse=True)[1]
         if (
@@ -131,7 +131,7 @@ class Training:
 
     def _describe(
         self,
-        stretch: Stretch,
+        stretch: CisRegion,
         locus: Locus,
         population: str,
         X: Floats,

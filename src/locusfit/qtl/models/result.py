@@ -8,9 +8,9 @@ import polars as pl
 
 from locusfit import figures
 from locusfit.errors import counted
-from locusfit.io.folder import read_run
-from locusfit.qtl.study_result import StudyResult
-from locusfit.qtl.summary import SLOPE_SCALES, read_and_left_out, run_notes
+from locusfit.io.output.folder import read_run
+from locusfit.qtl.results.study_result import StudyResult
+from locusfit.qtl.results.summary import SLOPE_SCALES, read_and_left_out, run_notes
 from locusfit.regression.display import Summary, Table, number
 
 # PrediXcan's rule for a model that is worth using.

@@ -9,8 +9,8 @@ import polars as pl
 
 from locusfit.arrays import Ints
 from locusfit.io.chromosomes import chromosome_order
-from locusfit.qtl.aligned import AlignedVariants
-from locusfit.qtl.design import Design
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.study.variants import AlignedVariants
 
 CHROMOSOME_SPAN = 1 << 42
 NOWHERE = 1 << 62  # beyond every variant
@@ -27,7 +27,7 @@ class Spans:
         return Spans(self.first[rows], self.last[rows])
 
     @classmethod
-    def of_tested(cls, design: Design, offset: int) -> Self:
+    def of_tested(cls, design: VariantDesign, offset: int) -> Self:
         return cls(design.pos[design.tested] + offset, design.end[design.tested] + offset)
 
     def count_outside(self, regions: "Spans") -> Ints:
@@ -43,7 +43,7 @@ class Spans:
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class GenomeAxis:
     """The line of one source of variants. Parts of a chromosome with separate names share it."""
 
     variants: AlignedVariants

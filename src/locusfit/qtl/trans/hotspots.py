@@ -13,12 +13,12 @@ from locusfit.io.genotypes.source import BIN_BP
 from locusfit.kernels import shuffles
 from locusfit.kernels.trans_scan import best_outside
 from locusfit.parallel import Workers
-from locusfit.qtl.cohort import Cohort
-from locusfit.qtl.study import Study
-from locusfit.qtl.trans.genome import CHROMOSOME_SPAN, Line, Spans
+from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.study.study import Study
+from locusfit.qtl.trans.genome import CHROMOSOME_SPAN, GenomeAxis, Spans
 from locusfit.qtl.trans.null import Segments
 from locusfit.qtl.trans.options import TransOptions
-from locusfit.qtl.trans.panels import GENES_PER_TABLE, Genes, as_table
+from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, Genes, as_table
 from locusfit.stats import tails
 
 HOTSPOT_SCHEMA = {
@@ -69,7 +69,7 @@ class JointShuffles:
     """All genes' residuals, moved between samples together. A missing value counts as 0."""
 
     genes: Genes
-    cohort: Cohort
+    cohort: NullModel
     count: int
     seed: int
 
@@ -130,7 +130,9 @@ def fullest_bins(chunks: Iterable[pl.DataFrame], shuffles: int, genes: int) -> I
     )
 
 
-def hotspot_table(leads: pl.DataFrame, line: Line, binning: Binning, fullest: Ints) -> pl.DataFrame:
+def hotspot_table(
+    leads: pl.DataFrame, line: GenomeAxis, binning: Binning, fullest: Ints
+) -> pl.DataFrame:
     """A row for each bin that holds one of the leads, in the genome's order."""
     offset = np.array([line.offsets[name] for name in leads["chrom"]], np.int64)
     starts, counts = np.unique(binning.starts(offset, leads["pos"].to_numpy()), return_counts=True)

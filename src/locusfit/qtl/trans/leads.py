@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from locusfit.parallel import Workers
-from locusfit.qtl.analysis import OK
-from locusfit.qtl.chunks import ChunkStore
-from locusfit.qtl.design import Design
-from locusfit.qtl.gene_level import loosest_cutoff
-from locusfit.qtl.pairs import Pairs
+from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.gene_level import loosest_cutoff
+from locusfit.qtl.engine.pairs import Pairs
+from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.trans.null import Rises, gene_tests
-from locusfit.qtl.trans.panels import samples_key
-from locusfit.qtl.trans.plan import Plan, Prepared
+from locusfit.qtl.trans.phenotypes import samples_key
+from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
 from locusfit.qtl.trans.screen import TIED
 
 NO_DISTANT_VARIANTS = "no_variants_outside_cis"
@@ -28,7 +28,7 @@ def chunk_tables(store: ChunkStore, name: str, analysis: int) -> Iterator[pl.Dat
             yield own
 
 
-def gene_rows(plan: Plan, store: ChunkStore, k: int, workers: Workers) -> pl.DataFrame:
+def gene_rows(plan: TransPlan, store: ChunkStore, k: int, workers: Workers) -> pl.DataFrame:
     """Every selected phenotype of analysis `k`: its status, its lead and its gene-level test."""
     prepared = plan.prepared(workers)[k]
     status = dict.fromkeys(prepared.genes.traits, NO_DISTANT_VARIANTS) | prepared.genes.reasons
@@ -68,7 +68,7 @@ def _strongest(chunks: Iterator[pl.DataFrame], phenotypes: int) -> pl.DataFrame 
 
 
 def _described(
-    plan: Plan, prepared: Prepared, leads: pl.DataFrame, workers: Workers
+    plan: TransPlan, prepared: PreparedAnalysis, leads: pl.DataFrame, workers: Workers
 ) -> pl.DataFrame:
     """Each lead's fit on untransformed values, and the genetic model that suits it best."""
     analysis, options = prepared.analysis, plan.options
@@ -82,7 +82,7 @@ def _described(
             by_samples[samples_key(trait.cohort)].append(place)
         for places in by_samples.values():
             own, each = [traits[place] for place in places], np.arange(len(places))
-            design = Design.build(
+            design = VariantDesign.build(
                 analysis, own[0].cohort, block, np.array(places), options, workers
             )
             pairs = Pairs(design, own, each, each, np.empty((0, len(own))))

@@ -16,13 +16,13 @@ import polars as pl
 from locusfit.arrays import Floats, Ints
 from locusfit.kernels.trans_scan import rises
 from locusfit.parallel import Workers
-from locusfit.qtl.association import Scale
-from locusfit.qtl.design import Design
-from locusfit.qtl.draws import Draws
-from locusfit.qtl.gene_level import gene_pvalues
-from locusfit.qtl.null import SegmentPlan
-from locusfit.qtl.trans.families import Family
+from locusfit.qtl.engine.association import Scale
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.gene_level import gene_pvalues
+from locusfit.qtl.engine.maxima import SegmentPlan
+from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.trans.genome import Spans
+from locusfit.qtl.trans.null_groups import NullGroup
 
 _NULL_VALUES = 1 << 19  # held at once for the Beta fit
 
@@ -34,7 +34,7 @@ class Segments:
     """
 
     def __init__(
-        self, design: Design, variants: Spans, cis: Spans, bins: Ints, workers: Workers
+        self, design: VariantDesign, variants: Spans, cis: Spans, bins: Ints, workers: Workers
     ) -> None:
         opened = np.sort(cis.first).searchsorted(variants.last, side="right")
         closed = np.sort(cis.last).searchsorted(variants.first)
@@ -90,7 +90,7 @@ class Rises:
 
 
 def family_rises(
-    segments: Segments, family: Family, cis: Spans, draws: Draws, workers: Workers
+    segments: Segments, family: NullGroup, cis: Spans, draws: Permutations, workers: Workers
 ) -> Rises:
     """`cis` has the region of every phenotype in the study."""
     own, walks = cis[family.rows], []
@@ -117,7 +117,7 @@ def family_rises(
     return Rises.joined(workers.map(scan, range(-(-family.draws // draws.width))))
 
 
-def _reaches(found: Rises, family: Family, cis: Spans) -> Ints:
+def _reaches(found: Rises, family: NullGroup, cis: Spans) -> Ints:
     """Sides by members: the largest key of a rise that is clear of the member's region, or -1."""
     own, reaches = cis[family.rows], []
     for side, regions in enumerate((own, own.mirrored)):
@@ -127,7 +127,7 @@ def _reaches(found: Rises, family: Family, cis: Spans) -> Ints:
     return np.array(reaches)
 
 
-def null_maxima(found: Rises, family: Family, reach: Ints) -> Floats:
+def null_maxima(found: Rises, family: NullGroup, reach: Ints) -> Floats:
     """A row of draws for each column of `reach`, from the family's merged rises."""
     draw, side = (found.track >> 1) - family.first, found.track & 1
     for_all = found.key <= reach.min(1)[side]
@@ -142,7 +142,7 @@ def null_maxima(found: Rises, family: Family, reach: Ints) -> Floats:
 
 def gene_tests(
     found: Rises,
-    families: Sequence[Family],
+    families: Sequence[NullGroup],
     cis: Spans,
     leads: pl.DataFrame,
     loosest: float,
@@ -167,7 +167,7 @@ def gene_tests(
             chosen = which // size == k // size
             parts.append((family, its, kinds[k : k + size], rows[chosen], which[chosen] - k))
 
-    def test(part: tuple[Family, Rises, Ints, Ints, Ints]) -> pl.DataFrame:
+    def test(part: tuple[NullGroup, Rises, Ints, Ints, Ints]) -> pl.DataFrame:
         family, its, kinds, rows, which = part
         null = null_maxima(its, family, kinds[:, :2].T)
         null[~null.any(1)] = 1  # no variant is left in the family's samples, so nothing is known

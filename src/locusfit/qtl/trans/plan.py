@@ -8,22 +8,22 @@ from typing import Any, Self
 from locusfit.errors import InputError, counted
 from locusfit.io.genotypes.source import BIN_BP
 from locusfit.parallel import Workers
-from locusfit.qtl.analysis import Analysis, VariantType, plan_scan
-from locusfit.qtl.draws import Draws
-from locusfit.qtl.stretches import variant_stretches
-from locusfit.qtl.study import Study
-from locusfit.qtl.trans.families import plan_families
-from locusfit.qtl.trans.genome import Line
+from locusfit.qtl.engine.analysis import Analysis, VariantType, plan_scan
+from locusfit.qtl.engine.permutations import Permutations
+from locusfit.qtl.study.regions import variant_regions
+from locusfit.qtl.study.study import Study
+from locusfit.qtl.trans.genome import GenomeAxis
 from locusfit.qtl.trans.hotspots import Binning, JointShuffles
+from locusfit.qtl.trans.null_groups import plan_families
 from locusfit.qtl.trans.options import TransOptions
-from locusfit.qtl.trans.panels import Genes
+from locusfit.qtl.trans.phenotypes import Genes
 
 MOST_ROWS = 10**9
 _CALLS_PER_ROW = 64  # a row of results weighs on a chunk's size as this many genotypes do
 
 
 @dataclass(frozen=True)
-class Chunk:
+class TransChunk:
     """The `size` variants of one kind that start in a stretch. `chrom` is the source's name."""
 
     variant_type: VariantType
@@ -33,31 +33,31 @@ class Chunk:
     size: int
 
 
-class Prepared:
+class PreparedAnalysis:
     """What one analysis needs in every chunk. `cis` has a region for each row of the study."""
 
-    def __init__(self, plan: "Plan", analysis: Analysis, workers: Workers) -> None:
+    def __init__(self, plan: "TransPlan", analysis: Analysis, workers: Workers) -> None:
         study, options = plan.study, plan.options
-        self.analysis, self.line = analysis, Line(analysis.variants)
+        self.analysis, self.line = analysis, GenomeAxis(analysis.variants)
         self.chromosomes = self.line.chromosomes_of(study.phenotypes)
         self.cis = self.line.regions(study.phenotypes, options.exclude_cis)
         self.genes = Genes.prepare(study, options, analysis, workers)
         self.families = plan_families(analysis, self.genes, options.permutations)
-        self.draws = Draws.of(analysis, options)
+        self.draws = Permutations.of(analysis, options)
         self.joint = None
         if analysis.cohort is not None and self.genes.traits and plan.binning.shuffles:
             count = plan.binning.shuffles
             self.joint = JointShuffles(self.genes, analysis.cohort, count, options.seed)
 
 
-class Plan:
+class TransPlan:
     """Small when pickled: each process prepares the phenotypes for itself, once."""
 
     def __init__(self, study: Study, options: TransOptions, analyses: Sequence[Analysis]) -> None:
         self.study, self.options, self.analyses = study, options, analyses
         self.binning = Binning.choose(study, options)
         self.chunks = _chunks(study, options, analyses)
-        self._prepared: list[Prepared] = []
+        self._prepared: list[PreparedAnalysis] = []
         self._lock = threading.Lock()
 
     @classmethod
@@ -74,21 +74,23 @@ class Plan:
         return cls(study, options, analyses)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Plan, (self.study, self.options, self.analyses)
+        return TransPlan, (self.study, self.options, self.analyses)
 
-    def prepared(self, workers: Workers) -> list[Prepared]:
+    def prepared(self, workers: Workers) -> list[PreparedAnalysis]:
         with self._lock:
             if not self._prepared:
-                self._prepared = [Prepared(self, analysis, workers) for analysis in self.analyses]
+                self._prepared = [
+                    PreparedAnalysis(self, analysis, workers) for analysis in self.analyses
+                ]
         return self._prepared
 
 
-def _chunks(study: Study, options: TransOptions, analyses: Sequence[Analysis]) -> list[Chunk]:
+def _chunks(study: Study, options: TransOptions, analyses: Sequence[Analysis]) -> list[TransChunk]:
     rows_per_variant = options.pval * int(study.phenotypes["selected"].sum()) * len(analyses)
     load = max(len(study.samples), int(_CALLS_PER_ROW * rows_per_variant))
     chunks = []
     for kind, source in {each.variant_type: each.variants.source for each in analyses}.items():
-        for chrom, start, end in variant_stretches(source, load):
+        for chrom, start, end in variant_regions(source, load):
             size = source.variant_counts[chrom][start // BIN_BP : end // BIN_BP + 1].sum()
-            chunks.append(Chunk(kind, chrom, start, end, int(size)))
+            chunks.append(TransChunk(kind, chrom, start, end, int(size)))
     return chunks

@@ -7,20 +7,20 @@ from typing import Any, overload
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.atomic import write_tsv
-from locusfit.qtl.analysis import OK
-from locusfit.qtl.calls import Calls, call
-from locusfit.qtl.chunks import ChunkStore
-from locusfit.qtl.populations import population_effects
-from locusfit.qtl.result import ScanResult
-from locusfit.qtl.runs import Run, ShardResult
-from locusfit.qtl.scan_files import file_names, write_gene_tables
-from locusfit.qtl.study import Study
-from locusfit.qtl.trans.findings import trans_record
+from locusfit.io.output.atomic import write_tsv
+from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.results.populations import population_effects
+from locusfit.qtl.results.scan_files import file_names, write_gene_tables
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.results.significance import GeneResults, call
+from locusfit.qtl.runner.chunks import ChunkStore
+from locusfit.qtl.runner.run import Run, ShardResult
+from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
 from locusfit.qtl.trans.options import TransOptions
-from locusfit.qtl.trans.plan import Plan
+from locusfit.qtl.trans.plan import TransPlan
+from locusfit.qtl.trans.record import trans_record
 from locusfit.qtl.trans.scan import Rescan, TransScan
 
 Out = str | os.PathLike[str] | None
@@ -56,7 +56,7 @@ def map_trans(
     report = out is not None if report is None else report
     names = file_names(study, settings, report, {"hotspots.tsv": True, "pairs/00000.parquet": True})
     with Run("trans", study, settings, names, out, threads, shard, client) as run:
-        plan = Plan.of(study, settings)
+        plan = TransPlan.of(study, settings)
         prepared = plan.prepared(run.workers)
         store = run.compute("scan", TransScan(plan), "Mapping")
         if run.shard:
@@ -74,7 +74,9 @@ def map_trans(
         return ScanResult.publish(run, calls.genes, record, report, plan.analyses)
 
 
-def _call_genes(run: Run, plan: Plan, store: ChunkStore) -> tuple[Calls, pl.DataFrame | None]:
+def _call_genes(
+    run: Run, plan: TransPlan, store: ChunkStore
+) -> tuple[GeneResults, pl.DataFrame | None]:
     study, options, analyses = plan.study, plan.options, plan.analyses
     parts = [gene_rows(plan, store, k, run.workers) for k in range(len(analyses))]
     rows, effects = pl.concat(parts, how="diagonal_relaxed"), None
@@ -83,7 +85,7 @@ def _call_genes(run: Run, plan: Plan, store: ChunkStore) -> tuple[Calls, pl.Data
     return call(study, options, analyses, rows, store.read("variants"), effects), effects
 
 
-def _hotspots(run: Run, plan: Plan, store: ChunkStore, calls: Calls) -> pl.DataFrame:
+def _hotspots(run: Run, plan: TransPlan, store: ChunkStore, calls: GeneResults) -> pl.DataFrame:
     genes, parts = calls.genes.with_columns(calls.rows["_analysis"]), []
     for k, prepared in enumerate(plan.prepared(run.workers)):
         leads = genes.filter(pl.col("pval_nominal") <= plan.options.pval, _analysis=k)
@@ -95,7 +97,9 @@ def _hotspots(run: Run, plan: Plan, store: ChunkStore, calls: Calls) -> pl.DataF
     return pl.concat(parts)
 
 
-def _write_significant_pairs(run: Run, plan: Plan, store: ChunkStore, calls: Calls) -> None:
+def _write_significant_pairs(
+    run: Run, plan: TransPlan, store: ChunkStore, calls: GeneResults
+) -> None:
     """The pairs that were written serve every gene whose threshold is at most `--pval`."""
     labels = ["phenotype_id", *plan.analyses[0].labels(plan.study)]
     threshold, written = pl.col("pval_nominal_threshold"), store.paths("pairs")

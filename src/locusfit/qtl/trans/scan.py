@@ -11,17 +11,17 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl import columns
-from locusfit.qtl.chunks import ChunkTables
 from locusfit.qtl.cis.scan import combined
-from locusfit.qtl.coding import Verdict
-from locusfit.qtl.cohort import Cohort
-from locusfit.qtl.design import Design
-from locusfit.qtl.trans.families import Family
+from locusfit.qtl.engine.coding import Verdict
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.results import columns
+from locusfit.qtl.runner.chunks import ChunkTables
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null import Rises, Segments, family_rises
-from locusfit.qtl.trans.panels import Panel, samples_key
-from locusfit.qtl.trans.plan import Chunk, Plan, Prepared
+from locusfit.qtl.trans.null_groups import NullGroup
+from locusfit.qtl.trans.phenotypes import PhenotypeBlock, samples_key
+from locusfit.qtl.trans.plan import PreparedAnalysis, TransChunk, TransPlan
 from locusfit.qtl.trans.screen import Found, find_pairs
 from locusfit.stats import tails
 
@@ -33,7 +33,7 @@ class TransScan:
     """A `Job`. Its tables are `pairs`, and with `_analysis`: `leads`, `variants` (counts),
     `rises` (of the null maxima) and `joint` (the leads of joint shuffles)."""
 
-    plan: Plan
+    plan: TransPlan
 
     @property
     def sizes(self) -> list[float]:
@@ -44,7 +44,7 @@ class TransScan:
         for k, prepared in enumerate(self.plan.prepared(workers)):
             analysis = prepared.analysis
             if analysis.variant_type == chunk.variant_type and analysis.cohort is not None:
-                tables = _Stretch(self.plan, prepared, chunk, workers).scan(analysis.cohort)
+                tables = _ChunkScan(self.plan, prepared, chunk, workers).scan(analysis.cohort)
                 label = pl.lit(k, pl.Int64)
                 parts.append({name: t.with_columns(_analysis=label) for name, t in tables.items()})
         tables = combined(parts)
@@ -55,7 +55,7 @@ class TransScan:
 class Rescan:
     """A `Job` whose `pairs` pass the `pval_nominal_threshold` of some `genes`."""
 
-    plan: Plan
+    plan: TransPlan
     genes: pl.DataFrame
 
     @property
@@ -69,11 +69,11 @@ class Rescan:
             if prepared.analysis.variant_type == chunk.variant_type and len(own):
                 pvals = np.zeros(len(self.plan.study.phenotypes))
                 pvals[own["_row"].to_numpy()] = own["pval_nominal_threshold"].to_numpy()
-                parts += _Stretch(self.plan, prepared, chunk, workers).rescan(pvals)
+                parts += _ChunkScan(self.plan, prepared, chunk, workers).rescan(pvals)
         return {"pairs": pl.concat(parts)}
 
 
-def no_pairs(plan: Plan) -> pl.DataFrame:
+def no_pairs(plan: TransPlan) -> pl.DataFrame:
     """The columns of this scan's pairs."""
     names = {"phenotype_id", *plan.analyses[0].labels(plan.study), *columns.PAIR}
     if plan.study.copy_numbers is not None:
@@ -83,17 +83,19 @@ def no_pairs(plan: Plan) -> pl.DataFrame:
     return pl.DataFrame(schema={n: kind for n, kind in columns.TYPES.items() if n in names})
 
 
-class _Stretch:
+class _ChunkScan:
     """One chunk's variants in one analysis."""
 
-    def __init__(self, plan: Plan, prepared: Prepared, chunk: Chunk, workers: Workers) -> None:
+    def __init__(
+        self, plan: TransPlan, prepared: PreparedAnalysis, chunk: TransChunk, workers: Workers
+    ) -> None:
         self.plan, self.prepared, self.workers = plan, prepared, workers
         analysis, self.offset = prepared.analysis, prepared.line.offsets[chunk.chrom]
         samples = analysis.variants.columns[analysis.samples]
         self.block = analysis.variants.source.read(chunk.chrom, chunk.start, chunk.end, samples)
         self.sites = np.flatnonzero(self.block.sites["pos"].to_numpy() >= chunk.start)
 
-    def scan(self, everyone: Cohort) -> ChunkTables:
+    def scan(self, everyone: NullModel) -> ChunkTables:
         panels, families = self.prepared.genes.panels, defaultdict(list)
         for family in self.prepared.families:
             families[samples_key(family.cohort)].append(family)
@@ -121,7 +123,7 @@ class _Stretch:
     def rescan(self, pvals: Floats) -> list[pl.DataFrame]:
         """`pvals` has a threshold for each row of the study, or 0 to skip it."""
 
-        def test(panel: Panel) -> list[pl.DataFrame]:
+        def test(panel: PhenotypeBlock) -> list[pl.DataFrame]:
             design = self._design(panel.cohort)
             if not len(design.tested):
                 return []
@@ -131,15 +133,15 @@ class _Stretch:
             [trait for trait in panel.traits if pvals[trait.phenotype]]
             for panel in self.prepared.genes.panels.values()
         )
-        found = self.workers.map(test, [Panel(traits) for traits in chosen if traits])
+        found = self.workers.map(test, [PhenotypeBlock(traits) for traits in chosen if traits])
         return [self._published(table for part in found for table in part)] if any(found) else []
 
-    def _design(self, cohort: Cohort) -> Design:
+    def _design(self, cohort: NullModel) -> VariantDesign:
         analysis, options = self.prepared.analysis, self.plan.options
-        return Design.build(analysis, cohort, self.block, self.sites, options, self.workers)
+        return VariantDesign.build(analysis, cohort, self.block, self.sites, options, self.workers)
 
     def _null(
-        self, design: Design, families: Sequence[Family], jointly: bool
+        self, design: VariantDesign, families: Sequence[NullGroup], jointly: bool
     ) -> dict[str, pl.DataFrame]:
         prepared, workers = self.prepared, self.workers
         joint = prepared.joint if jointly else None
@@ -158,11 +160,11 @@ class _Stretch:
             tables["joint"] = joint.leads(segments, prepared.cis, self.plan.options.pval, workers)
         return tables
 
-    def _find(self, design: Design, panel: Panel, pvals: Floats) -> Found:
+    def _find(self, design: VariantDesign, panel: PhenotypeBlock, pvals: Floats) -> Found:
         variants, cis = Spans.of_tested(design, self.offset), self.prepared.cis[panel.rows]
         return find_pairs(design, variants, panel, cis, _floors(design, panel, pvals), self.workers)
 
-    def _leads(self, design: Design, panel: Panel, found: Found) -> pl.DataFrame:
+    def _leads(self, design: VariantDesign, panel: PhenotypeBlock, found: Found) -> pl.DataFrame:
         leads = found.leads(len(panel.traits))
         cis = self.prepared.cis[panel.rows[leads.gene]]
         return self._table(design, panel, leads).with_columns(
@@ -172,12 +174,14 @@ class _Stretch:
             _scale_terms=pl.lit(design.scale.terms, pl.Int64),
         )
 
-    def _passing(self, design: Design, panel: Panel, found: Found, pvals: Floats) -> pl.DataFrame:
+    def _passing(
+        self, design: VariantDesign, panel: PhenotypeBlock, found: Found, pvals: Floats
+    ) -> pl.DataFrame:
         strong = found[found.score >= _floors(design, panel, pvals)[found.gene]]
         table = self._table(design, panel, strong)
         return table.filter(table["pval_nominal"].to_numpy() <= pvals[panel.rows[strong.gene]])
 
-    def _table(self, design: Design, panel: Panel, found: Found) -> pl.DataFrame:
+    def _table(self, design: VariantDesign, panel: PhenotypeBlock, found: Found) -> pl.DataFrame:
         study = self.plan.study
         table = found.pairs(design, panel).table(self.block.sites, study.phenotypes)
         same_chromosome = pl.Series(
@@ -193,6 +197,6 @@ class _Stretch:
         return columns.arranged(table.lazy().with_columns(**labels), wanted).collect()
 
 
-def _floors(design: Design, panel: Panel, pvals: Floats) -> Floats:
+def _floors(design: VariantDesign, panel: PhenotypeBlock, pvals: Floats) -> Floats:
     distinct, place = np.unique(pvals[panel.rows], return_inverse=True)
     return tails.r2_of_p(distinct, *design.scale)[place] * _FLOOR_SLACK

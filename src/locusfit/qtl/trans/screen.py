@@ -11,12 +11,12 @@ import numpy as np
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.kernels.trans_scan import pair_dots
 from locusfit.parallel import Workers
-from locusfit.qtl.association import Fits
-from locusfit.qtl.design import Design
-from locusfit.qtl.null import SegmentPlan
-from locusfit.qtl.pairs import Pairs
+from locusfit.qtl.engine.association import Fits
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.maxima import SegmentPlan
+from locusfit.qtl.engine.pairs import Pairs
 from locusfit.qtl.trans.genome import Spans
-from locusfit.qtl.trans.panels import GENES_PER_TABLE, Panel, as_table
+from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, PhenotypeBlock, as_table
 
 TIED = 1e-11
 _CELL = 64
@@ -52,12 +52,17 @@ class Found:
         tied = self[self.at_the_top(genes)]
         return tied[np.diff(tied.gene, prepend=-1) > 0]
 
-    def pairs(self, design: Design, panel: Panel) -> Pairs:
+    def pairs(self, design: VariantDesign, panel: PhenotypeBlock) -> Pairs:
         return Pairs(design, panel.traits, self.gene, design.tested[self.variant], self.dots)
 
 
 def find_pairs(
-    design: Design, variants: Spans, panel: Panel, cis: Spans, floors: Floats, workers: Workers
+    design: VariantDesign,
+    variants: Spans,
+    panel: PhenotypeBlock,
+    cis: Spans,
+    floors: Floats,
+    workers: Workers,
 ) -> Found:
     """Outside each gene's `cis` region: its top pairs, and all that reach its floor."""
     genes, tested, residuals = len(panel.traits), design.tested, panel.residuals
@@ -92,7 +97,12 @@ def find_pairs(
 
 
 def _cells_to_fit(
-    design: Design, variants: Spans, panel: Panel, cis: Spans, floors: Floats, workers: Workers
+    design: VariantDesign,
+    variants: Spans,
+    panel: PhenotypeBlock,
+    cis: Spans,
+    floors: Floats,
+    workers: Workers,
 ) -> tuple[Ints, Ints]:
     """Cells, in order, and the gene for each."""
     tested, genes = design.tested, len(panel.traits)

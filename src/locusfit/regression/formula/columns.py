@@ -13,8 +13,8 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.errors import InputError, listing
-from locusfit.io.sheets import refuse_repeats
-from locusfit.io.tables import hold_table, read_table
+from locusfit.io.table.sheets import refuse_repeats
+from locusfit.io.table.tables import hold_table, read_table
 from locusfit.regression.formula.syntax import number_label
 
 _ACCENT = re.compile("[\u0300-\u036f]")

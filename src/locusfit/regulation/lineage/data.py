@@ -8,10 +8,10 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError, listing
-from locusfit.io.cells import level_key
-from locusfit.io.matrices import read_matrix
-from locusfit.io.sheets import source_name
-from locusfit.io.trees import read_tree
+from locusfit.io.formats.trees import read_tree
+from locusfit.io.table.cells import level_key
+from locusfit.io.table.matrices import read_matrix
+from locusfit.io.table.sheets import source_name
 from locusfit.regression.penalised.tree import Tree
 
 FEWEST_CELL_TYPES = 6

@@ -9,11 +9,11 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
-from locusfit.io.folder import fingerprint
-from locusfit.io.invocation import command_line
-from locusfit.io.samples import id_column, read_labels
-from locusfit.io.sheets import is_path, paths_of
-from locusfit.io.tables import read_text
+from locusfit.io.formats.samples import id_column, read_labels
+from locusfit.io.output.folder import fingerprint
+from locusfit.io.output.invocation import command_line
+from locusfit.io.table.sheets import is_path, paths_of
+from locusfit.io.table.tables import read_text
 from locusfit.parallel import Workers
 from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised

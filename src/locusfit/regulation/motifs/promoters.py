@@ -8,9 +8,9 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.chromosomes import match_chromosomes
-from locusfit.io.fasta import checked_dna, iter_fasta
-from locusfit.io.positions import read_positions
-from locusfit.io.sheets import source_name
+from locusfit.io.formats.fasta import checked_dna, iter_fasta
+from locusfit.io.formats.positions import read_positions
+from locusfit.io.table.sheets import source_name
 from locusfit.regulation.spelling import respelling
 
 Sequences = str | os.PathLike[str] | Mapping[str, Any]

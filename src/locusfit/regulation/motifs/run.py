@@ -11,11 +11,11 @@ import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, listing
-from locusfit.io.folder import fingerprint
-from locusfit.io.invocation import command_line
-from locusfit.io.matrices import Matrix, read_matrix
-from locusfit.io.motifs import BASES, Motif, read_motifs
-from locusfit.io.sheets import is_path, refuse_repeats, source_name
+from locusfit.io.formats.motifs import BASES, Motif, read_motifs
+from locusfit.io.output.folder import fingerprint
+from locusfit.io.output.invocation import command_line
+from locusfit.io.table.matrices import Matrix, read_matrix
+from locusfit.io.table.sheets import is_path, refuse_repeats, source_name
 from locusfit.parallel import Workers
 from locusfit.progress import progress_bar
 from locusfit.regulation.motifs import promoters, scan

@@ -7,7 +7,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError
-from locusfit.io.motifs import Motif
+from locusfit.io.formats.motifs import Motif
 from locusfit.kernels.motif_scan import UNKNOWN, WORD, count_hits
 from locusfit.parallel import Workers
 

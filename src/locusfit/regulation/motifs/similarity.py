@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.io.motifs import Motif
+from locusfit.io.formats.motifs import Motif
 
 ALIKE = 0.85
 

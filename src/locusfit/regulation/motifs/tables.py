@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.io.motifs import Motif
+from locusfit.io.formats.motifs import Motif
 from locusfit.regulation.motifs.models import ConditionFit
 from locusfit.regulation.motifs.result import COLUMNS, MotifResult
 from locusfit.regulation.motifs.similarity import group_motifs

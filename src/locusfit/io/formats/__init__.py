@@ -1,0 +1,1 @@
+"""What a table or file means: phenotypes, positions, covariates, motifs."""

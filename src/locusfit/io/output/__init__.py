@@ -1,0 +1,1 @@
+"""Atomic files, and the result folder."""

@@ -1,0 +1,65 @@
+"""The names that people give to columns, as `name_key` spells them, most specific first."""
+
+from collections.abc import Sequence
+
+from locusfit.io.table.cells import name_key
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+CHROM = _names(
+    "chrom chr chromosome chromosomename chromosomescaffoldname chrname seqname seqnames seqid "
+    "contig snpchr genechr chrsnp chrprobe"
+)
+TSS = _names("tss transcriptionstartsite transcriptionstartsitetss")
+START = _names(
+    "start chromstart genestart genestartbp startposition startpos startbp txstart left s1 begin"
+)
+END = _names("end chromend geneend geneendbp endposition endpos endbp txend right s2 stop")
+POSITION = _names("pos position bp basepair basepairlocation snppos location coordinate")
+STRAND = _names("strand strd genestrand")
+FEATURE = _names(
+    "id phenotypeid pid geneid ensemblgeneid genestableid variantid snpid rsid snp marker variant "
+    "probe probeid gene orf phenotype feature featureid name genename symbol genesymbol"
+)
+EFFECT_ALLELE = _names("effectallele countedallele counted alt altallele")
+OTHER_ALLELE = _names("otherallele noneffectallele ref refallele")
+SAMPLE = _names(
+    "iid sample sampleid samples samplename id ids individual individualid subject subjectid "
+    "subjid donor donorid participantid"
+)
+# No sample and no gene is called any of these.
+_NOTES = _names(
+    "description length genelength effectivelength transcriptlength exonlength width gccontent "
+    "biotype genetype genebiotype geneid ensemblgeneid entrezid genename symbol genesymbol "
+    "chr chrom chromosome seqnames start end strand"
+)
+# Columns between a matrix's IDs and its numbers. S1 and S2 are left out: they name samples too.
+ANNOTATION = frozenset(
+    CHROM + TSS + START + END + POSITION + STRAND + FEATURE + EFFECT_ALLELE + OTHER_ALLELE
+).union(_NOTES, ("iid", "gid")) - {"s1", "s2", "left", "right", "width"}
+
+
+def is_note(name: str) -> bool:
+    """Whether this is annotation, such as `Length`, wherever it stands among genes or samples."""
+    return name_key(name) in _NOTES
+
+
+def find_column(header: Sequence[str], wanted: Sequence[str]) -> int | None:
+    """The column with the earliest of the wanted names."""
+    keys = [name_key(name) for name in header]
+    return next((keys.index(key) for key in wanted if key in keys), None)
+
+
+def bed_offset(header: Sequence[str]) -> int | None:
+    """Where a BED header starts: 0, or 1 after row numbers. None if it is not one."""
+    offset = int(not header[0])
+    keys = [name_key(name) for name in header[offset : offset + 3]]
+    is_bed = len(keys) == 3 and keys[0] in (*CHROM, "xchr") and keys[1] in START and keys[2] in END
+    return offset if is_bed else None
+
+
+def has_positions(header: Sequence[str]) -> bool:
+    return None not in (find_column(header, CHROM), find_column(header, TSS + START + POSITION))

@@ -1,0 +1,186 @@
+"""Least-squares tests of one or two adjusted columns, from their sums of squares and products."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.qtl.engine.coding import Form
+from locusfit.stats import tails
+from locusfit.stats.basis import row_dots
+
+_EXPLAINED = 1e-8  # a column with a smaller share of its variance left cannot be tested
+_LARGEST_R2 = 1 - 2e-16
+_GRID = 512
+
+
+class Scale(NamedTuple):
+    """An F test. A *score* is the partial r² at which this test would give a pair's p-value."""
+
+    dof: int
+    terms: int
+
+    def log_p(self, score: Floats) -> Floats:
+        return tails.log_p_of_r2(score, self.dof, self.terms)
+
+    def score_of(self, r2: Floats, scale: "Scale") -> Floats:
+        """Other tests are only ever moved to a scale of two terms, which has a closed form."""
+        if scale == self:
+            return r2
+        assert self.terms == 2
+        return -np.expm1(scale.log_p(r2) * 2 / self.dof)
+
+    def approximate_score_of(self, r2: Floats, scale: "Scale") -> Floats:
+        """As `score_of`, for many shuffles, to the precision that they are held in."""
+        if scale == self:
+            return r2
+        r = np.sqrt(np.minimum(r2, 1))
+        grid = np.linspace(0, r.max(), _GRID)
+        return np.interp(r, grid, self.score_of(np.minimum(grid**2, _LARGEST_R2), scale))
+
+
+@dataclass(frozen=True)
+class Gram:
+    """Each variant's sums of squares before and after adjusting, and its columns' product."""
+
+    before: Floats
+    after: Floats
+    cross: Floats
+
+    @classmethod
+    def zeros(cls, variants: int, terms: int) -> Self:
+        return cls(np.zeros((variants, terms)), np.zeros((variants, terms)), np.zeros(variants))
+
+    @classmethod
+    def of(cls, columns: Sequence[Floats], basis: Floats) -> "Gram":
+        squares = np.column_stack([row_dots(column, column) for column in columns])
+        cross = row_dots(*columns) if len(columns) == 2 else squares[:, 0]
+        return cls(squares, squares, cross).less([column @ basis for column in columns])
+
+    def less(self, projections: Sequence[Floats] | Floats) -> "Gram":
+        """Without each column's part along orthonormal vectors (variants by vectors)."""
+        lost = np.column_stack([row_dots(part, part) for part in projections])
+        shared = row_dots(projections[0], projections[1]) if self.terms == 2 else lost[:, 0]
+        return Gram(self.before, self.after - lost, self.cross - shared)
+
+    def __getitem__(self, rows: Ints) -> "Gram":
+        return Gram(self.before[rows], self.after[rows], self.cross[rows])
+
+    def fill(self, rows: Ints, part: "Gram") -> None:
+        self.before[rows], self.after[rows], self.cross[rows] = part.before, part.after, part.cross
+
+    @property
+    def terms(self) -> int:
+        return self.before.shape[1]
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Columns a and b give the orthonormal u = w₀a and v = w₁a + w₂b. 0 marks an absent one."""
+        weights = np.zeros((len(self.cross), 2 * self.terms - 1))
+        weights[:, 0] = _inverse_root(self.after[:, 0], self.before[:, 0])
+        if self.terms == 2:
+            along = self.cross * weights[:, 0] ** 2
+            second = _inverse_root(self.after[:, 1] - along * self.cross, self.before[:, 1])
+            weights[:, 2] = second * (weights[:, 0] > 0)
+            weights[:, 1] = -along * weights[:, 2]
+        return weights
+
+    @property
+    def estimable(self) -> Bools:
+        return self.weights[:, ::2] > 0
+
+
+def _inverse_root(left: Floats, whole: Floats) -> Floats:
+    return np.where(left > _EXPLAINED * whole, left, np.inf) ** -0.5
+
+
+@dataclass(frozen=True)
+class Fits:
+    """Pairs of a variant and a phenotype. `dots` is columns by pairs, with unit residuals.
+
+    `dof` is that of a fit with one term for the variant.
+    """
+
+    form: Form
+    weights: Floats
+    dots: Floats
+    dof: int
+
+    @property
+    def _u(self) -> Floats:
+        return self.dots[0] * self.weights[:, 0]
+
+    @property
+    def _v(self) -> Floats:
+        return self.dots[0] * self.weights[:, 1] + self.dots[1] * self.weights[:, 2]
+
+    @property
+    def has_two_terms(self) -> Bools:
+        return self.weights[:, -1] > 0 if len(self.dots) == 2 else np.zeros(len(self.weights), bool)
+
+    @cached_property
+    def r2(self) -> Floats:
+        r2 = self._u**2
+        if self.form is Form.JOINT:
+            r2 = r2 + self._v**2
+        elif self.form is Form.PRODUCT:
+            r2 = self._v**2 / np.maximum(1 - r2, 1e-12)
+        return np.minimum(r2, _LARGEST_R2)
+
+    @property
+    def residual_dof(self) -> Ints:
+        return self.dof - self.has_two_terms
+
+    @property
+    def tested_terms(self) -> Ints:
+        return 1 + self.has_two_terms * (self.form is Form.JOINT)
+
+    def scores(self, scale: Scale) -> Floats:
+        if self.form is not Form.JOINT:
+            return scale.score_of(self.r2, Scale(self.dof - (self.form is Form.PRODUCT), 1))
+        scores, two = np.empty(len(self.r2)), self.has_two_terms
+        scores[two] = scale.score_of(self.r2[two], Scale(self.dof - 1, 2))
+        scores[~two] = scale.score_of(self.r2[~two], Scale(self.dof, 1))
+        return scores
+
+    def effects(self, length: Floats) -> dict[str, Array]:
+        """Slopes for phenotypes whose residuals had this length."""
+        w, explained = self.weights.T, self._u**2
+        if len(self.dots) == 2:
+            explained = explained + self._v**2
+        sigma = length * np.sqrt((1 - np.minimum(explained, _LARGEST_R2)) / self.residual_dof)
+        first = {"slope": length * self._u * w[0], "slope_se": sigma * w[0]}
+        if len(self.dots) == 1:
+            return first
+        absent = np.where(self.has_two_terms, 1, np.nan)
+        second, second_se = length * self._v * w[2] * absent, sigma * w[2] * absent
+        if self.form is Form.PRODUCT:
+            return {"slope": second, "slope_se": second_se}
+        return {
+            "slope": first["slope"] + length * self._v * w[1],
+            "slope_se": sigma * np.hypot(w[0], w[1]),
+            "slope_dominance": second,
+            "slope_dominance_se": second_se,
+        }
+
+    def statistics(self, length: Floats) -> dict[str, Array]:
+        """The result columns of the test."""
+        log_p = tails.log_p_of_r2(self.r2, self.residual_dof, self.tested_terms)
+        effects = self.effects(length)
+        return {
+            "slope": effects.pop("slope"),
+            "slope_se": effects.pop("slope_se"),
+            "r2": self.r2,
+            "pval_nominal": np.exp(log_p),
+            "mlog10p": tails.mlog10(log_p),
+            **effects,
+        }
+
+
+def fit_rows(form: Form, columns: Sequence[Floats], residual: Floats, basis: Floats) -> Fits:
+    """Each row of the centred columns against the same row of unit residuals."""
+    dots = np.array([row_dots(column, residual) for column in columns])
+    return Fits(form, Gram.of(columns, basis).weights, dots, len(basis) - basis.shape[1] - 1)

@@ -1,0 +1,158 @@
+"""A stretch of variants as the columns of a regression, adjusted for one cohort's covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.io.genotypes.source import VariantBlock
+from locusfit.parallel import Workers
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.association import Gram, Scale
+from locusfit.qtl.engine.coding import (
+    CodedVariants,
+    Form,
+    Verdict,
+    code_copy_numbers,
+    code_genotypes,
+)
+from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.options import ScanOptions
+
+_BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a time
+
+
+@dataclass(frozen=True, eq=False)
+class VariantDesign:
+    """`sites` are rows of the block that was read. Every other `rows` counts within `sites`.
+
+    `conditioning` is the orthonormal basis of any variants that have joined the covariates.
+    """
+
+    cohort: NullModel
+    coded: CodedVariants
+    sites: Ints
+    pos: Ints
+    end: Ints
+    gram: Gram
+    conditioning: Floats
+
+    @classmethod
+    def build(
+        cls,
+        analysis: Analysis,
+        cohort: NullModel,
+        block: VariantBlock,
+        sites: Ints,
+        options: ScanOptions,
+        workers: Workers,
+        swapped: Bools | None = None,
+    ) -> Self:
+        """`block` holds all of the analysis's samples."""
+        values, haploid = block.values, block.haploid
+        if not np.array_equal(sites, np.arange(len(values))):
+            values, haploid = values[sites], None if haploid is None else haploid[sites]
+        if len(cohort.columns) < values.shape[1]:
+            values = values.take(cohort.columns, axis=1)
+            haploid = None if haploid is None else haploid.take(cohort.columns, axis=1)
+        if analysis.variant_type == "cnv":
+            coded = code_copy_numbers(values, options, cohort.variable)
+        else:
+            ploidy = analysis.variants.source.ploidy
+            coded = code_genotypes(values, haploid, ploidy, options, cohort.variable, swapped)
+        pos, end = (block.sites[name].to_numpy()[sites] for name in ("pos", "end"))
+        gram = Gram.zeros(len(sites), 2 if coded.form in (Form.JOINT, Form.PRODUCT) else 1)
+        design = cls(cohort, coded, sites, pos, end, gram, np.empty((len(cohort.columns), 0)))
+
+        def measure(rows: Ints) -> None:
+            gram.fill(rows, Gram.of(design.columns(rows), cohort.basis))
+
+        workers.map(measure, design.blocks(np.flatnonzero(coded.verdict == Verdict.TESTED)))
+        return design
+
+    @property
+    def form(self) -> Form:
+        return self.coded.form
+
+    @cached_property
+    def basis(self) -> Floats:
+        return np.c_[self.cohort.basis, self.conditioning]
+
+    @property
+    def dof(self) -> int:
+        """Residual degrees of freedom with one term for the variant."""
+        return self.cohort.dof - self.conditioning.shape[1]
+
+    @property
+    def scale(self) -> Scale:
+        """The test whose r² ranks this design's variants."""
+        if self.form in (Form.SINGLE, Form.RANKED):
+            return Scale(self.dof, 1)
+        return Scale(self.dof - 1, 2 if self.form is Form.JOINT else 1)
+
+    @cached_property
+    def verdict(self) -> Ints:
+        estimable = self.gram.estimable[:, -1 if self.form is Form.PRODUCT else 0]
+        lost = (self.coded.verdict == Verdict.TESTED) & ~estimable
+        return np.where(lost, Verdict.EXPLAINED_BY_COVARIATES, self.coded.verdict)
+
+    @cached_property
+    def tested(self) -> Ints:
+        return np.flatnonzero(self.verdict == Verdict.TESTED)
+
+    @cached_property
+    def _tested_spans(self) -> tuple[Ints, Ints, int]:
+        pos, end = self.pos[self.tested], self.end[self.tested]
+        return pos, end, int((end - pos).max(initial=0))
+
+    def window(self, start: int, end: int) -> Ints:
+        """The tested variants that overlap a stretch, inclusive."""
+        first_base, last_base, longest = self._tested_spans
+        first, after = first_base.searchsorted([start - longest, end + 1])
+        rows = self.tested[first:after]
+        return rows[last_base[first:after] >= start] if longest else rows
+
+    def overlaps(self, rows: Ints, starts: Ints, ends: Ints) -> Bools:
+        """Stretches by rows."""
+        return (self.end[rows] >= starts[:, None]) & (self.pos[rows] <= ends[:, None])
+
+    def blocks(self, rows: Ints) -> list[Ints]:
+        size = max(64, _BLOCK_VALUES // len(self.cohort.columns))
+        return [rows[first : first + size] for first in range(0, len(rows), size)]
+
+    def columns(self, rows: Ints, ranked: bool = True) -> Sequence[Floats]:
+        """The model's one or two columns, each rows by samples, not yet adjusted."""
+        coded = self.coded
+        main = (coded.main if ranked else coded.unranked).centred(rows)
+        if self.cohort.variable is not None:
+            return main, main * (self.cohort.variable - self.cohort.variable.mean())
+        if coded.heterozygous is not None and coded.has_dominance is not None:
+            return main, coded.heterozygous.centred(rows) * coded.has_dominance[rows, None]
+        if coded.heterozygous is not None and coded.rank_weights is not None and ranked:
+            weights = coded.rank_weights[rows]
+            return (main * weights[:, :1] + coded.heterozygous.centred(rows) * weights[:, 1:],)
+        return (main,)
+
+    def products(self, rows: Ints, vectors: Floats) -> Floats:
+        """The dot products of each column with each vector: columns by vectors by rows."""
+        out = np.empty((self.gram.terms, len(vectors), len(rows)))
+        done = 0
+        for block in self.blocks(rows):
+            for term, column in enumerate(self.columns(block)):
+                np.matmul(vectors, column.T, out=out[term, :, done : done + len(block)])
+            done += len(block)
+        return out
+
+    def __getitem__(self, rows: Ints) -> "VariantDesign":
+        parts = {
+            name: getattr(self, name)[rows] for name in ("coded", "sites", "pos", "end", "gram")
+        }
+        return replace(self, **parts)
+
+    def conditioned(self, added: Floats, products: Floats) -> "VariantDesign":
+        """With more orthonormal covariates, given every row's `products` with them."""
+        gram = self.gram.less(products.swapaxes(1, 2))
+        return replace(self, gram=gram, conditioning=np.c_[self.conditioning, added])

@@ -1,0 +1,247 @@
+"""The largest score of each null draw among a set of variants.
+
+Variants are planned once, a piece at a time: as sparse differences where those are cheaper,
+and otherwise for BLAS. The plan then serves every draw.
+"""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.kernels import differences, excerpts, maxima, variant_rows
+from locusfit.kernels.lanes import LANES
+from locusfit.parallel import Workers
+from locusfit.qtl.engine.association import Scale
+from locusfit.qtl.engine.coding import Channel, Form
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.permutations import Permutations, Tables
+
+_PIECE = 4096  # distinct variants
+_DENSE_ROWS = 512
+_DENSE_ADVANTAGE = 4  # BLAS does a multiply-add this many times faster than the sparse kernel
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """Either `programs` or dense `columns`: one for each channel that the score needs."""
+
+    rows: Ints
+    segment: Ints
+    signature: Floats
+    paired: bool
+    programs: tuple[maxima.Program, ...] = ()
+    columns: tuple[Floats, ...] = ()
+
+    def excerpt(self, segment: Ints, samples: int) -> "_Piece":
+        """The variants outside segment 0, and those that they are built on."""
+        cuts = [excerpts.excerpt(program, samples, segment > 0) for program in self.programs]
+        kept = np.logical_or.reduce([segment > 0, *(cut[3] for cut in cuts)])
+        programs = tuple((steps[kept], rows, weights) for steps, rows, weights, _ in cuts)
+        columns = tuple(column[kept] for column in self.columns)
+        labels = self.rows[kept], segment[kept], self.signature[kept]
+        return _Piece(*labels, self.paired, programs, columns)
+
+
+class SegmentPlan:
+    """Maxima over each `segment` (numbered from 0) of some `rows` of a design."""
+
+    def __init__(self, design: VariantDesign, rows: Ints, segment: Ints, workers: Workers) -> None:
+        self.segments = int(segment.max(initial=-1)) + 1
+        self._samples = len(design.cohort.columns)
+        main = design.coded.main
+        signature = _signatures(main, rows)
+        distinct = _first_of_each(signature, segment)
+        density = np.abs(main.mean[rows[distinct]] - main.origin[rows[distinct]])
+        distinct = distinct[differences.rarer_first(density)]
+        rows, segment, signature = rows[distinct], segment[distinct], signature[distinct]
+        paired = np.full(len(rows), design.form is not Form.SINGLE)
+        if design.coded.has_dominance is not None:
+            paired = design.coded.has_dominance[rows]
+        parts = [
+            part
+            for chosen in (np.flatnonzero(paired), np.flatnonzero(~paired))
+            if len(chosen)
+            for part in np.array_split(chosen, max(1, round(len(chosen) / _PIECE)))
+        ]
+
+        def plan(part: Ints) -> _Piece:
+            bare = _Piece(rows[part], segment[part], signature[part], bool(paired[part[0]]))
+            return _planned(bare, design)
+
+        self._pieces = workers.map(plan, parts)
+
+    def excerpt(self, renumbered: Ints) -> Self:
+        """Each segment gets a new number. 0 drops it, and the maxima of 0 mean nothing."""
+        pieces = [piece for piece in self._pieces if renumbered[piece.segment].any()]
+        merged = np.concatenate([renumbered[piece.segment] for piece in pieces])
+        distinct = _first_of_each(np.concatenate([piece.signature for piece in pieces]), merged)
+        segment = np.zeros_like(merged)
+        segment[distinct] = merged[distinct]
+        segments = np.split(segment, np.cumsum([len(piece.rows) for piece in pieces[:-1]]))
+        part = copy.copy(self)
+        part.segments = int(renumbered.max()) + 1
+        part._pieces = [
+            piece.excerpt(own, self._samples) for piece, own in zip(pieces, segments, strict=True)
+        ]
+        return part
+
+    def weights(self, design: VariantDesign) -> list[Floats]:
+        """What turns each piece's dot products into r². The design may be a conditioned one."""
+        return [_weights(design, piece) for piece in self._pieces]
+
+    def maxima(self, design: VariantDesign, weights: Sequence[Floats], table: Floats) -> Floats:
+        """Blocks of lanes by segments by lanes, on the design's scale."""
+        joint = design.form is Form.JOINT
+        best = maxima.aligned_zeros(table.shape[1] // LANES, self.segments * (1 + joint), LANES)
+        tables = table, table
+        if (variable := design.cohort.variable) is not None:
+            tables = table, table * _standardised(variable).astype(np.float32)[:, None]
+        work = maxima.workspace(len(table))
+        works = work, work if design.form is Form.SINGLE else maxima.workspace(len(table))
+        partial = design.form is Form.PRODUCT
+        for piece, weight in zip(self._pieces, weights, strict=True):
+            segment = piece.segment
+            if joint:  # tests of one term are kept apart, also where covariates took the second
+                segment = segment + self.segments * (design.gram.weights[piece.rows, 2] == 0)
+            if piece.columns:
+                _dense_maxima(piece.columns, table, weight, partial, segment, best)
+            elif piece.paired:
+                maxima.pair_maxima(piece.programs, tables, works, weight, partial, segment, best)
+            else:
+                maxima.single_maxima(piece.programs[0], table, work, weight, segment, best)
+        if not joint:
+            return best
+        two_terms, one_term = np.split(best, 2, axis=1)
+        one_term = design.scale.approximate_score_of(one_term, Scale(design.dof, 1))
+        return np.maximum(two_terms, one_term, dtype=np.float32, order="C")
+
+
+class WindowPlan:
+    """Maxima over stretches that may overlap. The variants between two edges are scanned once."""
+
+    def __init__(self, design: VariantDesign, windows: Ints, workers: Workers) -> None:
+        starts, ends = windows.T
+        rows = design.window(int(starts.min()), int(ends.max()))
+        # Two variants are in the same windows if the same edges lie on each side of them.
+        opened = np.sort(starts).searchsorted(design.end[rows], side="right")
+        closed = np.sort(ends).searchsorted(design.pos[rows])
+        rows, place = rows[opened > closed], (opened * (len(ends) + 1) + closed)[opened > closed]
+        _, first, segment = np.unique(place, return_index=True, return_inverse=True)
+        self._holds = design.overlaps(rows[first], starts, ends)
+        self._plan = SegmentPlan(design, rows, segment, workers)
+
+    def excerpt(self, windows: Sequence[int]) -> Self:
+        """The plan of some of the windows."""
+        holds = self._holds[windows]
+        # Neighbouring segments merge where these windows do not tell them apart.
+        begins = np.r_[True, (holds[:, 1:] != holds[:, :-1]).any(0)] & holds.any(0)
+        part = copy.copy(self)
+        part._holds = np.c_[np.zeros(len(holds), bool), holds[:, begins]].copy(order="C")
+        part._plan = self._plan.excerpt(begins.cumsum() * holds.any(0))
+        return part
+
+    def maxima(
+        self, design: VariantDesign, draws: Permutations, tables: Tables, workers: Workers
+    ) -> Floats:
+        """Windows by draws."""
+        weights = self._plan.weights(design)
+        out = np.empty((len(self._holds), len(draws.batches) * draws.width), np.float32)
+
+        def scan(batch: int) -> None:
+            part = np.empty((len(out), draws.width), np.float32)
+            maxima.window_maxima(
+                self._plan.maxima(design, weights, tables(batch)), self._holds, part
+            )
+            out[:, batch * draws.width : (batch + 1) * draws.width] = part
+
+        workers.map(scan, draws.batches)
+        return out[:, : draws.count]
+
+
+def _signatures(channel: Channel, rows: Ints) -> Floats:
+    """Equal for identical variants."""
+    probe = np.random.default_rng(0).random(channel.values.shape[1]) - 0.5
+    return np.abs(
+        variant_rows.signatures(
+            channel.values, channel.missing, rows, channel.origin, channel.mean, probe
+        )
+    )
+
+
+def _first_of_each(signature: Floats, segment: Ints) -> Ints:
+    """Identical variants in a segment have identical scores, so one stands for all."""
+    keys = signature.view(np.uint64) + segment.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def _planned(piece: _Piece, design: VariantDesign) -> _Piece:
+    coded, rows = design.coded, piece.rows
+    programs = [_encode(coded.main, rows)]
+    if piece.paired:
+        programs.append(
+            programs[0] if coded.heterozygous is None else _encode(coded.heterozygous, rows)
+        )
+    if all(len(steps) for steps, _, _ in programs):
+        return replace(piece, programs=tuple(programs))
+    terms = design.gram.terms if piece.paired else 1
+    columns = np.empty((terms, len(rows), len(design.cohort.columns)), np.float32)
+    for block in design.blocks(np.arange(len(rows))):
+        for term, column in enumerate(design.columns(rows[block])[:terms]):
+            columns[term, block] = column
+    return replace(piece, columns=tuple(columns))
+
+
+def _encode(channel: Channel, rows: Ints) -> maxima.Program:
+    if channel.values.dtype == np.float64:  # the sums are float32, and one kernel serves both
+        part, rows = channel[rows], np.arange(len(rows))
+        values = (part.values - part.origin[:, None]).astype(np.float32)
+        channel = Channel(values, part.mean - part.origin, 0 * part.origin, part.sign)
+    budget = channel.values.shape[1] // _DENSE_ADVANTAGE + 4
+    return differences.encode(
+        channel.values, channel.missing, rows, channel.mean, channel.origin, channel.sign, budget
+    )
+
+
+def _standardised(variable: Floats) -> Floats:
+    return (variable - variable.mean()) / variable.std()
+
+
+def _weights(design: VariantDesign, piece: _Piece) -> Floats:
+    coded, weights = design.coded, design.gram.weights[piece.rows]
+    if max(len(piece.programs), len(piece.columns)) == 1:
+        return (weights[:, 0] ** 2).astype(np.float32)
+    mix = np.zeros((len(weights), 4))
+    if coded.rank_weights is not None:
+        mix[:, :2] = weights * coded.rank_weights[piece.rows]
+    else:
+        mix[:, [0, 2, 3]] = weights
+    if piece.programs:
+        mix[:, ::2] *= coded.main.sign[piece.rows, None]
+        if design.cohort.variable is not None:
+            mix[:, 3] *= coded.main.sign[piece.rows] * design.cohort.variable.std()
+    return mix.astype(np.float32)
+
+
+def _dense_maxima(
+    columns: Sequence[Floats],
+    table: Floats,
+    weights: Floats,
+    partial: bool,
+    segment: Ints,
+    best: Floats,
+) -> None:
+    for first in range(0, len(segment), _DENSE_ROWS):
+        block = slice(first, first + _DENSE_ROWS)
+        dots, scale = columns[0][block] @ table, weights[block]
+        if len(columns) == 2:
+            u, v = (
+                dots * scale[:, :1],
+                dots * scale[:, 2:3] + columns[1][block] @ table * scale[:, 3:],
+            )
+            dots = v / np.sqrt(np.maximum(1 - u * u, 1e-6)) if partial else np.sqrt(u * u + v * v)
+            scale = np.ones(len(dots), np.float32)
+        maxima.dense_maxima(dots, scale, segment[block], best)

@@ -1,0 +1,134 @@
+"""Null phenotypes, a batch at a time: shuffles, or random signs for an interaction.
+
+Draw k depends on the seed and the samples alone, so every gene, chunk and machine shares it.
+"""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+
+from locusfit.arrays import Array, Floats, Ints
+from locusfit.kernels import shuffles
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.options import ScanOptions
+from locusfit.stats.basis import extend_basis, residuals, row_dots
+
+# Samples by draws, in float32. Each column is adjusted for the covariates and has length 1.
+Tables = Callable[[int], Floats]
+
+_STREAM = 128  # draws from one random stream, and a multiple of the kernels' lanes
+_BATCH_VALUES = 1 << 17
+_CACHE_BYTES = 400 << 20
+
+
+class Permutations:
+    """`count` draws for the samples of one analysis, in `batches` that are `width` wide."""
+
+    def __init__(self, strata: Ints, count: int, seed: int) -> None:
+        self.strata, self.count, self.seed = strata, count, seed
+        streams = min(max(_BATCH_VALUES // (len(strata) * _STREAM), 1), 4, -(-count // _STREAM))
+        self.width = _STREAM * max(streams, 1)
+        self.batches = range(-(-count // self.width))
+        self._cache: dict[Hashable, Array] = {}
+        self._kept_values: set[bytes] = set()
+
+    @classmethod
+    def of(cls, analysis: Analysis, options: ScanOptions) -> "Permutations":
+        strata = np.zeros(1, np.int64) if analysis.cohort is None else analysis.cohort.strata
+        return cls(strata, options.permutations, options.seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Permutations, (self.strata, self.count, self.seed)
+
+    def first_batch(self) -> "Permutations":
+        first = Permutations(self.strata, min(self.count, self.width), self.seed)
+        first._cache = self._cache
+        return first
+
+    def shuffled(
+        self, values: Floats, cohort: NullModel, basis: Floats, keep: bool = False
+    ) -> Tables:
+        """With `keep`, later calls for the same values in all samples reuse the tables."""
+        centred = values.astype(float)
+        for members in cohort.stratum_members:
+            centred[members] -= centred[members].mean()
+        centred /= np.abs(centred).max()
+        unit = (centred / np.linalg.norm(centred)).astype(np.float32)
+        basis32 = basis.astype(np.float32)
+        complete = len(cohort.columns) == len(self.strata)
+
+        def table(batch: int) -> Floats:
+            order = self._cached(("order", batch), lambda: self.order(batch))
+            if not complete:
+                order = shuffles.restrict(order, cohort.columns)
+            out = np.empty(order.shape, np.float32)
+            shuffles.gather(unit, order, out)
+            return _adjusted(out, basis32)
+
+        key = unit.tobytes()
+        if keep and complete and len(self._kept_values) < 2:
+            self._kept_values.add(key)
+        if keep and complete and key in self._kept_values:
+            return lambda batch: self._cached((key, batch), lambda: table(batch))
+        return table
+
+    def wild(self, residual: Floats, cohort: NullModel, main_effect: Floats) -> Tables:
+        """The fit of the `main_effect` column, plus its residuals with random signs.
+
+        Each sample keeps the size of its own residual, so unequal variances are kept too.
+        """
+        basis = extend_basis(cohort.basis, main_effect[:, None])[0]
+        noise = residuals(residual, basis)
+        fitted = (residual - noise).astype(np.float32)[:, None]
+        noise /= np.sqrt(np.maximum(1 - row_dots(basis, basis), 1e-12))
+        noise32, basis32 = noise.astype(np.float32)[:, None], cohort.basis.astype(np.float32)
+
+        def table(batch: int) -> Floats:
+            signs = self._cached(("signs", batch), lambda: self.signs(batch))
+            return _adjusted(fitted + noise32 * signs[cohort.columns], basis32)
+
+        return table
+
+    def _cached(self, key: Hashable, make: Callable[[], Array]) -> Array:
+        array = self._cache.get(key)
+        if array is None:
+            array = make()
+            if (len(self._cache) + 1) * array.nbytes <= _CACHE_BYTES:
+                self._cache[key] = array
+        return array
+
+    def _streams(self, batch: int) -> list[np.random.Generator]:
+        first = batch * self.width // _STREAM
+        return [np.random.default_rng([self.seed, first + k]) for k in range(self.width // _STREAM)]
+
+    def order(self, batch: int) -> Ints:
+        """Samples by draws: the sample whose value each one takes."""
+        kind = np.uint16 if len(self.strata) <= 1 << 16 else np.int32  # fewer bytes to gather
+        order = np.empty((len(self.strata), self.width), kind)
+        strata = [np.flatnonzero(self.strata == stratum) for stratum in np.unique(self.strata)]
+        for k, stream in enumerate(self._streams(batch)):
+            for members in strata:
+                shuffled = stream.permuted(np.tile(members, (_STREAM, 1)), axis=1)
+                order[members, k * _STREAM : (k + 1) * _STREAM] = shuffled.T
+        return order
+
+    def signs(self, batch: int) -> Ints:
+        shape = len(self.strata), _STREAM
+        return np.hstack(
+            [2 * s.integers(2, size=shape, dtype=np.int8) - 1 for s in self._streams(batch)]
+        )
+
+
+def sorted_within_strata(values: Floats, cohort: NullModel) -> Floats:
+    """Phenotypes that agree in this have the same shuffles, and so share their null."""
+    ordered = np.empty_like(values)
+    for members in cohort.stratum_members:
+        ordered[..., members] = np.sort(values[..., members], axis=-1)
+    return ordered
+
+
+def _adjusted(table: Floats, basis: Floats) -> Floats:
+    shuffles.unit_residuals(table, basis @ (basis.T @ table))
+    return table

@@ -1,0 +1,1 @@
+"""Columns, significance, findings, summaries and the result objects."""

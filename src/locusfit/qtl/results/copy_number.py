@@ -1,0 +1,258 @@
+"""Which genes have a SNP effect, a CNV effect or both, and how much each explains."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats, Ints
+from locusfit.errors import counted
+from locusfit.parallel import Workers
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.coding import Form
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.null_model import AdjustedPhenotype
+from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
+from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
+from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results.significance import GeneResults
+from locusfit.qtl.study.study import Study
+from locusfit.stats import tails
+from locusfit.stats.basis import extend_basis
+
+_GENES_AT_ONCE = 256
+_LEAD: dict[str, Any] = {
+    "status": pl.String,
+    "significant": pl.Boolean,
+    "variant_id": pl.String,
+    "chrom": pl.String,
+    "pos": pl.Int64,
+    "_swapped": pl.Boolean,
+    "pval_nominal_threshold": pl.Float64,
+}
+_FIT: dict[str, Any] = {
+    "_row": pl.Int64,
+    "n": pl.Int64,
+    **dict.fromkeys(("snp_r2", "cnv_r2", "joint_r2"), pl.Float64),
+    **dict.fromkeys(("snp_pval_given_cnv", "cnv_pval_given_snp"), pl.Float64),
+}
+_TAG: dict[str, Any] = {"cnv_variant_id": pl.String, "tag_id": pl.String, "tag_r2": pl.Float64}
+# A phenotype without a group stands alone.
+_GROUP = (pl.col("group_id"), pl.when(pl.col("group_id").is_null()).then("phenotype_id"))
+
+
+def snp_and_cnv(
+    study: Study,
+    options: ScanOptions,
+    analyses: Sequence[Analysis],
+    calls: GeneResults,
+    workers: Workers,
+) -> tuple[pl.DataFrame, list[str]]:
+    """The rows of `snp_and_cnv.tsv`, and sentences about them."""
+    place = {(each.population, each.variant_type): k for k, each in enumerate(analyses)}
+    tables = []
+    findings: list[str] = []
+    for population in dict.fromkeys(each.population for each in analyses):
+        snp, cnv = place[population, "snp"], place[population, "cnv"]
+        genes = _leads(calls, snp, "snp").join(
+            _leads(calls, cnv, "cnv").drop("phenotype_id"), "_row", maintain_order="left"
+        )
+        both = _Comparison(study, options, analyses[snp], analyses[cnv], workers)
+        genes = genes.join(both.fits(genes), "_row", "left", maintain_order="left")
+        genes = genes.join(both.tags(genes), "cnv_variant_id", "left", maintain_order="left")
+        if "group_id" in study.phenotypes.columns:
+            genes = genes.with_columns(study.phenotypes["group_id"].gather(genes["_row"]))
+        tables.append(_arranged(genes, population))
+        if analyses[snp].cohort is not None:
+            findings += _findings(tables[-1], population)
+    return pl.concat(tables), findings
+
+
+def _leads(calls: GeneResults, analysis: int, kind: str) -> pl.DataFrame:
+    rows = calls.rows.filter(_analysis=analysis)
+    return rows.select(
+        "_row",
+        "phenotype_id",
+        *(
+            (pl.col(name) if name in rows.columns else pl.lit(None))
+            .cast(to)
+            .alias(f"{kind}_{name}")
+            for name, to in _LEAD.items()
+        ),
+    )
+
+
+def _sites(genes: pl.DataFrame, kind: str) -> pl.DataFrame:
+    return genes.select(
+        pl.col(f"{kind}_{name}").alias(name) for name in ("variant_id", "chrom", "pos", "_swapped")
+    )
+
+
+class _Terms(NamedTuple):
+    """A lead's columns. Under --interaction its main effect is `adjusted` for, and not tested."""
+
+    tested: list[Floats]
+    adjusted: list[Floats]
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    study: Study
+    options: ScanOptions
+    snp: Analysis
+    cnv: Analysis
+    workers: Workers
+
+    def fits(self, genes: pl.DataFrame) -> pl.DataFrame:
+        """Both leads in the samples that have copy numbers; a SNP alone in all of its own."""
+        has_cnv = pl.col("cnv_variant_id").is_not_null()
+        snp_only = ~has_cnv & pl.col("snp_variant_id").is_not_null()
+        batches = [
+            (analysis, part)
+            for analysis, chosen in ((self.cnv, has_cnv), (self.snp, snp_only))
+            for part in genes.filter(chosen).iter_slices(_GENES_AT_ONCE)
+        ]
+        parts = self.workers.map(lambda batch: list(self._fit(*batch)), batches)
+        return pl.DataFrame([row for part in parts for row in part], _FIT, orient="row")
+
+    def _fit(self, within: Analysis, genes: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
+        ranked = self.options.test == "spearman"
+        traits = within.traits(self.study.values, genes["_row"], self.options.transform, ranked)[0]
+        snps = self._terms(self.snp, within.samples, genes, traits)
+        cnvs = self._terms(self.cnv, within.samples, genes, traits)
+        for row, trait in traits.items():
+            yield row, len(trait.residual), *_compare(trait, snps.get(row), cnvs.get(row))
+
+    def _terms(
+        self,
+        analysis: Analysis,
+        samples: Ints,
+        genes: pl.DataFrame,
+        traits: dict[int, AdjustedPhenotype],
+    ) -> dict[int, _Terms]:
+        genes = genes.drop_nulls(f"{analysis.variant_type}_variant_id")
+        if genes.is_empty():
+            return {}
+        sites, rows = _sites(genes, analysis.variant_type), genes["_row"].to_list()
+        block = analysis.variants.read_sites(sites, samples)
+        by_cohort = defaultdict(list)
+        for place, row in enumerate(rows):
+            by_cohort[traits[row].cohort].append(place)
+        terms = {}
+        for cohort, places in by_cohort.items():
+            swapped = sites["_swapped"].to_numpy()[places]
+            design = VariantDesign.build(
+                analysis, cohort, block, np.array(places), self.options, self.workers, swapped
+            )
+            columns = design.columns(np.arange(len(places)))
+            first = int(design.form is Form.PRODUCT)
+            for k, place in enumerate(places):
+                own = [column[k] for column in columns]
+                terms[rows[place]] = _Terms(own[first:], own[:first])
+        return terms
+
+    def tags(self, genes: pl.DataFrame) -> pl.DataFrame:
+        """For each CNV that leads a significant gene."""
+        options, samples, snps = self.options, self.cnv.samples, self.study.genotypes
+        filters = ScanOptions(maf=options.maf, min_carriers=options.min_carriers)
+        reference = LdReference(snps.source, snps.columns[samples], filters)
+        names = reference_names(reference, list(self.cnv.variants.source.variant_counts))
+        hits = _sites(genes.filter("cnv_significant"), "cnv").unique(maintain_order=True)
+
+        def tag(sites: pl.DataFrame) -> pl.DataFrame:
+            block = self.cnv.variants.read_sites(sites, samples)
+            cnvs = Variants(block.sites, block.values)
+            found = best_tags(reference, cnvs, names[sites["chrom"][0]], options.window)
+            return found.select(cnv_variant_id=sites["variant_id"], tag_id="tag_id", tag_r2="r2")
+
+        parts = self.workers.map(tag, hits.partition_by("chrom"))
+        return pl.concat([pl.DataFrame(schema=_TAG), *parts])
+
+
+def _compare(
+    trait: AdjustedPhenotype, snp: _Terms | None, cnv: _Terms | None
+) -> tuple[float | None, ...]:
+    """The partial r² of each and of both, then each one's p-value given the other."""
+    adjusted = [column for terms in (snp, cnv) if terms for column in terms.adjusted]
+
+    def fit(*leads: _Terms | None) -> tuple[float, int]:
+        columns = adjusted + [column for terms in leads if terms for column in terms.tested]
+        basis = trait.cohort.basis
+        basis = extend_basis(basis, np.array(columns).T)[0] if columns else basis
+        rest = trait.residual - basis @ (trait.residual @ basis)
+        return max(float(rest @ rest), 1e-15), len(basis) - basis.shape[1]
+
+    neither, with_snp, with_cnv, with_both = fit(), fit(snp), fit(cnv), fit(snp, cnv)
+
+    def gain(before: tuple[float, int], after: tuple[float, int]) -> float:
+        return max(0.0, 1 - after[0] / before[0])
+
+    def pval_given(other: tuple[float, int]) -> float | None:
+        dof, terms = with_both[1], other[1] - with_both[1]
+        if not (snp and cnv and dof > 0 and terms > 0):
+            return None
+        return float(np.exp(tails.log_p_of_r2(np.array([gain(other, with_both)]), dof, terms))[0])
+
+    return (
+        gain(neither, with_snp) if snp else None,
+        gain(neither, with_cnv) if cnv else None,
+        gain(neither, with_both),
+        pval_given(with_cnv),
+        pval_given(with_snp),
+    )
+
+
+def _arranged(genes: pl.DataFrame, population: str | None) -> pl.DataFrame:
+    def survives(kind: str, other: str) -> pl.Expr:
+        """Of two leads that cannot be told apart, neither survives."""
+        passes = pl.col(f"{kind}_pval_given_{other}") <= pl.col(f"{kind}_pval_nominal_threshold")
+        applies = pl.col(f"{kind}_significant") & pl.col(f"{other}_variant_id").is_not_null()
+        return pl.when(applies).then(passes.fill_null(False)).alias(f"{kind}_survives")
+
+    snp, cnv = (pl.col(f"{kind}_significant").cast(pl.Int8) for kind in ("snp", "cnv"))
+    effects = [_effect(snp, cnv).alias("effect")]
+    if "group_id" in genes.columns:  # one phenotype may lead its group's SNPs, another its CNVs
+        whole = _effect(snp.max().over(_GROUP), cnv.max().over(_GROUP))
+        effects += [pl.col("group_id"), whole.alias("group_effect")]
+    return genes.select(
+        "phenotype_id",
+        *([] if population is None else [pl.lit(population).alias("population")]),
+        *effects,
+        pl.col("snp_variant_id").alias("snp_id"),
+        pl.col("cnv_variant_id").alias("cnv_id"),
+        *("n", "snp_r2", "cnv_r2", "joint_r2"),
+        pl.when("cnv_significant").then(pl.col("tag_id", "tag_r2")),
+        "cnv_pval_given_snp",
+        survives("cnv", "snp"),
+        "snp_pval_given_cnv",
+        survives("snp", "cnv"),
+        *("snp_status", "cnv_status"),
+    )
+
+
+def _effect(snp: pl.Expr, cnv: pl.Expr) -> pl.Expr:
+    return (snp + 2 * cnv).replace_strict(dict(enumerate(("none", "snp", "cnv", "both"))))
+
+
+def _findings(table: pl.DataFrame, population: str | None) -> Iterator[str]:
+    label = "" if population is None else f"{population}: "
+    effects, noun = table["effect"], "gene"
+    if "group_id" in table.columns:
+        effects = table.filter(pl.struct(_GROUP).is_first_distinct())["group_effect"]
+        noun = "group"
+    snp, cnv, both = (int((effects == effect).sum()) for effect in ("snp", "cnv", "both"))
+    yield (
+        f"{label}{counted(snp, noun)} with a SNP effect only, {cnv:,} with a CNV effect only, "
+        f"{both:,} with both."
+    )
+    hits = table.filter(pl.col("effect").is_in(["cnv", "both"]))
+    if len(hits):
+        tagged = len(hits.filter(pl.col("tag_r2") >= WELL_TAGGED - ROUNDING))
+        yield (
+            f"{label}{tagged:,} of {counted(len(hits), 'CNV effect')} tagged by a SNP at r² ≥ "
+            f"{WELL_TAGGED}. Of the {hits['cnv_survives'].count():,} whose gene has a lead SNP, "
+            f"{hits['cnv_survives'].sum():,} stayed significant after adjusting for it."
+        )

@@ -1,0 +1,107 @@
+"""A lead variant's effect in every population, and whether those effects differ."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from locusfit.parallel import Workers
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.association import fit_rows
+from locusfit.qtl.engine.coding import Verdict
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.study.study import POOLED, Study
+from locusfit.stats import tails
+
+EFFECT_SCHEMA = {
+    "_analysis": pl.Int64,
+    "_row": pl.Int64,
+    "in_population": pl.String,
+    "n": pl.Int64,
+    "af": pl.Float64,
+    "slope_raw": pl.Float64,
+    "slope_raw_se": pl.Float64,
+    "pval_raw": pl.Float64,
+}
+
+
+def population_effects(
+    study: Study,
+    options: ScanOptions,
+    analyses: Sequence[Analysis],
+    leads: pl.DataFrame,
+    workers: Workers,
+) -> pl.DataFrame:
+    """A row for each lead and population, on untransformed values, which populations share.
+
+    Leads have `_analysis`, `_row`, `_swapped` and their variant's columns. The effect is missing
+    where too few in that population carry the variant.
+    """
+    plain = replace(options, maf=0, test="pearson")
+    parts = [pl.DataFrame(schema=EFFECT_SCHEMA)]
+    for analysis in analyses:
+        same_type = [
+            k for k, other in enumerate(analyses) if other.variant_type == analysis.variant_type
+        ]
+        own = leads.filter(pl.col("_analysis").is_in(same_type))
+        if analysis.population != POOLED and analysis.cohort is not None and len(own):
+            parts += _effects_in(study, plain, analysis, own, workers)
+    return pl.concat(parts, how="vertical_relaxed")
+
+
+def _effects_in(
+    study: Study, options: ScanOptions, analysis: Analysis, leads: pl.DataFrame, workers: Workers
+) -> list[pl.DataFrame]:
+    block = analysis.variants.read_sites(leads, analysis.samples)
+    rows = leads["_row"].to_numpy()
+    traits = analysis.traits(study.values, np.unique(rows).tolist(), "none")[0]
+    by_cohort = defaultdict(list)
+    for place, row in enumerate(rows.tolist()):
+        if row in traits:
+            by_cohort[traits[row].cohort].append(place)
+    parts = []
+    for cohort, places in by_cohort.items():
+        swapped = leads["_swapped"].to_numpy()[places]
+        design = VariantDesign.build(
+            analysis, cohort, block, np.array(places), options, workers, swapped
+        )
+        own = [traits[row] for row in rows[places].tolist()]
+        residual = np.array([trait.residual for trait in own])
+        fits = fit_rows(design.form, design.columns(np.arange(len(places))), residual, cohort.basis)
+        found = fits.statistics(np.array([trait.length for trait in own]))
+        usable = np.where(design.verdict == Verdict.TESTED, 1, np.nan)
+        numbers = {
+            "af": design.coded.af,
+            "slope_raw": found["slope"] * usable,
+            "slope_raw_se": found["slope_se"] * usable,
+            "pval_raw": found["pval_nominal"] * usable,
+        }
+        labels = leads[places].select(
+            "_analysis", "_row", in_population=pl.lit(analysis.population), n=len(cohort.columns)
+        )
+        parts.append(labels.hstack(pl.DataFrame(numbers, nan_to_null=True)))
+    return parts
+
+
+def heterogeneity(effects: pl.DataFrame) -> pl.DataFrame:
+    """Cochran's Q for each lead with an effect in two or more populations."""
+    keys = ["_analysis", "_row"]
+    table = effects.filter(pl.col("slope_raw_se") > 0).sort(*keys, "in_population")
+    leads = table.group_by(keys, maintain_order=True).len()
+    size = leads["len"].to_numpy().astype(np.int64)
+    lead = np.repeat(np.arange(len(leads)), size)
+    slope, weight = table["slope_raw"].to_numpy(), table["slope_raw_se"].to_numpy() ** -2
+    common = np.bincount(lead, weight * slope) / np.bincount(lead, weight)
+    q = np.bincount(lead, weight * (slope - common[lead]) ** 2).astype(float)
+    return (
+        leads.select(keys)
+        .with_columns(
+            heterogeneity_q=q,
+            heterogeneity_df=size - 1,
+            heterogeneity_pval=np.exp(tails.log_p_of_chi2(q, np.maximum(size - 1, 1))),
+        )
+        .filter(pl.col("heterogeneity_df") > 0)
+    )

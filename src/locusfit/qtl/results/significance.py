@@ -1,0 +1,124 @@
+"""Joins the chunks' rows into `genes.tsv`, and counts what each analysis found."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from locusfit.qtl.engine.analysis import NO_POSITION, OK, Analysis
+from locusfit.qtl.engine.gene_level import call_genes
+from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results import columns
+from locusfit.qtl.results.populations import heterogeneity
+from locusfit.qtl.study.study import Study
+
+KEYS = ["_analysis", "_row"]
+
+
+@dataclass(frozen=True)
+class GeneResults:
+    """`rows` has every selected phenotype in every analysis, with the engine's own columns too.
+
+    `analyses` describes each one, as `run.json` does.
+    """
+
+    rows: pl.DataFrame
+    analyses: list[dict[str, Any]]
+
+    @cached_property
+    def genes(self) -> pl.DataFrame:
+        required = {"status": None, **columns.PAIR, **columns.GENE}
+        return columns.arranged(self.rows.lazy(), required).collect()
+
+    @property
+    def significant(self) -> pl.DataFrame:
+        return self.rows.filter("significant")
+
+    def labelled(self, table: pl.DataFrame, *more: str) -> pl.DataFrame:
+        """Rows that have `_analysis` and `_row`, in the order of `genes.tsv`, with its labels."""
+        labels = [name for name in (*columns.LABELS, *more) if name in self.rows.columns]
+        own = table.drop(labels, strict=False)
+        return (
+            self.rows.select(*KEYS, *labels).join(own, KEYS, maintain_order="left_right").drop(KEYS)
+        )
+
+
+def call(
+    study: Study,
+    options: ScanOptions,
+    analyses: Sequence[Analysis],
+    scanned: pl.DataFrame | None,
+    variants: pl.DataFrame | None = None,
+    effects: pl.DataFrame | None = None,
+) -> GeneResults:
+    """`scanned` has the chunks' gene rows, and `variants` their counts by verdict."""
+    if scanned is None:
+        scanned = pl.DataFrame(
+            schema={"_analysis": pl.Int64, "_row": pl.Int64, "status": pl.String}
+        )
+    phenotypes = (
+        study.phenotypes.with_columns(_row=pl.int_range(pl.len()))
+        .filter("selected")
+        .rename({"chrom": "phenotype_chrom", "start": "phenotype_start", "end": "phenotype_end"})
+    )
+    parts, described = [], []
+    for k, analysis in enumerate(analyses):
+        own = (
+            scanned.filter(_analysis=k).drop("phenotype_id", "_analysis", strict=False).sort("_row")
+        )
+        level: dict[str, float] = {}
+        if options.permutations and (own["status"] == OK).any():
+            tested, level = call_genes(own.filter(status=OK), options)
+            own = pl.concat([tested, own.filter(pl.col("status") != OK)], how="diagonal")
+        rows = phenotypes.join(own, "_row", "left", maintain_order="left").with_columns(
+            pl.col("status").fill_null(NO_POSITION),
+            _analysis=pl.lit(k, pl.Int64),
+            **analysis.labels(study),
+        )
+        uncalled = pl.lit(False if options.permutations else None, pl.Boolean)
+        rows = rows.with_columns(
+            significant=pl.col("significant").fill_null(False) if level else uncalled
+        )
+        counts = None if variants is None else variants.filter(_analysis=k).drop("_analysis").sum()
+        described.append(_describe(analysis, rows, counts) | level)
+        parts.append(rows)
+    rows = pl.concat(parts, how="diagonal_relaxed")
+    if effects is not None:
+        rows = rows.join(heterogeneity(effects), KEYS, "left", maintain_order="left")
+    return GeneResults(rows.fill_nan(None), described)
+
+
+def _describe(
+    analysis: Analysis, rows: pl.DataFrame, counts: pl.DataFrame | None
+) -> dict[str, Any]:
+    cohort, names = analysis.cohort, analysis.covariate_names
+    verdicts = {} if counts is None or cohort is None else counts.row(0, named=True)
+    if verdicts:
+        verdicts["outside_every_window"] = analysis.variants.total - sum(verdicts.values())
+    untested = (
+        rows.filter(pl.col("status") != OK)
+        .group_by("status", maintain_order=True)
+        .agg("phenotype_id")
+    )
+
+    def total(column: str, expression: pl.Expr) -> int:
+        return int(rows.select(expression.sum()).item()) if column in rows.columns else 0
+
+    return {
+        "population": analysis.population,
+        "variant_type": analysis.variant_type,
+        "samples": len(analysis.samples),
+        "fitted": cohort is not None,
+        "covariates": list(names),
+        "redundant_covariates": [names[k] for k in cohort.redundant if k >= 0] if cohort else [],
+        "residual_dof": cohort.dof + 1 - analysis.terms if cohort else None,
+        "variants_tested": verdicts.pop("tested", 0),
+        "variants_left_out": {reason: count for reason, count in verdicts.items() if count},
+        "phenotypes_tested": total("status", pl.col("status") == OK),
+        "phenotypes_left_out": dict(untested.rows()),
+        "pairs_tested": total("num_var", pl.col("num_var")),
+        "without_beta_fit": total("pval_method", pl.col("pval_method") == "permutation"),
+        "significant": total("significant", pl.col("significant")),
+    }

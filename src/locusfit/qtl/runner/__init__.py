@@ -1,0 +1,1 @@
+"""Chunks, resuming, threads and clusters. Nothing here knows any statistics."""

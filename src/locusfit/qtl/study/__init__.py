@@ -1,0 +1,1 @@
+"""Files joined by sample and chromosome: who and what is analysed."""

@@ -1,0 +1,89 @@
+"""Principal components of expression and of genotypes, for use as covariates."""
+
+from typing import Literal
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.errors import InputError
+from locusfit.qtl.study.regions import variant_regions
+from locusfit.qtl.study.variants import AlignedVariants
+from locusfit.stats.ranks import rank_normal
+
+_MARKERS = 50_000  # evenly spaced candidates, before pruning
+_MARKER_MAF = 0.05
+_PRUNING_R2, _PRUNING_BLOCK = 0.2, 500
+
+
+def expression_components(values: Floats, count: int | Literal["auto"], ranked: bool) -> Floats:
+    """Samples by components, from phenotypes by samples."""
+    scores = values.copy()
+    if ranked:
+        gaps = np.isnan(values).any(1)
+        scores[~gaps] = rank_normal(values[~gaps])
+        for row in np.flatnonzero(gaps):
+            seen = ~np.isnan(values[row])
+            scores[row, seen] = rank_normal(values[row, seen])
+    return principal_components(scores, count, "--expression-pcs", "phenotypes")
+
+
+def ancestry_markers(variants: AlignedVariants, samples: Ints) -> Floats:
+    """Common variants in low LD from all over the genome, by samples, with NaN for missing."""
+    spacing = max(1, variants.total // _MARKERS)
+    kept = [np.empty((0, len(samples)), np.float32)]
+    for chrom, start, end in variant_regions(variants.source, len(samples)):
+        block = variants.source.read(chrom, start, end, variants.columns[samples])
+        values = block.values[::spacing].astype(np.float32)
+        values[values < 0] = np.nan
+        called = np.maximum(np.count_nonzero(~np.isnan(values), axis=1), 1)
+        frequency = np.nansum(values, axis=1) / called / variants.source.ploidy
+        common = values[np.minimum(frequency, 1 - frequency) >= _MARKER_MAF]
+        kept += [
+            _pruned(common[i : i + _PRUNING_BLOCK]) for i in range(0, len(common), _PRUNING_BLOCK)
+        ]
+    return np.concatenate(kept)
+
+
+def _pruned(values: Floats) -> Floats:
+    unit = _unit_rows(values)
+    linked = (unit @ unit.T) ** 2 > _PRUNING_R2
+    keep = np.ones(len(values), bool)
+    for row in range(len(values)):
+        if keep[row]:
+            keep[row + 1 :] &= ~linked[row, row + 1 :]
+    return values[keep]
+
+
+def principal_components(
+    rows: Floats, count: int | Literal["auto"], option: str, what: str
+) -> Floats:
+    """Samples by components of standardised rows.
+
+    `auto` keeps those above the Marchenko-Pastur edge, the largest that pure noise would give,
+    up to a quarter of the samples.
+    """
+    unit = _unit_rows(rows)
+    unit = unit[unit.any(1)]
+    p, n = unit.shape
+    if count != "auto" and count >= min(p, n - 2):
+        raise InputError(
+            f"{option} {count} is too many for {n:,} samples and {p:,} {what} that vary."
+        )
+    strengths, vectors = np.linalg.eigh(unit.T @ unit if n <= p else unit @ unit.T)
+    if count == "auto":
+        edge = (1 + np.sqrt(p / max(n - 1, 1))) ** 2
+        count = min(int(np.count_nonzero(strengths > edge)), n // 4)
+    top = vectors[:, ::-1][:, :count]
+    return np.ascontiguousarray(top if n <= p else unit.T @ top)
+
+
+def _unit_rows(rows: Floats) -> Floats:
+    """Centred and of length 1, with 0 for missing. A constant row is all 0."""
+    seen = ~np.isnan(rows)
+    unit = np.where(seen, rows, 0).astype(float, copy=False)
+    size = np.abs(unit).max(1, keepdims=True, initial=0)
+    unit -= unit.sum(1, keepdims=True) / np.maximum(seen.sum(1, keepdims=True), 1)
+    unit *= seen
+    length = np.linalg.norm(unit, axis=1, keepdims=True)
+    unit /= np.where(length > 1e-12 * size, length, np.inf)
+    return unit

@@ -1,0 +1,200 @@
+"""A study: genotypes, phenotypes and covariates, joined by sample ID."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Array, Floats
+from locusfit.errors import InputError, counted, listing
+from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
+from locusfit.io.formats.samples import read_labels
+from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
+from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.qtl.study.covariates import encode_covariates, encode_variable
+from locusfit.qtl.study.inputs import open_main_inputs, read_sample_tables
+from locusfit.qtl.study.regions import parse_region
+from locusfit.qtl.study.variants import ABSENT, AlignedVariants
+
+POOLED = "pooled"
+
+
+@dataclass(frozen=True, repr=False)
+class Study:
+    """Samples are sorted by ID and phenotypes by position, so no file's order can matter.
+
+    `phenotypes` has `phenotype_id`, `chrom` (a chromosome key), `start` and `end` (1-based,
+    inclusive), `selected` (inside the region asked for) and, with groups, `group_id`. `values`
+    is phenotypes by samples, with NaN for missing. `arguments` would read the study again.
+    """
+
+    samples: tuple[str, ...]
+    genotypes: AlignedVariants
+    copy_numbers: AlignedVariants | None
+    phenotypes: pl.DataFrame
+    values: Floats
+    covariates: Floats
+    covariate_names: tuple[str, ...]
+    populations: Array | None
+    variable: Floats | None
+    variable_name: str | None
+    samples_left_out: Mapping[str, list[str]]
+    arguments: Mapping[str, Any]
+    paths: tuple[Path, ...]
+
+    def __repr__(self) -> str:
+        parts = [
+            counted(len(self.samples), "sample"),
+            counted(self.genotypes.total, "variant"),
+            counted(int(self.phenotypes["selected"].sum()), "phenotype"),
+            counted(len(self.covariate_names), "covariate"),
+        ]
+        return f"Study({', '.join(parts)})"
+
+
+def read_study(
+    genotypes: Any,
+    phenotypes: Any,
+    covariates: Any = None,
+    *,
+    variant_positions: Any = None,
+    phenotype_positions: Any = None,
+    samples: Any = None,
+    sample_map: Any = None,
+    region: str | None = None,
+    populations: Any = None,
+    population_column: str = "population",
+    cnv: Any = None,
+    interaction: Any = None,
+    groups: Any = None,
+    scratch: Path | None = None,
+) -> Study:
+    """Read and align a study. Each input is a path, or a pandas or polars frame.
+
+    The arguments are those of `locusfit cis`. Genotypes stay on disk, and those that cannot be
+    read in place are converted once into `scratch`, by default a temporary folder.
+    """
+    given = {name: value for name, value in locals().items() if name != "scratch"}
+    stretch = parse_region(region)
+
+    def open_source(ids: list[str]) -> GenotypeSource:
+        folder = scratch and scratch / "genotypes"
+        return open_genotypes(genotypes, positions=variant_positions, samples=ids, scratch=folder)
+
+    source, traits, selection = open_main_inputs(
+        open_source, phenotypes, phenotype_positions, sample_map
+    )
+    tables = read_sample_tables(
+        selection,
+        samples,
+        populations,
+        population_column,
+        covariate=covariates,
+        interaction=interaction,
+    )
+    if "population" in tables and POOLED in tables["population"].to_series():
+        raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
+    kept = selection.samples
+
+    table = _arranged(traits.table, stretch, groups)
+    chromosomes = traits.table["chrom"].drop_nulls().unique().to_list()
+    copy_numbers = None
+    if cnv is not None:
+        cnv_source = open_copy_numbers(cnv, samples=kept, scratch=scratch and scratch / "cnv")
+        copy_numbers = AlignedVariants.align(cnv_source, kept, chromosomes, "copy numbers")
+        selection.note_absent(copy_numbers.columns == ABSENT, cnv_source.samples, "copy numbers")
+    matrix, names = encode_covariates(tables.get("covariate", pl.DataFrame()))
+    variable = encode_variable(tables["interaction"]) if interaction is not None else (None, None)
+    arguments = {name: _argument(name, value) for name, value in given.items()}
+    files = [Path(path) for path in _file_arguments(arguments)]
+    return Study(
+        samples=kept,
+        genotypes=AlignedVariants.align(source, kept, chromosomes, "genotypes"),
+        copy_numbers=copy_numbers,
+        phenotypes=table.drop("row"),
+        values=traits.values[np.ix_(table["row"].to_numpy(), selection.phenotype_columns)],
+        covariates=matrix.reshape(len(kept), len(names)),
+        covariate_names=names,
+        populations=tables["population"].to_series().to_numpy() if "population" in tables else None,
+        variable=variable[0],
+        variable_name=variable[1],
+        samples_left_out=selection.left_out,
+        arguments=arguments,
+        paths=_distinct(
+            [*source.paths, *(copy_numbers.source.paths if copy_numbers else ()), *files]
+        ),
+    )
+
+
+def _arranged(
+    table: pl.DataFrame, region: tuple[str, int, int] | None, groups: Any
+) -> pl.DataFrame:
+    names = table["chrom"].drop_nulls().unique().to_list()
+    keys = {name: chromosome_key(name) for name in names}
+    ordered = sorted(set(keys.values()), key=chromosome_order)
+    selected = pl.lit(True)
+    if region:
+        there = [keys[name] for name in match_chromosomes([region[0]], names)[region[0]]]
+        overlaps = (pl.col("end") >= region[1]) & (pl.col("start") <= region[2])
+        selected = (pl.col("chrom").is_in(there) & overlaps).fill_null(False)
+    table = (
+        table.select("phenotype_id", pl.col("chrom").replace(keys), "start", "end")
+        .with_row_index("row")
+        .with_columns(selected=selected)
+        .sort(
+            pl.col("chrom").cast(pl.Enum(ordered)), "start", "end", "phenotype_id", nulls_last=True
+        )
+    )
+    if not table["selected"].any():
+        raise InputError(
+            f"No phenotype lies in the --region. The phenotypes are on {listing(ordered, 8)}."
+        )
+    return table if groups is None else _grouped(table, groups)
+
+
+def _grouped(table: pl.DataFrame, groups: Any) -> pl.DataFrame:
+    """A phenotype that the file leaves out is a group of its own, with no `group_id`."""
+    ids = table["phenotype_id"].to_list()
+    labels = read_labels(groups, "group_id", ids)
+    table = table.with_columns(
+        group_id=pl.Series([labels.get(id_) for id_ in ids], dtype=pl.String)
+    )
+    named = table.drop_nulls("group_id")
+    if named.is_empty():
+        raise InputError(f"The groups name none of the phenotypes, which are {listing(ids)}.")
+    split = named.drop_nulls("chrom").filter(pl.col("chrom").n_unique().over("group_id") > 1)
+    if len(split):
+        raise InputError(
+            f"The group {listing(split['group_id'].unique(maintain_order=True))} has phenotypes on "
+            "several chromosomes. A group is tested against one stretch of variants."
+        )
+    whole_groups = pl.col("selected").any().over("group_id") & pl.col("group_id").is_not_null()
+    return table.with_columns(pl.col("selected") | whole_groups)
+
+
+IN_MEMORY = {"in_memory": True}
+_NOT_FILES = ("region", "population_column")
+
+
+def _argument(name: str, value: Any) -> Any:
+    """As `run.json` stores it."""
+    if value is None or name in _NOT_FILES:
+        return value if value is None else str(value)
+    if isinstance(value, str | os.PathLike):
+        return os.path.abspath(os.path.expanduser(value))
+    if isinstance(value, list | tuple):
+        return [str(item) if name == "samples" else _argument(name, item) for item in value]
+    return IN_MEMORY
+
+
+def _file_arguments(arguments: Mapping[str, Any]) -> Sequence[str]:
+    paths = (value for name, value in arguments.items() if name not in _NOT_FILES)
+    return [path for path in paths if isinstance(path, str) and os.path.isfile(path)]
+
+
+def _distinct(paths: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(path.resolve() for path in paths))

@@ -1,0 +1,125 @@
+"""A source of variants, seen through a study's samples and chromosome names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Ints
+from locusfit.errors import InputError, listing
+from locusfit.io.chromosomes import (
+    chromosome_key,
+    chromosome_order,
+    is_plain_name,
+    match_chromosomes,
+)
+from locusfit.io.genotypes.source import BIN_BP, SITE_SCHEMA, GenotypeSource, VariantBlock
+from locusfit.qtl.study.regions import variants_per_region
+
+ABSENT = -1
+
+
+@dataclass(frozen=True)
+class AlignedVariants:
+    """`columns` is each study sample's place in the source, or `ABSENT`.
+
+    `names` gives the source's names for each of the phenotypes' chromosomes.
+    """
+
+    source: GenotypeSource
+    columns: Ints
+    names: Mapping[str, list[str]]
+
+    @classmethod
+    def align(
+        cls, source: GenotypeSource, samples: Sequence[str], chromosomes: Iterable[str], what: str
+    ) -> Self:
+        place = {name: index for index, name in enumerate(source.samples)}
+        wanted = sorted(set(chromosomes), key=chromosome_order)
+        known = sorted(source.variant_counts, key=chromosome_order)
+        if not known:
+            raise InputError(f"The {what} hold no variants.")
+        matches = match_chromosomes(wanted, known)
+        names = {chromosome_key(name): found for name, found in matches.items()}
+        aligned = cls(source, np.array([place.get(name, ABSENT) for name in samples]), names)
+        # Plain names that differ are different chromosomes, which a trans scan can test.
+        if not all(any(map(is_plain_name, side)) for side in (wanted, known)):
+            aligned.require_shared_chromosome(what)
+        return aligned
+
+    def require_shared_chromosome(self, what: str) -> None:
+        if self.names and not any(self.names.values()):
+            raise InputError(
+                f"The phenotypes and the {what} have no chromosome in common. The phenotypes are "
+                f"on {listing(self.names, 8)}; the {what} are on "
+                f"{listing(self.source.variant_counts, 8)}."
+            )
+
+    @property
+    def total(self) -> int:
+        return sum(int(counts.sum()) for counts in self.source.variant_counts.values())
+
+    @cached_property
+    def _running_counts(self) -> dict[str, Ints]:
+        counts = self.source.variant_counts
+        return {name: np.r_[0, np.cumsum(bins)] for name, bins in counts.items()}
+
+    def count(self, chrom: str, start: Ints | int, end: Ints | int) -> Ints:
+        """The variants that start in each stretch, or in the bins at its ends."""
+        total = np.zeros(np.broadcast(start, end).shape, np.int64)
+        for name in self.names.get(chrom, []):
+            running = self._running_counts[name]
+            total += running.take(end // BIN_BP + 1, mode="clip")
+            total -= running.take(start // BIN_BP, mode="clip")
+        return total
+
+    def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
+        """`chrom` is a key of the phenotypes, and `samples` are indices in the study."""
+        blocks = [
+            self.source.read(name, max(start, 0), end, self.columns[samples])
+            for name in self.names.get(chrom, [])
+        ]
+        if not blocks:
+            return VariantBlock(pl.DataFrame(schema=SITE_SCHEMA), np.empty((0, len(samples)), "i1"))
+        if len(blocks) == 1:
+            return blocks[0]
+        joined = _joined(blocks)  # parts that the file names separately, such as PLINK's 23 and 25
+        return _taken(
+            joined, joined.sites.select(pl.arg_sort_by("pos", "end", "variant_id")).to_series()
+        )
+
+    def read_sites(self, wanted: pl.DataFrame, samples: Ints) -> VariantBlock:
+        """A row for each row of `wanted`, which has a result's `variant_id`, `chrom` and `pos`."""
+        columns, blocks = self.columns[samples], []
+        for part in (
+            wanted.select("variant_id", "chrom", "pos").unique().sort("pos").partition_by("chrom")
+        ):
+            chrom, pos = part["chrom"][0], part["pos"].to_numpy()
+            before = self._running_counts[chrom].take(pos // BIN_BP, mode="clip")
+            stretch = (before - before[0]) // variants_per_region(4 * len(samples))
+            for near in np.split(pos, np.flatnonzero(np.diff(stretch)) + 1):
+                block = self.source.read(chrom, int(near[0]), int(near[-1]), columns)
+                found = block.sites["variant_id"].is_in(part["variant_id"].implode())
+                blocks.append(_taken(block, found.arg_true()))
+        joined = _joined(blocks)
+        place = {name: row for row, name in enumerate(joined.sites["variant_id"])}
+        return _taken(joined, pl.Series([place[name] for name in wanted["variant_id"]]))
+
+
+def _taken(block: VariantBlock, rows: pl.Series) -> VariantBlock:
+    haploid = None if block.haploid is None else block.haploid[rows.to_numpy()]
+    return VariantBlock(block.sites[rows], block.values[rows.to_numpy()], haploid)
+
+
+def _joined(blocks: list[VariantBlock]) -> VariantBlock:
+    values = [block.values for block in blocks]
+    if len({part.dtype.kind for part in values}) > 1:
+        values = [
+            np.where(part < 0, np.nan, part) if part.dtype == np.int8 else part for part in values
+        ]
+    masks = [np.zeros(b.values.shape, bool) if b.haploid is None else b.haploid for b in blocks]
+    haploid = np.concatenate(masks) if any(b.haploid is not None for b in blocks) else None
+    return VariantBlock(pl.concat(block.sites for block in blocks), np.concatenate(values), haploid)

@@ -1,0 +1,1 @@
+"""Commands that make or cut a study's files."""

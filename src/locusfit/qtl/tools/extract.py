@@ -1,0 +1,203 @@
+"""Chosen variants and genes as one table, with a row for each sample."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from locusfit.errors import InputError, counted, listing
+from locusfit.io.formats.names import read_names
+from locusfit.io.formats.phenotypes import Phenotypes
+from locusfit.io.genotypes.files import find_files
+from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
+from locusfit.io.genotypes.reading import as_floats
+from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.output.parts import write_parts
+from locusfit.io.table import columns as headings
+from locusfit.io.table.matrices import iter_matrix, lies_in_rows
+from locusfit.io.table.sheets import paths_of
+from locusfit.qtl.study import lookup
+from locusfit.qtl.study.inputs import open_main_inputs, read_sample_tables
+from locusfit.qtl.study.samples import SampleSelection
+from locusfit.qtl.study.variants import ABSENT, AlignedVariants
+from locusfit.regression.display import Summarised, Summary, Table
+
+_UNPLACED = "unplaced"
+_LEGEND = ("column", "kind", "id", "effect_allele", "other_allele", "meaning")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Extract(Summarised):
+    """`table` has `sample`, then the genes, variants, covariates and `population`.
+
+    `columns` says what each gene's and variant's column holds, and which allele it counts.
+    """
+
+    table: pl.DataFrame
+    columns: pl.DataFrame
+    samples_left_out: dict[str, list[str]]
+    paths: tuple[Path, ...]
+
+    def summary(self) -> Summary:
+        rows = self.columns.select("column", "id", "meaning").rows()
+        notes = [f"Left out, {why}: {listing(who)}." for why, who in self.samples_left_out.items()]
+        if awkward := [name for name in self.columns["column"] if not name.isidentifier()]:
+            notes.append(f"In a formula, put such names in backticks: `{awkward[0]}`.")
+        title = f"{counted(self.table.height, 'sample')}, {counted(self.table.width, 'column')}"
+        return Summary(title, [Table(("column", "ID", "holds"), rows, labels=3)], notes)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Tab-separated, unless the name ends in `.csv` or `.parquet`."""
+        write_parts([self.table], path, self.paths)
+
+
+class _Column(NamedTuple):
+    name: str
+    values: pl.Series
+    legend: tuple[str | None, ...] = ()
+
+
+def extract(
+    genotypes: Any,
+    phenotypes: Any,
+    *,
+    variants: Any = None,
+    genes: Any = None,
+    covariates: Any = None,
+    variant_positions: Any = None,
+    phenotype_positions: Any = None,
+    samples: Any = None,
+    sample_map: Any = None,
+    populations: Any = None,
+    population_column: str = "population",
+    cnv: Any = None,
+) -> Extract:
+    """Join variants (by ID or chrom:pos) and genes (by ID or another name) by sample.
+
+    `variants` and `genes` are lists, text with commas or spaces, or files. The other arguments
+    are those of `read_study`, but positions are not needed. Values are as in the files:
+    nothing is filtered, transformed or imputed.
+    """
+    if variants is None and genes is None:
+        raise InputError("Name what to extract with --variants, --genes or both.")
+
+    def open_source(ids: list[str]) -> GenotypeSource:
+        positions = variant_positions
+        if positions is None:
+            positions = _stand_in_positions(genotypes, ids)
+        return open_genotypes(genotypes, positions=positions, samples=ids)
+
+    source, traits, selection = open_main_inputs(open_source, phenotypes, None, sample_map)
+    tables = read_sample_tables(
+        selection, samples, populations, population_column, covariate=covariates
+    )
+
+    sources = [
+        source,
+        *([] if cnv is None else [open_copy_numbers(cnv, samples=selection.samples)]),
+    ]
+    columns = [_Column("sample", pl.Series(selection.samples))]
+    if genes is not None:
+        columns += _gene_columns(genes, traits, selection, phenotypes, phenotype_positions)
+    if variants is not None:
+        columns += _variant_columns(variants, sources, selection)
+    columns += [_Column(c.name, c) for table in tables.values() for c in table]
+    files = (phenotypes, covariates, phenotype_positions, samples, sample_map, populations)
+    lists = chain(*(each if isinstance(each, list) else [each] for each in (variants, genes)))
+    paths = (*paths_of(*files, *lists), *(path for each in sources for path in each.paths))
+    return Extract(*_tables(columns), selection.left_out, paths)
+
+
+def _stand_in_positions(genotypes: Any, samples: Sequence[str]) -> pl.DataFrame | None:
+    """For a plain matrix without positions: what an ID such as chr3:177850 says, or any place."""
+    if hasattr(genotypes, "columns"):
+        tables = [genotypes]
+    elif hasattr(genotypes, "variant_counts"):
+        return None
+    else:
+        tables = [files.paths[0] for files in find_files(genotypes) if files.kind == "table"]
+    ids: list[str] = []
+    for table in tables:
+        for index, part in enumerate(iter_matrix(table, leading=None)):
+            if part.labels is not None and headings.has_positions(part.labels.columns):
+                return None
+            if not index and lies_in_rows(part.rows, part.columns, samples):
+                ids += part.columns
+                break
+            ids += part.rows
+    if not ids:
+        return None
+    chrom, pos = (pl.col("id").str.extract(r"^([^:]+):([1-9]\d{0,8})\b", k) for k in (1, 2))
+    return pl.DataFrame({"id": list(dict.fromkeys(ids))}).with_columns(
+        chrom=chrom.replace("0", _UNPLACED).fill_null(_UNPLACED),
+        pos=pos.cast(pl.Int64).fill_null(pl.int_range(1, pl.len() + 1)),
+    )
+
+
+def _gene_columns(
+    genes: Any, traits: Phenotypes, selection: SampleSelection, phenotypes: Any, positions: Any
+) -> Iterator[_Column]:
+    ids = traits.table["phenotype_id"].to_list()
+    names = read_names(genes, lookup.GENE_HEADINGS, "--genes")
+    row, columns = {id_: k for k, id_ in enumerate(ids)}, selection.phenotype_columns
+    for name, found in lookup.find_genes(ids, names, phenotypes, positions).items():
+        for id_ in found:
+            values = pl.Series(traits.values[row[id_], columns], nan_to_null=True)
+            meaning = "values as in the file" + (f", for {name}" if len(found) > 1 else "")
+            yield _Column(
+                id_ if len(found) > 1 else name, values, ("gene", id_, None, None, meaning)
+            )
+
+
+def _variant_columns(
+    variants: Any, sources: Sequence[GenotypeSource], selection: SampleSelection
+) -> Iterator[_Column]:
+    names = read_names(variants, lookup.VARIANT_HEADINGS, "--variants")
+    found = lookup.find_variants(sources, names)
+    sites = pl.concat(
+        part.with_columns(name=pl.lit(name) if len(part) == 1 else "variant_id")
+        for name, part in found.items()
+    )
+    values = np.full((len(sites), len(selection.samples)), np.nan)
+    for index in sites["source"].unique():
+        aligned = AlignedVariants.align(sources[index], selection.samples, [], "variants")
+        selection.note_absent(aligned.columns == ABSENT, sources[index].samples, "copy numbers")
+        typed, rows = np.flatnonzero(aligned.columns != ABSENT), sites["source"] == index
+        read = as_floats(aligned.read_sites(sites.filter(rows), typed).values)
+        # By way of text, so that a single-precision 0.1 is not written as 0.10000000149.
+        values[np.ix_(rows.to_numpy(), typed)] = read.astype(str).astype(float)
+    for site, row in zip(sites.iter_rows(named=True), values, strict=True):
+        series = pl.Series(row, nan_to_null=True)
+        series = series if (row > np.floor(row)).any() else series.cast(pl.Int64)
+        yield _Column(site["name"], series, _describe(site, sources[0].ploidy))
+
+
+def _describe(site: dict[str, Any], ploidy: int) -> tuple[str | None, ...]:
+    id_, counted_allele, other = site["variant_id"], site["effect_allele"], site["other_allele"]
+    if site["source"]:
+        return "cnv", id_, None, None, "copy number or log ratio, as in the file"
+    if counted_allele is None:
+        meaning = f"0 to {ploidy}, as in the file, which names no alleles"
+    else:
+        meaning = f"copies of {counted_allele} (0 to {ploidy}); the other allele is {other or 'NA'}"
+    return "variant", id_, counted_allele, other, meaning
+
+
+def _tables(columns: list[_Column]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A name that another column has taken gets an underscore."""
+    named: dict[str, _Column] = {}
+    for column in columns:
+        name = column.name
+        while name in named and not named[name].values.equals(column.values):
+            name += "_"
+        named.setdefault(name, column)
+    legend = [(name, *column.legend) for name, column in named.items() if column.legend]
+    return (
+        pl.DataFrame({name: column.values for name, column in named.items()}),
+        pl.DataFrame(legend, dict.fromkeys(_LEGEND, pl.String), orient="row"),
+    )

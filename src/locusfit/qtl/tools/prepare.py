@@ -1,0 +1,154 @@
+"""Raw RNA-seq counts to normalised expression with positions."""
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats
+from locusfit.errors import InputError, counted, listing
+from locusfit.io.chromosomes import chromosome_order
+from locusfit.io.formats.counts import gene_counts, read_counts
+from locusfit.io.formats.phenotypes import anchor, write_bed
+from locusfit.io.formats.positions import read_positions
+from locusfit.io.table.matrices import Matrix
+from locusfit.io.table.sheets import Source, source_name
+from locusfit.stats.tmm import tmm_factors
+
+Scale = Literal["log2-cpm", "cpm"]
+KEPT, TOO_FEW_READS, NO_POSITION = "ok", "too_few_reads", "no_position"
+_BED_COLUMNS = ("#chr", "start", "end", "phenotype_id")
+
+
+@dataclass(frozen=True)
+class PreparedExpression:
+    """`expression` is a phenotype BED table, which `read_study` takes as it is.
+
+    `genes` has `phenotype_id status` for every gene counted. `samples` has
+    `sample library_size tmm_factor`, with no factor for a sample that was left out.
+    """
+
+    expression: pl.DataFrame
+    genes: pl.DataFrame
+    samples: pl.DataFrame
+    summary_rows: tuple[str, ...]
+    scale: Scale
+    min_count: float
+    min_samples: int
+
+    def summary(self) -> str:
+        factors = self.samples["tmm_factor"].drop_nulls().to_numpy()
+        empty = self.samples.filter(pl.col("tmm_factor").is_null())["sample"]
+        rare, unplaced = (
+            self.genes.filter(pl.col("status") == status)["phenotype_id"]
+            for status in (TOO_FEW_READS, NO_POSITION)
+        )
+        enough = f"{self.min_count:g} reads in {counted(self.min_samples, 'sample')}"
+        left_out = (
+            (self.summary_rows, "row", "of unassigned reads"),
+            (empty, "sample", "with no reads"),
+            (rare, "gene", f"without {enough}"),
+            (unplaced, "gene", "with no position"),
+        )
+        return "\n".join(
+            [
+                f"Read {counted(len(self.genes), 'gene')} in "
+                f"{counted(len(self.samples), 'sample')}.",
+                *(
+                    f"Left out {counted(len(names), noun)} {why}: {listing(names)}."
+                    for names, noun, why in left_out
+                    if len(names)
+                ),
+                f"TMM factors run from {factors.min():.3f} to {factors.max():.3f}.",
+                f"Kept {counted(len(self.expression), 'gene')}, as "
+                f"{'CPM' if self.scale == 'cpm' else 'log2(CPM + 1)'}.",
+            ]
+        )
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the BED file, with bgzip if its name ends in `.gz`."""
+        if str(path).lower().endswith((".csv", ".csv.gz", ".parquet", ".xlsx")):
+            raise InputError(f"{path}: the result is a BED file, so name it .bed or .bed.gz.")
+        write_bed(self.expression, path)
+
+
+def prepare(
+    counts: Source,
+    genes: Source,
+    *,
+    min_count: float = 6,
+    min_fraction: float = 0.2,
+    scale: Scale = "log2-cpm",
+) -> PreparedExpression:
+    """Normalise read counts by TMM, and keep the expressed genes that have a position.
+
+    A gene is expressed if it has `min_count` reads in `min_fraction` of the samples. The factors
+    come from all genes. `genes` is a GTF, GFF3, BED file or table of positions. `log2-cpm` is
+    log2(CPM + 1): the pseudocount is added after scaling, so that zero counts stay tied.
+    """
+    if not 0 <= min_fraction <= 1 or not min_count >= 0:
+        raise InputError("--min-fraction must be from 0 to 1, and --min-count at least 0.")
+    if scale not in ("log2-cpm", "cpm"):
+        raise InputError(f"The scale is log2-cpm or cpm, not {scale!r}.")
+    name = source_name(counts)
+    matrix, spans = _with_positions(read_counts(counts), genes)
+    counted_reads = gene_counts(matrix, name)
+    matrix = counted_reads.matrix
+    totals = matrix.values.sum(axis=0)
+    used = totals > 0
+    if not used.any():
+        raise InputError(f"{name} has no reads in any gene.")
+    values = matrix.values if used.all() else matrix.values[:, used]
+    factors = np.full(len(totals), np.nan)
+    factors[used] = tmm_factors(values)
+
+    min_samples = int(np.ceil(round(min_fraction * used.sum(), 9)))
+    expressed = (values >= min_count).sum(axis=1) >= min_samples
+    spans = spans.filter(pl.col("id").is_in(pl.Series(matrix.rows).filter(expressed).implode()))
+    table = anchor(matrix.rows, spans, source_name(genes))
+    kept = expressed & table["chrom"].is_not_null().to_numpy()
+    if not kept.any():
+        raise InputError(
+            f"{name}: no gene with a position has {min_count:g} reads in "
+            f"{counted(min_samples, 'sample')}. Check that these are raw counts, or lower "
+            "--min-count or --min-fraction."
+        )
+    cpm = values[kept] / ((totals * factors)[used] / 1e6)
+    samples = pl.DataFrame(
+        {"sample": matrix.columns, "library_size": totals, "tmm_factor": factors}, nan_to_null=True
+    )
+    status = np.where(kept, KEPT, np.where(expressed, NO_POSITION, TOO_FEW_READS))
+    return PreparedExpression(
+        _bed(table.filter(kept), samples["sample"].filter(used).to_list(), cpm, scale),
+        pl.DataFrame({"phenotype_id": matrix.rows, "status": status}),
+        samples,
+        counted_reads.summary_rows,
+        scale,
+        min_count,
+        min_samples,
+    )
+
+
+def _with_positions(matrix: Matrix, genes: Source) -> tuple[Matrix, pl.DataFrame]:
+    """The matrix with genes in rows, which is the side that the positions name."""
+    spans = read_positions(genes, matrix.rows + matrix.columns)
+    placed = set(spans["id"])
+    if len(placed.intersection(matrix.columns)) > len(placed.intersection(matrix.rows)):
+        return matrix.transposed(), spans
+    return matrix, spans
+
+
+def _bed(table: pl.DataFrame, samples: list[str], cpm: Floats, scale: Scale) -> pl.DataFrame:
+    if reserved := set(samples).intersection(_BED_COLUMNS):
+        raise InputError(f"A sample cannot be called {listing(reserved)} in a BED file. Rename it.")
+    chroms = pl.Enum(sorted(set(table["chrom"]), key=lambda c: (chromosome_order(c), c)))
+    values = pl.from_numpy(cpm if scale == "cpm" else np.log2(cpm + 1), samples, orient="row")
+    spans = table.select(
+        pl.col("chrom").alias("#chr"), (pl.col("start") - 1).clip(0), "end", "phenotype_id"
+    )
+    return spans.hstack(values).sort(pl.col("#chr").cast(chroms), *_BED_COLUMNS[1:])

@@ -1,0 +1,84 @@
+"""The phenotypes of one analysis, ready to be set against any stretch of variants."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.parallel import Workers
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
+from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.study.study import Study
+
+GENES_PER_TABLE = 512
+_WIDTH_STEP = 128  # a multiple of every vector width
+_VALUES_PER_BLOCK = 1 << 17
+
+
+@dataclass(frozen=True, eq=False)
+class PhenotypeBlock:
+    """Phenotypes that were measured in the same samples, in the study's order."""
+
+    traits: Sequence[AdjustedPhenotype]
+
+    @property
+    def cohort(self) -> NullModel:
+        return self.traits[0].cohort
+
+    @cached_property
+    def rows(self) -> Ints:
+        return np.array([trait.phenotype for trait in self.traits])
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return np.array([trait.residual for trait in self.traits])
+
+
+@dataclass(frozen=True, eq=False)
+class Genes:
+    """`traits` and `reasons` (for not testing) are by row of the study."""
+
+    traits: dict[int, AdjustedPhenotype]
+    reasons: dict[int, str]
+
+    @classmethod
+    def prepare(
+        cls, study: Study, options: ScanOptions, analysis: Analysis, workers: Workers
+    ) -> Self:
+        rows = study.phenotypes["selected"].arg_true().to_list()
+        size, ranked = max(16, _VALUES_PER_BLOCK // len(study.samples)), options.test == "spearman"
+        parts = workers.map(
+            lambda block: analysis.traits(study.values, block, options.transform, ranked),
+            [rows[first : first + size] for first in range(0, len(rows), size)],
+        )
+        traits = {row: found[row] for found, _ in parts for row in sorted(found)}
+        return cls(traits, {row: why for _, reasons in parts for row, why in reasons.items()})
+
+    @cached_property
+    def rows(self) -> Ints:
+        return np.array(list(self.traits), np.int64)
+
+    @cached_property
+    def panels(self) -> dict[bytes, PhenotypeBlock]:
+        """By `samples_key`."""
+        groups = defaultdict(list)
+        for trait in self.traits.values():
+            groups[samples_key(trait.cohort)].append(trait)
+        return {key: PhenotypeBlock(traits) for key, traits in groups.items()}
+
+
+def samples_key(cohort: NullModel) -> bytes:
+    return cohort.columns.tobytes()
+
+
+def as_table(residuals: Floats) -> Floats:
+    """Genes by samples, as the kernel takes them: samples by genes, padded, in float32."""
+    width = -(-len(residuals) // _WIDTH_STEP) * _WIDTH_STEP
+    table = np.zeros((residuals.shape[1], width), np.float32)
+    table[:, : len(residuals)] = residuals.T
+    return table

@@ -1,0 +1,93 @@
+"""What a trans scan adds to the summary and to `run.json`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from locusfit.errors import counted, listing
+from locusfit.io.chromosomes import chromosome_key
+from locusfit.qtl.results.significance import GeneResults
+from locusfit.qtl.trans.genome import NOWHERE
+from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
+
+_HOTSPOT_LEVEL = 0.05
+
+
+def trans_record(
+    plan: TransPlan,
+    prepared: Sequence[PreparedAnalysis],
+    calls: GeneResults,
+    hotspots: pl.DataFrame,
+    pairs: int,
+) -> dict[str, Any]:
+    unplaced = plan.study.phenotypes.filter("selected", pl.col("chrom").is_null())["phenotype_id"]
+    nulls = [_null_facts(plan, each) for each in prepared]
+    findings = [
+        f"{counted(pairs, 'pair')} with p ≤ {plan.options.pval:g}.",
+        *_exclusion(plan, prepared[0], calls),
+        *_hotspots(plan, hotspots),
+    ]
+    if len(unplaced):
+        findings.append(
+            f"{counted(len(unplaced), 'phenotype')} without a position, and so tested against "
+            f"every variant: {listing(unplaced.to_list())}."
+        )
+    if fewer := [facts for facts in nulls if facts["with_fewer_permutations"]]:
+        genes = {gene for facts in fewer for gene in facts["with_fewer_permutations"]}
+        findings.append(
+            f"{counted(len(genes), 'gene')} with an unusual pattern of values had "
+            f"{fewer[0]['fewest_permutations']:,} permutations; run.json names them."
+        )
+    return {
+        "analyses": [old | new for old, new in zip(calls.analyses, nulls, strict=True)],
+        "pairs_written": pairs,
+        "phenotypes_without_position": unplaced.to_list(),
+        "hotspots": {"bin_size": plan.binning.width, "permutations": plan.binning.shuffles},
+        "findings": findings,
+    }
+
+
+def _null_facts(plan: TransPlan, prepared: PreparedAnalysis) -> dict[str, Any]:
+    families, full = prepared.families, plan.options.permutations
+    rows = sorted(row for each in families if each.draws < full for row in each.rows.tolist())
+    return {
+        "null_families": len(families),
+        "fewest_permutations": min((family.draws for family in families), default=0),
+        "with_fewer_permutations": plan.study.phenotypes["phenotype_id"].gather(rows).to_list(),
+    }
+
+
+def _exclusion(plan: TransPlan, prepared: PreparedAnalysis, calls: GeneResults) -> Iterator[str]:
+    options, rows = plan.options, prepared.genes.rows
+    if options.exclude_cis and (prepared.cis.first[rows] != NOWHERE).any():
+        yield (
+            f"Variants within {options.exclude_cis:,} bp of a phenotype were left out for it "
+            "(--exclude-cis)."
+        )
+    if options.permutations and options.exclude_cis < options.window:
+        genes = calls.genes.filter("significant")
+        local = len(genes.filter(pl.col("start_distance").abs() <= options.window))
+        yield (
+            f"{local:,} of {counted(len(genes), 'significant lead')} lie within "
+            f"{options.window:,} bp (--window) of the phenotype's start."
+        )
+
+
+def _hotspots(plan: TransPlan, hotspots: pl.DataFrame) -> Iterator[str]:
+    if hotspots.is_empty():
+        return
+    binning, fullest = plan.binning, hotspots.row(hotspots["num_genes"].arg_max() or 0, named=True)
+    where = (
+        f"{fullest['chrom']}:{fullest['start']}-{fullest['end']}, with the leads of "
+        f"{counted(fullest['num_genes'], 'gene')}"
+    )
+    if 1 / (1 + binning.shuffles) > _HOTSPOT_LEVEL:  # too few shuffles to call any
+        yield f"The fullest bin of {binning.width:,} bp is {where}."
+        return
+    bins = hotspots.filter(pl.col("pval") <= _HOTSPOT_LEVEL, pl.col("num_genes") > 1)
+    called = len({(chromosome_key(chrom), start) for chrom, start in bins["chrom", "start"].rows()})
+    yield (
+        f"{counted(called, 'hotspot')} of {binning.width:,} bp at p ≤ {_HOTSPOT_LEVEL}, from "
+        f"{counted(binning.shuffles, 'joint shuffle')}. The fullest bin is {where}."
+    )
