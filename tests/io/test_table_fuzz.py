@@ -6,8 +6,7 @@ import io
 import os
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from locusfit.errors import InputError
 from locusfit.io.formats.covariates import read_covariates

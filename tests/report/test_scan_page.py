@@ -37,7 +37,7 @@ def test_a_failure_to_draw_keeps_the_tables(tmp_path, monkeypatch):
         path.write_text("half a page")
         raise RuntimeError("no ink")
 
-    monkeypatch.setattr(scan_page, "write_report", fail)
+    monkeypatch.setattr("locusfit.report.write_scan_page", fail)
     result = map_cis(small().study(), tmp_path, permutations=0)
     assert len(pl.read_csv(tmp_path / "genes.tsv", separator="\t")) == 6
     assert not (tmp_path / "report.html").exists()
@@ -124,7 +124,7 @@ def test_25000_genes_in_six_analyses_stay_under_15_mb(tmp_path):
     )
     real = result.genes.with_columns(mlog10p_beta=pl.col("mlog10p") + 1)
     page = tmp_path / "report.html"
-    scan_page.write_report(replace(result, genes=pl.concat([real, filler])), page, Workers(1))
+    scan_page.write_scan_page(replace(result, genes=pl.concat([real, filler])), page, Workers(1))
     data = browser_data(page)
     assert page.stat().st_size < 15_000_000
     assert len(data["columns"][0]["levels"]) == 25_040

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
+from locusfit import report
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError, listing
-from locusfit.figures import draw
 from locusfit.regression.display import Summarised, Summary, Table, facts, number, plain, pvalue
 from locusfit.regression.least_squares import least_squares
 from locusfit.regression.predictor import Predicting, Predictor, critical_value
@@ -161,9 +161,9 @@ class Model(Summarised, Predicting):
         tables += [self.selection.table()] if self.selection else []
         return Summary(f"{self._title()}: {formula}", tables, self._all_notes())
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """A matplotlib figure of the fit and its diagnostics, saved if `path` is given."""
-        return draw("fit_figures.diagnostics", self, path)
+        raise NotImplementedError
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write versioned JSON for `load_model` and `locusfit predict`. It holds no data rows."""

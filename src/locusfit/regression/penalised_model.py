@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from locusfit import report
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted
-from locusfit.figures import draw
 from locusfit.regression.display import Table, number
 from locusfit.regression.formula.columns import as_factor, with_column
 from locusfit.regression.glm.families import FAMILIES
@@ -45,9 +45,9 @@ class PenalisedModel(Model):
     def deviance_ratio(self) -> float:
         return float(self.path.deviance_ratio[self.index])
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """A matplotlib figure of the coefficient paths and, if it was run, cross-validation."""
-        return draw("fit_figures.penalised", self, path)
+        return report.plot_penalised(self, path)
 
     def _title(self) -> str:
         return f"{self.path.penalty}, {self.family}"

@@ -1,9 +1,11 @@
 """Models with one linear predictor, which share their diagnostics."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
 
+from locusfit import report
 from locusfit.arrays import Floats
 from locusfit.errors import listing
 from locusfit.regression.display import number
@@ -66,3 +68,7 @@ class SingleModel(Model):
                 "separate effects are hard to tell apart; predictions are not harmed."
             )
         return notes
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
+        """A matplotlib figure of the fit and its diagnostics, saved if `path` is given."""
+        return report.plot_diagnostics(self, path)

@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from locusfit.errors import listing
-from locusfit.figures import draw
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.folder import ResultFolder, read_run
 from locusfit.regression.display import Summarised
@@ -26,7 +25,6 @@ class RegulationResult(Summarised):
     """Each table is the file of that name in the folder; `record` is its `run.json`."""
 
     command: ClassVar[str]
-    page: ClassVar[str]  # the function that writes the report
     columns: ClassVar[Mapping[str, Mapping[str, Any]]]  # of each TSV file
     optional_text: ClassVar[tuple[str, ...]] = ()  # in other text columns, NA is a name
     parquet: ClassVar[tuple[str, ...]] = ()
@@ -55,7 +53,7 @@ class RegulationResult(Summarised):
         record.pop(_FAILURE, None)
         drawings = {name: getattr(self, method) for name, method in self.figures.items()}
         if report:
-            drawings[_REPORT] = lambda path: draw(self.page, replace(self, record=record), path)
+            drawings[_REPORT] = replace(self, record=record)._write_page
         if failure := _draw_all(folder, drawings | (more or {})):
             record[_FAILURE] = failure
         folder.finish(self.command, record)
@@ -75,6 +73,9 @@ class RegulationResult(Summarised):
         for name in cls.parquet:
             tables[name] = pl.read_parquet(root / f"{name}.parquet", glob=False)
         return cls(**tables, record={k: value for k, value in run.items() if k not in _FOLDER_KEYS})
+
+    def _write_page(self, path: Path) -> None:
+        raise NotImplementedError
 
     def _run_notes(self) -> list[str]:
         notes = [

@@ -26,7 +26,7 @@ _GRID = 200
 _STRAIGHTENED = ("log", "log2", "log10", "log1p", "sqrt")
 
 
-def diagnostics(model: SingleModel, path: Target = None) -> Figure:
+def plot_diagnostics(model: SingleModel, path: Target = None) -> Figure:
     residuals = model.standardised_residuals
     with new_figure(9.6, 7.6) as figure:
         (fit, spread), (quantiles, leverage) = figure.subplots(2, 2)
@@ -40,7 +40,7 @@ def diagnostics(model: SingleModel, path: Target = None) -> Figure:
     return save_figure(figure, path)
 
 
-def classes(model: Model, path: Target = None) -> Figure:
+def plot_classes(model: Model, path: Target = None) -> Figure:
     with new_figure(10.4, 4.6) as figure:
         table, calibration = figure.subplots(1, 2)
         _confusion(table, model)
@@ -48,7 +48,7 @@ def classes(model: Model, path: Target = None) -> Figure:
     return save_figure(figure, path)
 
 
-def penalised(model: "PenalisedModel", path: Target = None) -> Figure:
+def plot_penalised(model: "PenalisedModel", path: Target = None) -> Figure:
     with new_figure(13.5 if model.cv else 9.4, 4.4) as figure:
         paths, *middle, fit = figure.subplots(1, 3 if model.cv else 2)
         _coefficient_paths(paths, model)

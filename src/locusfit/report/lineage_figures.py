@@ -34,7 +34,7 @@ def tree_layout(edges: Sequence[tuple[str, str]], nodes: Sequence[str]) -> dict[
     return depth
 
 
-def contributions(result: LineageResult, module: str, path: Target = None) -> Figure:
+def plot_contributions(result: LineageResult, module: str, path: Target = None) -> Figure:
     """The tree as an outline, beside the module and weight × activity of its first regulators."""
     profile = result.profiles.filter(module=module)
     edges = result.tree.rows()
@@ -100,7 +100,7 @@ def _heat(figure: Figure, axes: Axes, values: np.ndarray, names: Sequence[str], 
     figure.colorbar(image, cax=bar, orientation="horizontal", label=unit)
 
 
-def held_out_errors(result: LineageResult, path: Target = None) -> Figure:
+def plot_held_out_errors(result: LineageResult, path: Target = None) -> Figure:
     errors = np.maximum(result.fit.select(ERRORS).to_numpy(), 1e-4)
     supported = result.fit["switches_supported"].to_numpy()
     with new_figure() as figure:

@@ -19,7 +19,9 @@ _MOST_PANELS = 20
 _MOST_EFFECTS = 10
 
 
-def overfitting(result: MotifResult, path: Target = None, condition: str | None = None) -> Figure:
+def plot_overfitting(
+    result: MotifResult, path: Target = None, condition: str | None = None
+) -> Figure:
     def draw(axes: Axes, fit: dict[str, Any]) -> None:
         steps = result.path.filter(pl.col("condition") == fit["condition"])
         axes.axhline(0, color=GREY, linewidth=0.5)
@@ -33,7 +35,9 @@ def overfitting(result: MotifResult, path: Target = None, condition: str | None 
     return _panels(result, condition, draw, "Motifs in the model", "r²", path)
 
 
-def effects(result: MotifResult, path: Target = None, condition: str | None = None) -> Figure:
+def plot_motif_effects(
+    result: MotifResult, path: Target = None, condition: str | None = None
+) -> Figure:
     def draw(axes: Axes, fit: dict[str, Any]) -> None:
         groups = result.groups(fit["condition"]).head(_MOST_EFFECTS)
         values = groups["standardised"].to_list()

@@ -13,7 +13,7 @@ from locusfit.report.style import BLUE, GREY, PALETTE, VERMILION, new_figure, sa
 MOST_PANELS = 6
 
 
-def coefficient_paths(fits: Path, path: str | os.PathLike[str] | None = None) -> Figure:
+def plot_path(fits: Path, path: str | os.PathLike[str] | None = None) -> Figure:
     """A line per column, and a panel per output. The first columns to enter are named."""
     coef = fits.coef if fits.coef.ndim == 3 else fits.coef[:, None]
     titles = [str(output) for output in fits.outputs or ()] if fits.coef.ndim == 3 else [""]
@@ -39,7 +39,9 @@ def coefficient_paths(fits: Path, path: str | os.PathLike[str] | None = None) ->
     return save_figure(figure, path)
 
 
-def cross_validation(cv: CrossValidation, path: str | os.PathLike[str] | None = None) -> Figure:
+def plot_cross_validation(
+    cv: CrossValidation, path: str | os.PathLike[str] | None = None
+) -> Figure:
     """Held-out loss with one standard error either side, and the two choices of λ."""
     x, shown = _log_lambdas(cv.path)
     choices = (("minimum", cv.lambda_min, "-"), ("one standard error", cv.lambda_1se, "--"))

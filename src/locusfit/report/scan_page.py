@@ -58,7 +58,7 @@ _COLUMNS = (
 )
 
 
-def write_report(result: ScanResult, path: str | os.PathLike[str], workers: Workers) -> None:
+def write_scan_page(result: ScanResult, path: str | os.PathLike[str], workers: Workers) -> None:
     run, table = result.run, _ranked(result.genes)
     shown = _within_budget(table)
     detailed, strong = _detailed(shown), strong_leads(result.genes)

@@ -13,7 +13,7 @@ from locusfit.report.style import BLUE, GREY, VERMILION, new_figure, save_figure
 _MOST_POINTS = 20_000
 
 
-def smooth_figure(fit: Smooth, path: str | os.PathLike[str] | None = None) -> Figure:
+def plot_smooth(fit: Smooth, path: str | os.PathLike[str] | None = None) -> Figure:
     shown = np.random.default_rng(0).permutation(fit.n)[:_MOST_POINTS]
     dots = {
         "s": 12 if fit.n < 1000 else 4,

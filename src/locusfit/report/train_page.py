@@ -21,7 +21,9 @@ _COLUMNS = (
 )
 
 
-def write_report(result: ExpressionModels, path: str | os.PathLike[str], workers: Workers) -> None:
+def write_train_page(
+    result: ExpressionModels, path: str | os.PathLike[str], workers: Workers
+) -> None:
     outcome = (
         pl.when(pl.col("status") != "ok")
         .then(pl.col("status").str.replace_all("_", " "))

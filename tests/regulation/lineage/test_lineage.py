@@ -104,8 +104,9 @@ def test_a_failure_to_draw_keeps_the_tables(result, tmp_path, monkeypatch):
         Path(arguments[-1]).write_text("half")
         raise ValueError("no ink")
 
-    monkeypatch.setattr("locusfit.regulation.result.draw", fail)
-    monkeypatch.setattr("locusfit.regulation.lineage.result.draw", fail)
+    monkeypatch.setattr("locusfit.report.write_lineage_page", fail)
+    monkeypatch.setattr("locusfit.report.plot_contributions", fail)
+    monkeypatch.setattr("locusfit.report.plot_held_out_errors", fail)
     saved = result.save(tmp_path, plot="flip")
     loaded = LineageResult.load(tmp_path)
     assert all(getattr(loaded, name).equals(getattr(result, name)) for name in COLUMNS)

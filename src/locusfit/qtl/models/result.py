@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from locusfit import figures
+from locusfit import report
 from locusfit.errors import counted
 from locusfit.io.output.folder import read_run
 from locusfit.qtl.results.study_result import StudyResult
@@ -20,13 +20,14 @@ USEFUL = (pl.col("cv_r2") > 0.01) & (pl.col("cv_pval") < 0.05) & (pl.col("num_we
 class ExpressionModels(StudyResult):
     """`genes` says how well each model predicts, and `weights` holds the models."""
 
-    page = "train_page.write_report"
-
     @cached_property
     def weights(self) -> pl.DataFrame:
         weights = self.table("weights.tsv")
         assert weights is not None
         return weights
+
+    def _write_page(self, path: Any, workers: Any) -> None:
+        report.write_train_page(self, path, workers)
 
     def summary(self) -> Summary:
         fitted, useful = self.genes.filter(status="ok"), self.genes.filter(USEFUL)
@@ -52,9 +53,11 @@ class ExpressionModels(StudyResult):
             [f"Weights are in {scale}, per copy of effect_allele.", *run_notes(self.run)],
         )
 
-    def plot(self, gene: str | None = None, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(
+        self, gene: str | None = None, path: str | os.PathLike[str] | None = None
+    ) -> "report.Figure":
         """A gene's weights along its window, or without one the accuracy of all models."""
-        return figures.draw("train_figures.plot_models", self, gene, path)
+        return report.plot_models(self, gene, path)
 
 
 def load_models(folder: str | os.PathLike[str]) -> ExpressionModels:

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from locusfit import figures
+from locusfit import report
 from locusfit.io.output.folder import read_run
 from locusfit.qtl.engine.analysis import Analysis, plan_scan
 from locusfit.qtl.options import CisOptions, ScanOptions
@@ -19,8 +19,6 @@ from locusfit.regression.display import Summary
 
 
 class ScanResult(StudyResult):
-    page = "scan_page.write_report"
-
     @cached_property
     def significant_pairs(self) -> pl.DataFrame | None:
         """The pairs that pass their gene's threshold."""
@@ -61,12 +59,17 @@ class ScanResult(StudyResult):
     def analyses(self) -> Sequence[Analysis]:
         return self._analyses or plan_scan(self.study, self.options)
 
+    def _write_page(self, path: Any, workers: Any) -> None:
+        report.write_scan_page(self, path, workers)
+
     def summary(self) -> Summary:
         return summarise(self.run)
 
-    def plot(self, gene: str, path: str | os.PathLike[str] | None = None, **options: Any) -> Any:
+    def plot(
+        self, gene: str, path: str | os.PathLike[str] | None = None, **options: Any
+    ) -> "report.Figure":
         """A gene's locus and its expression by genotype, as a matplotlib figure."""
-        return figures.draw("gene_figures.plot_gene", self, gene, path, **options)
+        return report.plot_gene(self, gene, path, **options)
 
 
 def load_result(folder: str | os.PathLike[str], study: Study | None = None) -> ScanResult:

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import polars as pl
 
-from locusfit import figures
 from locusfit.errors import InputError, listing
 from locusfit.io.output.folder import RUN_FILE, ResultFolder, fingerprint, full_path, read_run
 from locusfit.qtl.engine.analysis import Analysis
@@ -27,8 +26,6 @@ _SCANNED: set[Any] = set()  # a lazy table may outlive its result, so its tempor
 @dataclass(frozen=True, repr=False, eq=False)
 class StudyResult(Summarised):
     """`run` is the content of `run.json`. Each table is None if the options did not call for it."""
-
-    page: ClassVar[str]  # the function that writes the report
 
     folder: Path
     run: Mapping[str, Any]
@@ -63,13 +60,16 @@ class StudyResult(Summarised):
         )
         if report:
             try:
-                figures.draw(cls.page, draft, page, run.workers)
+                draft._write_page(page, run.workers)
             except Exception as error:  # whatever went wrong in drawing, the tables are kept
                 page.unlink(missing_ok=True)
                 record = {**record, "report_error": f"{type(error).__name__}: {error}"}
         run.finish(record)
         folder = run.folder.path.resolve()
         return replace(draft, folder=folder, run=read_run(folder), _keeper=run.keeper)
+
+    def _write_page(self, path: Path, workers: Any) -> None:
+        raise NotImplementedError
 
     @cached_property
     def study(self) -> Study:

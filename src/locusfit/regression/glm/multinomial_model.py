@@ -2,12 +2,11 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from locusfit import report
 from locusfit.arrays import Floats
-from locusfit.figures import draw
 from locusfit.regression.display import number
 from locusfit.regression.glm.firth import Profile
 from locusfit.regression.glm.links import LINKS
@@ -43,9 +42,9 @@ class MultinomialModel(LikelihoodModel):
         shares = totals if self.problem.design.terms.intercept else np.ones(len(totals))
         return float(-2 * totals @ np.log(shares / shares.sum()))
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """A matplotlib figure of observed against predicted classes, and of calibration."""
-        return draw("fit_figures.classes", self, path)
+        return report.plot_classes(self, path)
 
     def _title(self) -> str:
         return "Multinomial regression (Firth's fit)" if self.firth else "Multinomial regression"

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from locusfit import report
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.errors import InputError, counted, listing
-from locusfit.figures import draw
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.losses import LOSSES
@@ -142,9 +142,9 @@ class Path(Summarised):
         table = Table(("lambda", "columns", "deviance explained"), rows, caption, labels=0)
         return Summary(self.title(), [table], [self.certificate_note()])
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """Each coefficient against λ, as a matplotlib figure, saved if `path` is given."""
-        return draw("path_figures.coefficient_paths", self, path)
+        return report.plot_path(self, path)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -204,6 +204,6 @@ class CrossValidation(Summarised):
             notes.append("The loss is lowest at the last lambda: smaller ones may do better.")
         return Summary(path.title(), [table], notes)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """Held-out loss against λ, as a matplotlib figure, saved if `path` is given."""
-        return draw("path_figures.cross_validation", self, path)
+        return report.plot_cross_validation(self, path)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from locusfit import report
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted
-from locusfit.figures import draw
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
 from locusfit.regression.paired import as_columns
 
@@ -83,9 +83,9 @@ class Smooth(Curve):
         x = points[:, 0] if width == 1 else points
         return Curve(self.x_names, self.y_name, x, fitted, self.sigma * np.sqrt(variance), self.df)
 
-    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """The fit with its 95% band, and the residuals, saved if a path is given."""
-        return draw("smooth_figures.smooth_figure", self, path)
+        return report.plot_smooth(self, path)
 
     def to_dict(self, curve: Curve | None = None) -> dict[str, Any]:
         """The settings, with the values at the data or along `curve`."""

@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import polars as pl
 
+from locusfit import report
 from locusfit.errors import InputError, counted, listing
-from locusfit.figures import draw
 from locusfit.regression.display import Summary, Table
 from locusfit.regulation.result import FLAG, REAL, TEXT, WHOLE, Drawings, RegulationResult
 
@@ -51,7 +51,6 @@ class LineageResult(RegulationResult):
     """
 
     command = "lineage"
-    page = "regulation_pages.write_lineage_page"
     columns = COLUMNS
     figures: ClassVar[dict[str, str]] = {"held_out.png": "plot_errors"}
 
@@ -78,6 +77,9 @@ class LineageResult(RegulationResult):
     def strongest(self, name: str | int, count: int = 10) -> pl.DataFrame:
         """The first regulators of a module, or of a gene's module."""
         return self.regulators.filter(module=self.module_of(name)).head(count)
+
+    def _write_page(self, path: Any) -> None:
+        report.write_lineage_page(self, path)
 
     def summary(self) -> Summary:
         rows = [
@@ -130,13 +132,15 @@ class LineageResult(RegulationResult):
         first = self.strongest(module, 4).select("regulator", "mean_weight").rows()
         return " ".join(f"{'+' if weight > 0 else '-'}{name}" for name, weight in first)
 
-    def plot(self, module: str | int, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot(
+        self, module: str | int, path: str | os.PathLike[str] | None = None
+    ) -> "report.Figure":
         """Each strong regulator's contribution along the tree, for a module or a gene's module."""
-        return draw("lineage_figures.contributions", self, self.module_of(module), path)
+        return report.plot_contributions(self, self.module_of(module), path)
 
-    def plot_errors(self, path: str | os.PathLike[str] | None = None) -> Any:
+    def plot_errors(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """Each module's held-out error with no, the chosen and complete fusion."""
-        return draw("lineage_figures.held_out_errors", self, path)
+        return report.plot_held_out_errors(self, path)
 
     def save(
         self, folder: str | os.PathLike[str], plot: Any = None, *, report: bool = True

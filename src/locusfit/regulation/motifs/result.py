@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import polars as pl
 
+from locusfit import report
 from locusfit.errors import InputError, counted, listing
-from locusfit.figures import draw
 from locusfit.regression.display import Summary, Table, number
 from locusfit.regulation.result import REAL, TEXT, WHOLE, RegulationResult
 
@@ -42,7 +42,6 @@ class MotifResult(RegulationResult):
     """
 
     command = "motifs"
-    page = "regulation_pages.write_motif_page"
     columns = COLUMNS
     optional_text = ("similar",)
     parquet = ("counts", "predictions")
@@ -72,6 +71,9 @@ class MotifResult(RegulationResult):
             pl.col("standardised").sum(),
         )
 
+    def _write_page(self, path: Any) -> None:
+        report.write_motif_page(self, path)
+
     def summary(self) -> Summary:
         rows = [
             (
@@ -99,15 +101,17 @@ class MotifResult(RegulationResult):
             f"{'+' if effect > 0 else '-'}{shortened(names)}" for names, effect in first
         )
 
-    def plot(self, path: str | os.PathLike[str] | None = None, condition: str | None = None) -> Any:
+    def plot(
+        self, path: str | os.PathLike[str] | None = None, condition: str | None = None
+    ) -> "report.Figure":
         """Training and held-out r² as motifs are added."""
-        return draw("motif_figures.overfitting", self, path, condition)
+        return report.plot_overfitting(self, path, condition)
 
     def plot_effects(
         self, path: str | os.PathLike[str] | None = None, condition: str | None = None
-    ) -> Any:
+    ) -> "report.Figure":
         """The signed effects of the first motifs."""
-        return draw("motif_figures.effects", self, path, condition)
+        return report.plot_motif_effects(self, path, condition)
 
 
 def shortened(label: str, width: int = 24) -> str:

@@ -1,0 +1,24 @@
+from .fit_figures import (
+    plot_classes as plot_classes,
+    plot_diagnostics as plot_diagnostics,
+    plot_penalised as plot_penalised,
+)
+from .gene_figures import plot_gene as plot_gene
+from .lineage_figures import (
+    plot_contributions as plot_contributions,
+    plot_held_out_errors as plot_held_out_errors,
+)
+from .motif_figures import (
+    plot_motif_effects as plot_motif_effects,
+    plot_overfitting as plot_overfitting,
+)
+from .path_figures import plot_cross_validation as plot_cross_validation, plot_path as plot_path
+from .regulation_pages import (
+    write_lineage_page as write_lineage_page,
+    write_motif_page as write_motif_page,
+)
+from .scan_page import write_scan_page as write_scan_page
+from .smooth_figures import plot_smooth as plot_smooth
+from .style import Figure as Figure
+from .train_figures import plot_models as plot_models
+from .train_page import write_train_page as write_train_page
