@@ -1,6 +1,7 @@
 """What each format version wrote still opens whole. The files are from simulated data."""
 
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
@@ -8,16 +9,14 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import locusfit as lf
-from locusfit.regulation.lineage.result import LineageResult
-from locusfit.regulation.motifs.result import MotifResult
 
 STORED = Path(__file__).with_name("stored")
 LOADERS = {
     "cis": lf.load_result,
     "trans": lf.load_result,
     "train": lf.load_models,
-    "motifs": MotifResult.load,
-    "lineage": LineageResult.load,
+    "motifs": lf.load_motifs,
+    "lineage": lf.load_lineage,
 }
 
 
@@ -37,6 +36,34 @@ def test_a_result_folder_gives_every_table(record):
     for path in [*folder.glob("*.parquet"), *folder.glob("pairs")]:
         written = pl.read_parquet(path)
         assert_frame_equal(getattr(result, path.stem).select(written.columns), written)
+
+
+@pytest.mark.parametrize("command", LOADERS)
+def test_options_that_a_folder_predates_take_their_defaults(command, tmp_path):
+    folder = shutil.copytree(STORED / "1" / command, tmp_path / "old")
+    record = json.loads((folder / "run.json").read_text())
+    older = record | {"options": {}, "arguments": {}}
+    (folder / "run.json").write_text(json.dumps(older))
+    result = LOADERS[command](folder)
+    assert result.summary().title and result.run["options"]["seed"] == 1
+    assert result.run["options"].keys() >= record["options"].keys() - {"conditions"}
+
+
+@pytest.mark.parametrize("command", LOADERS)
+def test_a_table_without_rows_keeps_its_types(command, tmp_path):
+    folder = shutil.copytree(STORED / "1" / command, tmp_path / "empty")
+    for path in folder.glob("*.tsv"):
+        path.write_text(path.read_text().splitlines(keepends=True)[0])
+    whole, empty = LOADERS[command](STORED / "1" / command), LOADERS[command](folder)
+    for path in folder.glob("*.tsv"):
+        assert_frame_equal(getattr(empty, path.stem), getattr(whole, path.stem).clear())
+
+
+@pytest.mark.parametrize("command", LOADERS)
+def test_the_wrong_loader_names_the_right_one(command):
+    wrong = lf.load_models if LOADERS[command] is lf.load_result else lf.load_result
+    with pytest.raises(lf.InputError, match=f"locusfit.{LOADERS[command].__name__} opens it"):
+        wrong(STORED / "1" / command)
 
 
 @pytest.mark.parametrize("path", sorted(STORED.glob("*/models/*.json")), ids=name)

@@ -45,8 +45,8 @@ from .regression.smooth.kernel import (
 from .regression.smooth.loess import Loess as Loess, loess as loess
 from .regression.smooth.result import Curve as Curve
 from .regression.susie import SusieFit as SusieFit, susie as susie
-from .regulation.lineage.result import LineageResult as LineageResult
+from .regulation.lineage.result import LineageResult as LineageResult, load_lineage as load_lineage
 from .regulation.lineage.run import explain_by_lineage as explain_by_lineage
-from .regulation.motifs.result import MotifResult as MotifResult
+from .regulation.motifs.result import MotifResult as MotifResult, load_motifs as load_motifs
 from .regulation.motifs.run import explain_by_motifs as explain_by_motifs
 from .version import __version__ as __version__

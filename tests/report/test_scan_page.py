@@ -124,7 +124,9 @@ def test_25000_genes_in_six_analyses_stay_under_15_mb(tmp_path):
     )
     real = result.genes.with_columns(mlog10p_beta=pl.col("mlog10p") + 1)
     page = tmp_path / "report.html"
-    scan_page.write_scan_page(replace(result, genes=pl.concat([real, filler])), page, Workers(1))
+    scan_page.write_scan_page(
+        replace(result, _tables={"genes.tsv": pl.concat([real, filler])}), page, Workers(1)
+    )
     data = browser_data(page)
     assert page.stat().st_size < 15_000_000
     assert len(data["columns"][0]["levels"]) == 25_040

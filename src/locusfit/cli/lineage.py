@@ -1,12 +1,20 @@
 """`locusfit lineage`."""
 
 import sys
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from locusfit.errors import InputError
+from locusfit.regulation.options import LineageOptions
+
+
+@dataclass(frozen=True)
+class _LineageFlags(LineageOptions):
+    lam: Annotated[float | None, Parameter(name="--lambda")] = None
+    log: Annotated[bool | None, Parameter(negative="--no-log")] = None
 
 
 def lineage(
@@ -16,13 +24,8 @@ def lineage(
     *,
     regulators: Path,
     out: Annotated[Path, Parameter(name=["--out", "-o"])],
-    genes: int = 4000,
-    modules: str = "60",
-    lam: Annotated[float | None, Parameter(name="--lambda")] = None,
-    fusion: float | None = None,
-    log: Annotated[bool | None, Parameter(negative="--no-log")] = None,
+    options: Annotated[_LineageFlags | None, Parameter(name="*")] = None,
     plot: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
-    seed: int = 1,
     threads: int | None = None,
     no_report: bool = False,
 ) -> None:
@@ -38,22 +41,8 @@ def lineage(
         The candidate regulators, such as transcription factors.
     out
         The folder for the results.
-    genes
-        Keep this many of the most variable genes.
-    modules
-        How many modules to find, or a table of genes and their modules.
-    lam
-        The penalty, as a share of the one that selects nothing. Chosen on held-out cell types.
-    fusion
-        The cost of changing a weight along the tree, as a multiple of lambda, from 0 to inf.
-        Chosen for each module on held-out cell types.
-    log
-        Take log2, after adding 1 if any value is below 1. The default is to do so if no value is
-        negative and some are above 50.
     plot
         Draw these modules, or the modules of these genes, or `all`. The default is the largest six.
-    seed
-        For the modules and the folds.
     threads
         By default, all usable cores.
     no_report
@@ -64,12 +53,9 @@ def lineage(
     from locusfit.regulation.lineage.run import explain_by_lineage
 
     wanted = None if plot is None else read_names(plot, ("gene", "module"), "--plot")
-    with LineageResult.folder(out, not no_report) as folder:
-        result = explain_by_lineage(
-            expression, tree, regulators, genes=genes,
-            modules=int(modules) if modules.removeprefix("-").isdecimal() else modules,
-            lam=lam, fusion=fusion, log=log, seed=seed, threads=threads,
-        )  # fmt: skip
+    with LineageResult.destination(out, not no_report) as folder:
+        chosen = asdict(options or LineageOptions())
+        result = explain_by_lineage(expression, tree, regulators, threads=threads, **chosen)
         drawn = []
         for name in result.fit["module"] if wanted == ["all"] else wanted or ():
             try:

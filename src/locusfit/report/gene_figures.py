@@ -10,6 +10,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from locusfit.errors import InputError, listing
+from locusfit.io.output.atomic import FilePath
 from locusfit.parallel import Workers
 from locusfit.qtl.inspect.effects import effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
@@ -27,17 +28,11 @@ _PANELS_PER_ROW = 4
 def plot_gene(
     result: ScanResult,
     gene: str,
-    path: str | os.PathLike[str] | None = None,
-    *,
-    population: str | None = None,
-    variant_type: str | None = None,
-    inputs: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] = (),
+    path: FilePath | None,
+    population: str | None,
+    variant_type: str | None,
+    inputs: Sequence[FilePath] | FilePath,
 ) -> Figure:
-    """`gene` is a phenotype or a group. Its strongest result is drawn, unless one is chosen.
-
-    `inputs` are the folders that the run's input files have moved to. Without those files, this
-    warns and draws the pairs that the result holds.
-    """
     if path is not None:
         style.figure_format(path)
     lead = _find(result.genes, gene, population=population, variant_type=variant_type)
@@ -110,7 +105,7 @@ def _charts(result: ScanResult, lead: Lead) -> list[Chart]:
         warnings.warn(
             f"{problem} Drawing only the pairs in the result, without LD or genotypes. If the "
             "files have moved, name their folder with --inputs.",
-            stacklevel=5,
+            stacklevel=4,
         )
         return [locus_chart(result.run, lead, stored_locus(result, lead))]
     with Workers(1) as workers:

@@ -65,7 +65,7 @@ def write_motif_page(result: "MotifResult", path: str | os.PathLike[str]) -> Non
     sections = [
         Section("Conditions", [Browser("condition", fits, columns, details, without_detail=note)]),
         Section("Selected motifs", _listed("motif", selected, motif_columns, "condition")),
-        Section("The run", _run(result.record, result.summary())),
+        Section("The run", _run(result.run, result.summary())),
     ]
     Page("motifs", headline, _figures(sizes), [], sections).write(path)
 
@@ -121,7 +121,7 @@ def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) ->
     sections = [
         Section("Modules", [Browser("module", fits, columns, details, without_detail=note)]),
         Section("Genes", _listed("gene", result.modules, genes, "module")),
-        Section("The run", _run(result.record, result.summary())),
+        Section("The run", _run(result.run, result.summary())),
     ]
     Page("lineage", headline, _figures(sizes), [], sections).write(path)
 

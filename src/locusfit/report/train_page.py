@@ -4,7 +4,6 @@ import os
 
 import polars as pl
 
-from locusfit.parallel import Workers
 from locusfit.qtl.models.result import USEFUL, ExpressionModels
 from locusfit.report.command import without_home
 from locusfit.report.page import Browser, Column, Detail, Page, Section, Text
@@ -21,9 +20,7 @@ _COLUMNS = (
 )
 
 
-def write_train_page(
-    result: ExpressionModels, path: str | os.PathLike[str], workers: Workers
-) -> None:
+def write_train_page(result: ExpressionModels, path: str | os.PathLike[str]) -> None:
     outcome = (
         pl.when(pl.col("status") != "ok")
         .then(pl.col("status").str.replace_all("_", " "))

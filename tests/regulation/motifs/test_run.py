@@ -88,7 +88,7 @@ def test_a_folder_gives_the_result_back(study, tmp_path):
     loaded = MotifResult.load(tmp_path / "out")
     for name in (*COLUMNS, "counts", "predictions"):
         assert_frame_equal(getattr(loaded, name), getattr(result, name))
-    assert loaded.record == result.record and repr(loaded) == repr(result)
+    assert loaded.run.items() >= result.run.items() and repr(loaded) == repr(result)
 
 
 def test_refusals(study):

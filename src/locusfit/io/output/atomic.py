@@ -10,11 +10,13 @@ import polars as pl
 
 from locusfit.errors import InputError
 
+FilePath = str | os.PathLike[str]
+
 _CELLS_AT_ONCE = 1 << 22
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def replacing(path: FilePath) -> Iterator[Path]:
     """Yield a scratch path with the same suffixes, which becomes `path` if no error is raised."""
     target = Path(path).expanduser()
     if target.is_dir():
@@ -43,14 +45,12 @@ def refuse_overwriting(inputs: Iterable[Path | None], *outputs: Path | None) -> 
             raise InputError(f"{target} is named for two outputs. Name another file for one.")
 
 
-def write_tsv(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_tsv(table: pl.DataFrame, path: FilePath) -> None:
     rows = max(1, _CELLS_AT_ONCE // max(table.width, 1))
     write_text((table.slice(first, rows) for first in range(0, table.height or 1, rows)), path)
 
 
-def write_text(
-    parts: Iterable[pl.DataFrame], path: str | os.PathLike[str], separator: str = "\t"
-) -> None:
+def write_text(parts: Iterable[pl.DataFrame], path: FilePath, separator: str = "\t") -> None:
     """One table at full precision, with `NA` for missing, compressed as the suffix says."""
     from xopen import xopen
 

@@ -7,18 +7,19 @@ import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import replacing
+from locusfit.io.output.atomic import FilePath, replacing
 from locusfit.version import __version__
 
 FORMAT_VERSION = 1
 WORK_FOLDER = ".locusfit"
 RUN_FILE = "run.json"
+HEADER = {"program": "locusfit", "format_version": FORMAT_VERSION, "version": __version__}
+_LOADERS = {"train": "load_models", "motifs": "load_motifs", "lineage": "load_lineage"}
 
 
 def fingerprint(path: Path) -> dict[str, Any]:
@@ -27,7 +28,7 @@ def fingerprint(path: Path) -> dict[str, Any]:
     return {"path": str(path.resolve()), "bytes": path.stat().st_size, "sha256": digest}
 
 
-def full_path(path: str | os.PathLike[str]) -> Path:
+def full_path(path: FilePath) -> Path:
     """Absolute, so that no library can take it for a URL or expand it in its own way."""
     full = Path(path).expanduser().absolute()
     if any("\ud800" <= letter <= "\udfff" for letter in str(full)):
@@ -35,7 +36,7 @@ def full_path(path: str | os.PathLike[str]) -> Path:
     return full
 
 
-def read_run(folder: str | os.PathLike[str], *commands: str) -> dict[str, Any]:
+def read_run(folder: FilePath, *commands: str) -> dict[str, Any]:
     """The `run.json` of a finished folder that one of `commands` wrote."""
     record = _own_record(full_path(folder) / RUN_FILE)
     if record is None:
@@ -45,9 +46,10 @@ def read_run(folder: str | os.PathLike[str], *commands: str) -> dict[str, Any]:
             f"{folder} has format version {record['format_version']}, and this locusfit reads up "
             f"to {FORMAT_VERSION}. Upgrade locusfit."
         )
-    if commands and record["command"] not in commands:
+    if commands and (command := record["command"]) not in commands:
         raise InputError(
-            f"{folder} holds a result of `{record['command']}`, not of `{'` or `'.join(commands)}`."
+            f"{folder} holds a result of `{command}`, not of `{'` or `'.join(commands)}`. In "
+            f"Python, locusfit.{_LOADERS.get(command, 'load_result')} opens it."
         )
     return record
 
@@ -59,7 +61,7 @@ class ResultFolder:
     write stops the run before any work is done.
     """
 
-    def __init__(self, path: str | os.PathLike[str], names: Iterable[str] = ()) -> None:
+    def __init__(self, path: FilePath, names: Iterable[str] = ()) -> None:
         self.path = full_path(path)
         self.work = self.path / WORK_FOLDER
         self._staging = self.work / "staged"
@@ -87,12 +89,7 @@ class ResultFolder:
         shutil.rmtree(self._staging, ignore_errors=True)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         shutil.rmtree(self._staging, ignore_errors=True)
         with suppress(OSError):
             Path(self._lock.lock_file).unlink()
@@ -115,8 +112,8 @@ class ResultFolder:
         """Replace the earlier result with the staged files, and write `run.json`."""
         files = self.staged()
         self._refuse_foreign(files)
-        header = {"program": "locusfit", "format_version": FORMAT_VERSION, "version": __version__}
-        text = json.dumps({**header, "command": command, **record, "files": files}, indent=1)
+        content = {**HEADER, "command": command, **record, "files": files}
+        text = json.dumps(content, indent=1, default=lambda number: number.item())
         self.stage(RUN_FILE).write_text(text + "\n", encoding="utf-8")
         earlier = self._owned()
         # If the moves are interrupted, the journal tells the next run which files are ours.

@@ -1,14 +1,18 @@
 """The result of `train`."""
 
-import os
-from functools import cached_property
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
 
 import polars as pl
 
 from locusfit import report
 from locusfit.errors import counted
-from locusfit.io.output.folder import read_run
+from locusfit.io.output.atomic import FilePath
+from locusfit.io.output.result import Record, RequiredTable
+from locusfit.parallel import Workers
+from locusfit.qtl.models.options import TrainOptions
+from locusfit.qtl.results import columns
 from locusfit.qtl.results.study_result import StudyResult
 from locusfit.qtl.results.summary import SLOPE_SCALES, read_and_left_out, run_notes
 from locusfit.regression.display import Summary, Table, number
@@ -20,28 +24,22 @@ USEFUL = (pl.col("cv_r2") > 0.01) & (pl.col("cv_pval") < 0.05) & (pl.col("num_we
 class ExpressionModels(StudyResult):
     """`genes` says how well each model predicts, and `weights` holds the models."""
 
-    @cached_property
-    def weights(self) -> pl.DataFrame:
-        weights = self.table("weights.tsv")
-        assert weights is not None
-        return weights
+    commands = ("train",)
+    weights = RequiredTable("weights.tsv", columns.TYPES | columns.MODEL)
 
-    def _write_page(self, path: Any, workers: Any) -> None:
-        report.write_train_page(self, path, workers)
+    @classmethod
+    def _defaults(cls, command: str) -> Mapping[str, Record]:
+        return {**super()._defaults(command), "options": asdict(TrainOptions())}
+
+    def _write_page(self, path: Path, workers: Workers | None = None) -> None:
+        report.write_train_page(self, path)
 
     def summary(self) -> Summary:
         fitted, useful = self.genes.filter(status="ok"), self.genes.filter(USEFUL)
         tables = read_and_left_out(self.run)
         if populations := self.run["populations"]:
             rows = [
-                (
-                    name,
-                    f"{size:,}",
-                    number(
-                        fitted.select(pl.nth(fitted.columns.index(f"cv_r2_{name}")).mean()).item(),
-                        3,
-                    ),
-                )
+                (name, f"{size:,}", number(fitted[[f"cv_r2_{name}"]].mean().item(), 3))
                 for name, size in populations.items()
             ]
             tables.append(Table(("", "Samples", "Mean cv_r2"), rows, "Populations"))
@@ -53,13 +51,11 @@ class ExpressionModels(StudyResult):
             [f"Weights are in {scale}, per copy of effect_allele.", *run_notes(self.run)],
         )
 
-    def plot(
-        self, gene: str | None = None, path: str | os.PathLike[str] | None = None
-    ) -> "report.Figure":
+    def plot(self, gene: str | None = None, path: FilePath | None = None) -> "report.Figure":
         """A gene's weights along its window, or without one the accuracy of all models."""
         return report.plot_models(self, gene, path)
 
 
-def load_models(folder: str | os.PathLike[str]) -> ExpressionModels:
+def load_models(folder: FilePath) -> ExpressionModels:
     """Open a folder that `train` wrote."""
-    return ExpressionModels.load(folder, read_run(folder, "train"), None)
+    return ExpressionModels.load(folder)

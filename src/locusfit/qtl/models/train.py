@@ -11,6 +11,7 @@ import polars as pl
 from locusfit.errors import InputError
 from locusfit.io.formats.predixcan import write_covariances, write_database
 from locusfit.io.output.atomic import write_tsv
+from locusfit.io.output.result import REPORT
 from locusfit.qtl.cis.plan import plan_chunks
 from locusfit.qtl.engine.analysis import plan_analyses
 from locusfit.qtl.models.job import WEIGHT_SCHEMA, Training
@@ -18,7 +19,6 @@ from locusfit.qtl.models.nested import FEWEST_PER_POPULATION, FEWEST_SAMPLES
 from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.models.result import ExpressionModels
 from locusfit.qtl.results.significance import call
-from locusfit.qtl.results.study_result import REPORT
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.run import Run, ShardResult
 from locusfit.qtl.study.study import POOLED, Study

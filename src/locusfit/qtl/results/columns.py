@@ -62,6 +62,24 @@ TYPES = {
     **GENE_OPTIONAL,
 }
 
+# What the other tables add to TYPES.
+CREDIBLE_SET: dict[str, Any] = {
+    **dict.fromkeys(("cs_id", "cs_size"), pl.Int64),
+    **dict.fromkeys(("pip", "cs_coverage", "cs_purity", "cs_log10_bf"), pl.Float64),
+    "converged": pl.Boolean,
+}
+EFFECT = {"in_population": pl.String, "slope_raw_se": pl.Float64, "pval_raw": pl.Float64}
+SNP_AND_CNV: dict[str, Any] = {
+    **dict.fromkeys(("effect", "group_effect", "snp_id", "cnv_id", "tag_id"), pl.String),
+    **dict.fromkeys(("snp_status", "cnv_status"), pl.String),
+    **dict.fromkeys(("*_r2", "*_pval_given_*"), pl.Float64),
+    "*_survives": pl.Boolean,
+}
+HOTSPOT = {"start": pl.Int64, "num_genes": pl.Int64, "pval": pl.Float64}
+MODEL = {"num_weights": pl.Int64, **dict.fromkeys(("weight", "cv_r2*", "cv_pval"), pl.Float64)}
+# A phenotype or a population is never missing, so there NA is its name.
+OPTIONAL_TEXT = frozenset(TYPES | SNP_AND_CNV) - {"phenotype_id", "population"}
+
 
 def arranged(table: pl.LazyFrame, required: dict[str, Any]) -> pl.LazyFrame:
     """The known columns in order, with any of `required` that are absent as missing values."""

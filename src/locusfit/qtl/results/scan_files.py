@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import polars as pl
 
 from locusfit.io.output.atomic import write_tsv
+from locusfit.io.output.result import REPORT
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.significance import GeneResults
-from locusfit.qtl.results.study_result import REPORT
 from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import Study
 

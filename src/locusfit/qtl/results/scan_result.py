@@ -1,77 +1,89 @@
 """The result of a cis or trans scan: its tables, summary and figures."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields
 from functools import cached_property
-from typing import Any
-
-import polars as pl
+from pathlib import Path
+from typing import Literal
 
 from locusfit import report
-from locusfit.io.output.folder import read_run
+from locusfit.io.output.atomic import FilePath
+from locusfit.io.output.result import OptionalTable, Record
+from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis, plan_scan
 from locusfit.qtl.options import CisOptions, ScanOptions
+from locusfit.qtl.results import columns
 from locusfit.qtl.results.study_result import StudyResult
 from locusfit.qtl.results.summary import summarise
 from locusfit.qtl.study.study import Study
+from locusfit.qtl.trans.options import TransOptions
 from locusfit.regression.display import Summary
+
+_OPTIONS: dict[str, type[ScanOptions]] = {"cis": CisOptions, "trans": TransOptions}
 
 
 class ScanResult(StudyResult):
-    @cached_property
-    def significant_pairs(self) -> pl.DataFrame | None:
-        """The pairs that pass their gene's threshold."""
-        return self._collected("significant_pairs.parquet")
+    """The tables of a cis or trans scan, each None if the options did not call for it.
 
-    @cached_property
-    def pairs(self) -> pl.DataFrame | None:
-        """Every pair that was written. `scan("pairs/")` reads them lazily."""
-        return self._collected("pairs/")
+    `genes` has each gene's lead variant, and `significant_pairs` the pairs that pass their gene's
+    threshold. `pairs` has every pair that was written; `scan("pairs/")` reads them lazily.
+    """
 
-    @cached_property
-    def signals(self) -> pl.DataFrame | None:
-        return self.table("signals.tsv")
+    commands = tuple(_OPTIONS)
+    significant_pairs = OptionalTable("significant_pairs.parquet")
+    pairs = OptionalTable("pairs/")
+    signals = OptionalTable("signals.tsv", columns.TYPES)
+    credible_sets = OptionalTable("credible_sets.tsv", columns.TYPES | columns.CREDIBLE_SET)
+    population_effects = OptionalTable("population_effects.tsv", columns.TYPES | columns.EFFECT)
+    snp_and_cnv = OptionalTable("snp_and_cnv.tsv", columns.TYPES | columns.SNP_AND_CNV)
+    hotspots = OptionalTable("hotspots.tsv", columns.TYPES | columns.HOTSPOT)
 
-    @cached_property
-    def credible_sets(self) -> pl.DataFrame | None:
-        return self.table("credible_sets.tsv")
-
-    @cached_property
-    def population_effects(self) -> pl.DataFrame | None:
-        return self.table("population_effects.tsv")
-
-    @cached_property
-    def snp_and_cnv(self) -> pl.DataFrame | None:
-        return self.table("snp_and_cnv.tsv")
-
-    @cached_property
-    def hotspots(self) -> pl.DataFrame | None:
-        return self.table("hotspots.tsv")
+    @classmethod
+    def _defaults(cls, command: str) -> Mapping[str, Record]:
+        return {**super()._defaults(command), "options": asdict(_OPTIONS[command]())}
 
     @cached_property
     def options(self) -> ScanOptions:
-        """The options that cis and trans share, and for cis the rest too."""
-        kind = CisOptions if self.run["command"] == "cis" else ScanOptions
+        """The options that the scan ran with."""
+        kind = _OPTIONS[self.run["command"]]
         return kind(**{option.name: self.run["options"][option.name] for option in fields(kind)})
 
     @cached_property
     def analyses(self) -> Sequence[Analysis]:
         return self._analyses or plan_scan(self.study, self.options)
 
-    def _write_page(self, path: Any, workers: Any) -> None:
-        report.write_scan_page(self, path, workers)
+    def _write_page(self, path: Path, workers: Workers | None = None) -> None:
+        report.write_scan_page(self, path, workers or Workers(1))
 
     def summary(self) -> Summary:
         return summarise(self.run)
 
     def plot(
-        self, gene: str, path: str | os.PathLike[str] | None = None, **options: Any
+        self,
+        gene: str,
+        path: FilePath | None = None,
+        *,
+        population: str | None = None,
+        variant_type: Literal["snp", "cnv"] | None = None,
+        inputs: Sequence[FilePath] | FilePath = (),
     ) -> "report.Figure":
-        """A gene's locus and its expression by genotype, as a matplotlib figure."""
-        return report.plot_gene(self, gene, path, **options)
+        """Draw a gene's locus and its expression by genotype, as a matplotlib figure.
+
+        Parameters
+        ----------
+        gene
+            A phenotype or a group.
+        path
+            Also save the figure here, as PNG, SVG or PDF.
+        population, variant_type
+            Draw this result of the gene, instead of its strongest.
+        inputs
+            The folders that the run's input files have moved to. Without those files, this warns
+            and draws the pairs that the result holds.
+        """
+        return report.plot_gene(self, gene, path, population, variant_type, inputs)
 
 
-def load_result(folder: str | os.PathLike[str], study: Study | None = None) -> ScanResult:
-    """Open a folder that `cis` or `trans` wrote."""
-    return ScanResult.load(folder, read_run(folder, "cis", "trans"), study)
+def load_result(folder: FilePath, study: Study | None = None) -> ScanResult:
+    """Open a `folder` that `cis` or `trans` wrote. Give its `study` if that came from memory."""
+    return ScanResult.load(folder, _study=study)

@@ -1,44 +1,40 @@
 """The result of a run on a study: a folder, seen as tables."""
 
-import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
 from locusfit.errors import InputError, listing
-from locusfit.io.output.folder import RUN_FILE, ResultFolder, fingerprint, full_path, read_run
+from locusfit.io.output.atomic import FilePath
+from locusfit.io.output.folder import ResultFolder, fingerprint, read_run
+from locusfit.io.output.result import REPORT, FolderResult, Record, RequiredTable, draw_into
+from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.results import columns
 from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import IN_MEMORY, Study, read_study
 from locusfit.regression.display import Summarised
 
-REPORT = "report.html"
-_TEXT_COLUMNS = ("in_population", "snp_id", "cnv_id", "tag_id", "effect", "sample")
 _SCANNED: set[Any] = set()  # a lazy table may outlive its result, so its temporary folder must too
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class StudyResult(Summarised):
-    """`run` is the content of `run.json`. Each table is None if the options did not call for it."""
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class StudyResult(FolderResult, Summarised):
+    """A result that is always in a folder. A table is None if the options did not call for it."""
+
+    optional_text = columns.OPTIONAL_TEXT
+    genes = RequiredTable("genes.tsv", columns.TYPES | columns.MODEL)
 
     folder: Path
-    run: Mapping[str, Any]
-    genes: pl.DataFrame
     _study: Study | None = None
     _analyses: Sequence[Analysis] = ()
-    _keeper: Any = field(default=None)
-
-    @classmethod
-    def load(
-        cls, folder: str | os.PathLike[str], record: Mapping[str, Any], study: Study | None
-    ) -> Self:
-        return cls(full_path(folder), record, _read_tsv(full_path(folder) / "genes.tsv"), study)
+    _keeper: Any = None
 
     @classmethod
     def publish(
@@ -50,25 +46,27 @@ class StudyResult(Summarised):
         analyses: Sequence[Analysis] = (),
     ) -> Self:
         """Draw the report from the staged tables, then put everything in place."""
-        page = run.folder.stage(REPORT)
         draft = cls(
-            page.parent,
-            {**record, "command": run.command, "files": run.folder.staged()},
-            genes,
-            run.study,
-            analyses,
+            run={**record, "command": run.command, "files": run.folder.staged()},
+            folder=run.folder.stage(REPORT).parent,
+            _tables={"genes.tsv": genes},
+            _study=run.study,
+            _analyses=analyses,
         )
-        if report:
-            try:
-                draft._write_page(page, run.workers)
-            except Exception as error:  # whatever went wrong in drawing, the tables are kept
-                page.unlink(missing_ok=True)
-                record = {**record, "report_error": f"{type(error).__name__}: {error}"}
-        run.finish(record)
+        page = partial(draft._write_page, workers=run.workers)
+        run.finish(record | draw_into(run.folder, {REPORT: page} if report else {}))
         folder = run.folder.path.resolve()
         return replace(draft, folder=folder, run=read_run(folder), _keeper=run.keeper)
 
-    def _write_page(self, path: Path, workers: Any) -> None:
+    @classmethod
+    def _defaults(cls, command: str) -> Mapping[str, Record]:
+        inputs = signature(read_study).parameters.values()
+        kept = (
+            each for each in inputs if each.default is not each.empty and each.name != "scratch"
+        )
+        return {"arguments": {each.name: each.default for each in kept}}
+
+    def _write_page(self, path: Path, workers: Workers | None = None) -> None:
         raise NotImplementedError
 
     @cached_property
@@ -88,46 +86,18 @@ class StudyResult(Summarised):
                 raise InputError(f"This needs the run's input {path}, which has moved or changed.")
         return read_study(**arguments)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Copy the result into a folder."""
-        names = self._files("")
+    def save(self, folder: FilePath, *, report: bool = True) -> Self:
+        """Copy the result into a folder, with any report unless `report=False`, and return it."""
+        paths = dict(zip(self.run["files"], self._paths(""), strict=True))
+        names = [name for name in paths if report or name != REPORT]
         with ResultFolder(folder, names) as target:
             for name in names:
-                shutil.copyfile(self.folder / name, target.stage(name))
+                shutil.copyfile(paths[name], target.stage(name))
             target.finish(self.run["command"], self.run)
+        return replace(self, folder=target.path, run={**self.run, "files": names})
 
     def scan(self, prefix: str) -> pl.LazyFrame | None:
         """The Parquet files whose names start with `prefix`, read lazily."""
         _SCANNED.add(self._keeper)
-        return self._scan(prefix)
-
-    def _collected(self, prefix: str) -> pl.DataFrame | None:
-        table = self._scan(prefix)
-        return None if table is None else table.collect()
-
-    def _scan(self, prefix: str) -> pl.LazyFrame | None:
-        paths = [self.folder / name for name in self._files(prefix)]
+        paths = self._paths(prefix)
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False) if paths else None
-
-    def table(self, name: str) -> pl.DataFrame | None:
-        return _read_tsv(self.folder / name) if self._files(name) else None
-
-    def _files(self, prefix: str) -> list[str]:
-        finished = (self.folder / RUN_FILE).exists()
-        if finished and read_run(self.folder).get("digest") != self.run["digest"]:
-            raise InputError(f"Another run has since replaced the result in {self.folder}.")
-        return [name for name in self.run["files"] if name.startswith(prefix)]
-
-
-def _read_tsv(path: Path) -> pl.DataFrame:
-    with path.open("rb") as file:
-        header = file.readline().decode().rstrip("\n").split("\t")
-    types = {**columns.TYPES, **dict.fromkeys(_TEXT_COLUMNS, pl.String)}
-    known = {name: types[name] for name in header if name in types}
-    return pl.read_csv(
-        path.read_bytes(),
-        separator="\t",
-        null_values="NA",
-        schema_overrides=known,
-        infer_schema_length=None,
-    ).with_columns(pl.col("^phenotype_id$").fill_null("NA"))  # never missing, so that is its name

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from locusfit.errors import counted, listing
+from locusfit.io.output.result import record_notes
 from locusfit.regression.display import Summary, Table, facts
 
 Record = Mapping[str, Any]
@@ -150,5 +151,4 @@ def run_notes(record: Record) -> Iterator[str]:
         yield f"{reused:,} of {counted(record['chunks']['total'], 'chunk')} had already finished."
     if record["chunks"]["of_other_shards"]:
         yield "Shards that ran with other inputs or options were not used, and remain in .locusfit."
-    if record.get("report_error"):
-        yield f"The tables are complete, but drawing the report failed: {record['report_error']}"
+    yield from record_notes(record)

@@ -10,10 +10,10 @@ from locusfit.errors import counted
 from locusfit.io.genotypes.write import write_vcf
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.folder import ResultFolder
+from locusfit.io.output.result import REPORT
 from locusfit.qtl.cis.run import map_cis
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.results.scan_result import ScanResult
-from locusfit.qtl.results.study_result import REPORT
 from locusfit.qtl.study.study import read_study
 from locusfit.qtl.tools.simulate import simulate_study
 from locusfit.regression.display import Summarised, Summary

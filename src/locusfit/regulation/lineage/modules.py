@@ -1,12 +1,13 @@
 """Modules of co-expressed genes, by k-means."""
 
 import numpy as np
+from scipy.cluster import vq
 
 from locusfit.arrays import Floats, Ints
 from locusfit.parallel import Workers
 from locusfit.stats.basis import row_dots
 
-_STARTS, _MOST_ROUNDS = 10, 100
+_STARTS = 10
 
 
 def cluster(profiles: Floats, count: int, seed: int, workers: Workers) -> Ints:
@@ -31,13 +32,6 @@ def _spread_out(profiles: Floats, count: int, rng: np.random.Generator) -> Float
 
 
 def _lloyd(profiles: Floats, centres: Floats) -> tuple[float, Ints]:
-    """The sum of squares within modules, less a constant, and the modules."""
-    labels = np.full(len(profiles), -1)
-    for _ in range(_MOST_ROUNDS):
-        distances = row_dots(centres, centres) - profiles @ (2 * centres.T)
-        labels, before = distances.argmin(1), labels
-        if np.array_equal(labels, before):
-            break
-        members = labels == np.unique(labels)[:, None]
-        centres = members @ profiles / members.sum(1, keepdims=True)
-    return float(distances.min(1).sum()), labels
+    """The sum of squares within modules, and the modules, once no row changes its module."""
+    labels, distances = vq.vq(profiles, vq.kmeans(profiles, centres, thresh=0)[0])
+    return float(distances @ distances), labels

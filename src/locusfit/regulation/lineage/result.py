@@ -1,17 +1,29 @@
 """The result of the lineage analysis."""
 
-import os
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, ClassVar, Self
+from pathlib import Path
+from typing import Any, Self
 from urllib.parse import quote
 
 import polars as pl
 
 from locusfit import report
 from locusfit.errors import InputError, counted, listing
-from locusfit.regression.display import Summary, Table
-from locusfit.regulation.result import FLAG, REAL, TEXT, WHOLE, Drawings, RegulationResult
+from locusfit.io.output.atomic import FilePath
+from locusfit.io.output.result import (
+    FLAG,
+    REAL,
+    TEXT,
+    WHOLE,
+    Drawings,
+    FolderResult,
+    Record,
+    RequiredTable,
+    record_notes,
+)
+from locusfit.regression.display import Summarised, Summary, Table
+from locusfit.regulation.options import LineageOptions
 
 ERRORS = ("error_no_fusion", "error_chosen_fusion", "error_complete_fusion")
 COLUMNS: dict[str, dict[str, Any]] = {
@@ -39,29 +51,34 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "tree": {"parent": TEXT, "child": TEXT},
 }  # fmt: skip
 MOST_FIGURES = 6
+Names = Iterable[str | int] | str | int | None  # of modules or genes
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class LineageResult(RegulationResult):
-    """Each table is the file of that name in the folder; `record` is its `run.json`.
+class LineageResult(FolderResult, Summarised):
+    """Each table is the file of that name in the folder; `run` is its `run.json`.
 
     `regulators` ranks those that each module uses, and `weights` has them in every cell type.
     `fit` has each module's held-out errors, as shares of its variance. `switches` lists changes
     of weight, for the modules where allowing them beat complete fusion.
     """
 
-    command = "lineage"
-    columns = COLUMNS
-    figures: ClassVar[dict[str, str]] = {"held_out.png": "plot_errors"}
+    commands = ("lineage",)
+    figure_files = ("held_out.png",)
+    modules = RequiredTable("modules.tsv", COLUMNS["modules"])
+    weights = RequiredTable("weights.tsv", COLUMNS["weights"])
+    regulators = RequiredTable("regulators.tsv", COLUMNS["regulators"])
+    switches = RequiredTable("switches.tsv", COLUMNS["switches"])
+    fit = RequiredTable("fit.tsv", COLUMNS["fit"])
+    profiles = RequiredTable("profiles.tsv", COLUMNS["profiles"])
+    tuning = RequiredTable("tuning.tsv", COLUMNS["tuning"])
+    tree = RequiredTable("tree.tsv", COLUMNS["tree"])
 
-    modules: pl.DataFrame
-    weights: pl.DataFrame
-    regulators: pl.DataFrame
-    switches: pl.DataFrame
-    fit: pl.DataFrame
-    profiles: pl.DataFrame
-    tuning: pl.DataFrame
-    tree: pl.DataFrame
+    @classmethod
+    def _defaults(cls, command: str) -> Mapping[str, Record]:
+        return {"options": LineageOptions().recorded()}
+
+    def _figures(self) -> Drawings:
+        return dict.fromkeys(self.figure_files, self.plot_errors)
 
     def module_of(self, name: str | int) -> str:
         """The module of this name, or the one that holds this gene."""
@@ -78,7 +95,7 @@ class LineageResult(RegulationResult):
         """The first regulators of a module, or of a gene's module."""
         return self.regulators.filter(module=self.module_of(name)).head(count)
 
-    def _write_page(self, path: Any) -> None:
+    def _write_page(self, path: Path) -> None:
         report.write_lineage_page(self, path)
 
     def summary(self) -> Summary:
@@ -104,7 +121,7 @@ class LineageResult(RegulationResult):
             "complete",
             "switches",
         )
-        chosen, fusions = self.record["chosen"], self.fit["fusion"].value_counts().sort("fusion")
+        chosen, fusions = self.run["chosen"], self.fit["fusion"].value_counts().sort("fusion")
         spread = ", ".join(f"{x:g} in {counted(n, 'module')}" for x, n in fusions.rows())
         notes = [
             "Errors are on held-out cell types, as shares of a module's variance, with no fusion, "
@@ -113,11 +130,11 @@ class LineageResult(RegulationResult):
             f"Lambda is {chosen['lambda']:g} of its maximum. Fusion, as a multiple of lambda, is "
             f"{spread}. Expression was "
             f"{'taken as log2' if chosen['log'] else 'used as given, without a logarithm'}.",
-            *self._run_notes(),
+            *record_notes(self.run),
         ]
         sizes = (
             counted(len(self.fit), "module"),
-            counted(len(self.record["candidates"]), "candidate regulator"),
+            counted(len(self.run["candidates"]), "candidate regulator"),
             counted(self.num_cell_types, "cell type"),
         )
         return Summary(f"Lineage: {', '.join(sizes)}", [Table(header, rows, labels=2)], notes)
@@ -132,31 +149,31 @@ class LineageResult(RegulationResult):
         first = self.strongest(module, 4).select("regulator", "mean_weight").rows()
         return " ".join(f"{'+' if weight > 0 else '-'}{name}" for name, weight in first)
 
-    def plot(
-        self, module: str | int, path: str | os.PathLike[str] | None = None
-    ) -> "report.Figure":
+    def plot(self, module: str | int, path: FilePath | None = None) -> "report.Figure":
         """Each strong regulator's contribution along the tree, for a module or a gene's module."""
         return report.plot_contributions(self, self.module_of(module), path)
 
-    def plot_errors(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
+    def plot_errors(self, path: FilePath | None = None) -> "report.Figure":
         """Each module's held-out error with no, the chosen and complete fusion."""
         return report.plot_held_out_errors(self, path)
 
-    def save(
-        self, folder: str | os.PathLike[str], plot: Any = None, *, report: bool = True
-    ) -> Self:
+    def save(self, folder: FilePath, plot: Names = None, *, report: bool = True) -> Self:
         """As for any result, with `plot` naming the modules or genes to draw."""
-        with self.folder(folder, report) as target:
+        with self.destination(folder, report) as target:
             return self.write(target, report, self.drawings(plot))
 
-    def drawings(self, names: Any = None) -> Drawings:
+    def drawings(self, names: Names = None) -> Drawings:
         """The figure of each of these modules or genes, or else of the largest modules."""
         if names is None:
             largest = self.fit.sort("num_genes", descending=True, maintain_order=True)
             names = largest["module"].head(MOST_FIGURES)
         modules = map(self.module_of, [names] if isinstance(names, str | int) else names)
-        return {_figure_name(module): partial(self.plot, module) for module in modules}
+        return {
+            f"figures/module_{quote(module, safe='')[:200]}.png": partial(self.plot, module)
+            for module in modules
+        }
 
 
-def _figure_name(module: str) -> str:
-    return f"figures/module_{quote(module, safe='')[:200]}.png"
+def load_lineage(folder: FilePath) -> LineageResult:
+    """Open a folder that `lineage` wrote."""
+    return LineageResult.load(folder)

@@ -21,35 +21,41 @@ from locusfit.regulation.lineage.modules import cluster
 from locusfit.regulation.lineage.programmes import LAMBDAS, Learner, Programme, draw_folds
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
 from locusfit.regulation.lineage.tables import tabulate
+from locusfit.regulation.options import MOST_MODULES, LineageOptions, documenting
 from locusfit.regulation.spelling import plain, respelling
 
-MOST_MODULES = 1_000
 _TUNING_MODULES = 8
 
 
+@documenting(LineageOptions)
 def explain_by_lineage(
     expression: Any,
     tree: Any,
     regulators: Any,
     *,
-    genes: int = 4000,
-    modules: Any = 60,
+    genes: int = LineageOptions.genes,
+    modules: Any = LineageOptions.modules,
     lam: float | None = None,
     fusion: float | None = None,
     log: bool | None = None,
-    seed: int = 1,
+    seed: int = LineageOptions.seed,
     threads: int | None = None,
 ) -> LineageResult:
     """Group genes into modules, and regress each module on regulators along a tree of cell types.
 
-    `expression` is genes by cell types, `tree` has parents and children, and `regulators` lists
-    the candidates. `modules` is a count, or a table or mapping of genes and their modules. `lam`
-    is a share of the smallest penalty that selects nothing, and `fusion` a multiple of the
-    penalty; both are chosen on held-out cell types unless given, `fusion` for each module. `log`
-    takes log2, after adding 1 if any value is below 1; by default where no value is negative and
-    some are above 50.
+    Parameters
+    ----------
+    expression
+        A file or data frame of genes by cell types.
+    tree
+        A file or data frame of cell types, with the columns parent and child.
+    regulators
+        The candidate regulators, such as transcription factors: a file, a data frame or a list.
+    threads
+        By default, all usable cores.
     """
-    _check(genes, modules, lam, fusion, seed)
+    is_given = is_path(modules) or np.iterable(modules)
+    options = LineageOptions(genes, "given" if is_given else modules, lam, fusion, log, seed)
     atlas = read_atlas(expression, tree, log)
     listed = _read_regulators(regulators, atlas)
     variable = atlas.most_variable(genes)
@@ -70,12 +76,9 @@ def explain_by_lineage(
         tuning, share = search.tune(lam, seed)
         fitted = search.fit_all(share)
     inputs = {"expression": expression, "tree": tree, "regulators": regulators, "modules": modules}
-    count = int(modules) if isinstance(modules, Integral) else "given"
-    # JSON has no infinity.
-    asked = {"lambda": lam, "fusion": "inf" if fusion == np.inf else fusion, "log": log}
     record = {
         "command_line": command_line(),
-        "options": {"genes": genes, "modules": count, **asked, "seed": seed},
+        "options": options.recorded(),
         "inputs": {
             k: fingerprint(f) for k, v in inputs.items() for f in paths_of(v) if f.is_file()
         },
@@ -91,20 +94,6 @@ def explain_by_lineage(
     return tabulate(atlas, learner, module_of, fitted, tuning, record)
 
 
-def _check(genes: int, modules: Any, lam: float | None, fusion: float | None, seed: int) -> None:
-    if genes < 2 or seed < 0:
-        raise InputError("--genes must be at least 2, and --seed at least 0.")
-    if isinstance(modules, Integral) and not 1 <= int(modules) <= MOST_MODULES:
-        raise InputError(f"--modules must be from 1 to {MOST_MODULES:,}, or a file.")
-    if lam is not None and not 0.001 <= lam < 1:
-        raise InputError(
-            f"--lambda is a share of the penalty that selects nothing: from 0.001 to below 1, "
-            f"not {lam}."
-        )
-    if fusion is not None and not fusion >= 0:
-        raise InputError(f"--fusion is a multiple of lambda: from 0 to inf, not {fusion}.")
-
-
 def _read_regulators(source: Any, atlas: Atlas) -> set[str]:
     if is_path(source) or hasattr(source, "columns"):
         table = read_text(source)
@@ -113,8 +102,10 @@ def _read_regulators(source: Any, atlas: Atlas) -> set[str]:
         names = table.column(column).to_list()
         if plain(table.sheet.header[column]) in known or not names:
             names += [table.sheet.header[column]] if names else table.sheet.header
-    else:
+    elif np.iterable(source):
         names = list(map(str, source))
+    else:
+        raise InputError("regulators must be a path, a data frame or a list of genes.")
     spelling = respelling(names, atlas.genes)
     names = [spelling.get(name, name) for name in names]
     if atlas.row.keys().isdisjoint(names):

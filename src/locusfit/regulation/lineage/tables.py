@@ -40,7 +40,7 @@ def tabulate(
         name: pl.DataFrame(found, COLUMNS[name], orient="row").fill_nan(None)
         for name, found in rows.items()
     }
-    return LineageResult(**tables, tuning=tuning, record=record)
+    return LineageResult.of(record, **tables, tuning=tuning)
 
 
 def _regulator_rows(

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
 
 import numpy as np
 from scipy import linalg
@@ -13,8 +12,7 @@ from locusfit.parallel import Workers
 from locusfit.regression.penalised.cross_validation import make_folds
 from locusfit.regression.penalised.elastic_net import elastic_net, elastic_net_cv
 from locusfit.regression.stepwise import stepwise
-
-Method = Literal["elastic-net", "stepwise", "ols"]
+from locusfit.regulation.options import MotifOptions
 
 INNER_FOLDS = 5
 _PENALTIES = 50
@@ -23,7 +21,7 @@ _DEPENDENT = 1e-9  # of a column's sum of squares
 
 
 @dataclass(frozen=True)
-class Models:
+class NestedModels:
     """Models of growing size, step by motif, and the one that the method picks.
 
     Each has the intercept that makes it pass through the training means.
@@ -38,7 +36,7 @@ class Models:
 class ConditionFit:
     """`held_out` predicts each gene from a model that was chosen and fitted without it."""
 
-    models: Models
+    models: NestedModels
     intercept: float
     held_out: Floats
     train_r2: float
@@ -48,20 +46,19 @@ class ConditionFit:
     held_out_curve: Floats
 
 
-def fit_condition(
-    X: Floats, y: Floats, method: Method, l1_ratio: float, folds: int, seed: int, workers: Workers
-) -> ConditionFit:
+def fit_condition(X: Floats, y: Floats, options: MotifOptions, workers: Workers) -> ConditionFit:
+    method, folds, seed = options.method, options.folds, options.seed
     fold_of = make_folds(len(y), folds, seed=seed)
-    learn: Callable[[Floats, Floats], Models]
+    learn: Callable[[Floats, Floats], NestedModels]
     if method == "elastic-net":
-        learn = partial(_penalised, l1_ratio=l1_ratio, seed=seed)
+        learn = partial(_penalised, l1_ratio=options.l1_ratio, seed=seed)
     else:
         # Stepwise selection stops well short of fitting every training gene.
         fewest = len(y) - np.bincount(fold_of).max()
         most = min(X.shape[1], fewest - 2 if method == "ols" else fewest // 2)
         learn = partial(_least_squares, most=int(most), select=method == "stepwise")
 
-    def run(fold: int) -> tuple[Models, Floats]:
+    def run(fold: int) -> tuple[NestedModels, Floats]:
         """Predictions by the chosen model and then by each step. Fold -1 is all the genes."""
         train = fold_of != fold
         known, response = X[train], y[train]
@@ -97,25 +94,25 @@ def _can_learn(X: Floats, y: Floats) -> bool:
     return bool(np.ptp(y) > 0 and np.ptp(X, axis=0).any())
 
 
-def _no_models(steps: int, width: int) -> Models:
-    return Models(np.zeros((steps, width)), np.empty(0, np.intp), np.zeros(width))
+def _no_models(steps: int, width: int) -> NestedModels:
+    return NestedModels(np.zeros((steps, width)), np.empty(0, np.intp), np.zeros(width))
 
 
-def _penalised(X: Floats, y: Floats, l1_ratio: float, seed: int) -> Models:
+def _penalised(X: Floats, y: Floats, l1_ratio: float, seed: int) -> NestedModels:
     path = elastic_net(X, y, l1_ratio, n_lambdas=_PENALTIES, lambda_min_ratio=_LEAST_PENALTY)
     cv = elastic_net_cv(
         X, y, l1_ratio, INNER_FOLDS, lambdas=path.lambdas, stop_early=True, seed=seed, threads=1
     )
-    return Models(path.coef, path.entry_order, path.coef[cv.index_min])
+    return NestedModels(path.coef, path.entry_order, path.coef[cv.index_min])
 
 
-def _least_squares(X: Floats, y: Floats, most: int, select: bool) -> Models:
+def _least_squares(X: Floats, y: Floats, most: int, select: bool) -> NestedModels:
     steps, order = forward_path(X, y, most)
     if not select:
-        return Models(steps, order, steps[-1])
+        return NestedModels(steps, order, steps[-1])
     fit = stepwise(X, y, max_terms=most)
     ranked = dict.fromkeys([*fit.selected, *order.tolist()])
-    return Models(steps, np.array(list(ranked), np.intp), fit.coef)
+    return NestedModels(steps, np.array(list(ranked), np.intp), fit.coef)
 
 
 def forward_path(X: Floats, y: Floats, most: int) -> tuple[Floats, Ints]:

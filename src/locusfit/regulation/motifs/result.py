@@ -1,15 +1,27 @@
 """The result of motif regression."""
 
-import os
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from locusfit import report
 from locusfit.errors import InputError, counted, listing
-from locusfit.regression.display import Summary, Table, number
-from locusfit.regulation.result import REAL, TEXT, WHOLE, RegulationResult
+from locusfit.io.output.atomic import FilePath
+from locusfit.io.output.result import (
+    REAL,
+    TEXT,
+    WHOLE,
+    Drawings,
+    FolderResult,
+    Record,
+    RequiredTable,
+    record_notes,
+)
+from locusfit.regression.display import Summarised, Summary, Table, number
+from locusfit.regulation.options import MotifOptions
 
 COLUMNS: dict[str, dict[str, Any]] = {
     "motifs": {
@@ -32,28 +44,31 @@ COLUMNS: dict[str, dict[str, Any]] = {
 }  # fmt: skip
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class MotifResult(RegulationResult):
-    """Each table is the file of that name in the folder; `record` is its `run.json`.
+class MotifResult(FolderResult, Summarised):
+    """Each table is the file of that name in the folder; `run` is its `run.json`.
 
     `motifs` ranks the motifs in each condition, and `fit` scores each condition. `path` has the
     training and held-out r² as motifs are added. `library` and `frequencies` describe the motifs.
     `counts` is gene by motif, and `predictions` has each gene's held-out prediction.
     """
 
-    command = "motifs"
-    columns = COLUMNS
-    optional_text = ("similar",)
-    parquet = ("counts", "predictions")
-    figures: ClassVar[dict[str, str]] = {"overfitting.png": "plot", "effects.png": "plot_effects"}
+    commands = ("motifs",)
+    figure_files = ("overfitting.png", "effects.png")
+    optional_text = frozenset({"similar"})
+    motifs = RequiredTable("motifs.tsv", COLUMNS["motifs"])
+    fit = RequiredTable("fit.tsv", COLUMNS["fit"])
+    path = RequiredTable("path.tsv", COLUMNS["path"])
+    library = RequiredTable("library.tsv", COLUMNS["library"])
+    frequencies = RequiredTable("frequencies.tsv", COLUMNS["frequencies"])
+    counts = RequiredTable("counts.parquet")
+    predictions = RequiredTable("predictions.parquet")
 
-    motifs: pl.DataFrame
-    fit: pl.DataFrame
-    path: pl.DataFrame
-    library: pl.DataFrame
-    frequencies: pl.DataFrame
-    counts: pl.DataFrame
-    predictions: pl.DataFrame
+    @classmethod
+    def _defaults(cls, command: str) -> Mapping[str, Record]:
+        return {"options": asdict(MotifOptions())}
+
+    def _figures(self) -> Drawings:
+        return dict(zip(self.figure_files, (self.plot, self.plot_effects), strict=True))
 
     def groups(self, condition: str) -> pl.DataFrame:
         """The selected motifs of one condition, with near-identical ones in one row, by rank.
@@ -71,7 +86,7 @@ class MotifResult(RegulationResult):
             pl.col("standardised").sum(),
         )
 
-    def _write_page(self, path: Any) -> None:
+    def _write_page(self, path: Path) -> None:
         report.write_motif_page(self, path)
 
     def summary(self) -> Summary:
@@ -90,9 +105,9 @@ class MotifResult(RegulationResult):
         notes = ["+ raises expression and - lowers it. A/B are near-identical motifs."]
         if (self.fit["cv_r2"] < self.fit["cv_r2_se"]).any():
             notes.append("Where cv r² is not above its standard error, the motifs may be noise.")
-        notes += self._run_notes()
+        notes += record_notes(self.run)
         sizes = f"{counted(len(self.library), 'motif')}, {counted(len(self.counts), 'gene')}"
-        title = f"Motif regression ({self.record['options']['method']}): {sizes}"
+        title = f"Motif regression ({self.run['options']['method']}): {sizes}"
         return Summary(title, [Table(header, rows, labels=2)], notes)
 
     def _leaders(self, condition: str) -> str:
@@ -101,17 +116,20 @@ class MotifResult(RegulationResult):
             f"{'+' if effect > 0 else '-'}{shortened(names)}" for names, effect in first
         )
 
-    def plot(
-        self, path: str | os.PathLike[str] | None = None, condition: str | None = None
-    ) -> "report.Figure":
+    def plot(self, path: FilePath | None = None, condition: str | None = None) -> "report.Figure":
         """Training and held-out r² as motifs are added."""
         return report.plot_overfitting(self, path, condition)
 
     def plot_effects(
-        self, path: str | os.PathLike[str] | None = None, condition: str | None = None
+        self, path: FilePath | None = None, condition: str | None = None
     ) -> "report.Figure":
         """The signed effects of the first motifs."""
         return report.plot_motif_effects(self, path, condition)
+
+
+def load_motifs(folder: FilePath) -> MotifResult:
+    """Open a folder that `motifs` wrote."""
+    return MotifResult.load(folder)
 
 
 def shortened(label: str, width: int = 24) -> str:

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.motifs import BASES, Motif, read_motifs
+from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.folder import fingerprint
 from locusfit.io.output.invocation import command_line
 from locusfit.io.table.matrices import Matrix, read_matrix
@@ -19,9 +20,10 @@ from locusfit.io.table.sheets import is_path, refuse_repeats, source_name
 from locusfit.parallel import Workers
 from locusfit.progress import progress_bar
 from locusfit.regulation.motifs import promoters, scan
-from locusfit.regulation.motifs.models import Method, fit_condition
+from locusfit.regulation.motifs.models import fit_condition
 from locusfit.regulation.motifs.result import MotifResult
 from locusfit.regulation.motifs.tables import Condition, tabulate
+from locusfit.regulation.options import Method, MotifOptions, documenting
 
 FEWEST_GENES = 20
 MAX_MOTIFS = 10_000
@@ -33,53 +35,44 @@ _STATUSES = {
 }
 
 
-@dataclass(frozen=True)
-class _Options:
-    upstream: int | None
-    threshold: float
-    method: Method
-    l1_ratio: float
-    folds: int
-    seed: int
-
-    def __post_init__(self) -> None:
-        scan.check_threshold(self.threshold)
-        if self.method not in get_args(Method):
-            raise InputError(f"--method is one of {listing(get_args(Method))}, not {self.method}.")
-        if self.upstream is not None and self.upstream < 1:
-            raise InputError(f"--upstream must be at least 1, not {self.upstream}.")
-        if not 0 <= self.l1_ratio <= 1:
-            raise InputError(f"--l1-ratio must be from 0 to 1, not {self.l1_ratio}.")
-        if self.folds < 2 or self.seed < 0:
-            raise InputError("--folds must be at least 2, and --seed at least 0.")
-
-
+@documenting(MotifOptions)
 def explain_by_motifs(
     sequences: promoters.Sequences,
-    motifs: str | os.PathLike[str] | Sequence[Motif],
+    motifs: FilePath | Sequence[Motif],
     expression: Any,
     *,
     genes: Any = None,
     upstream: int | None = None,
-    threshold: float = 0.8,
+    threshold: float = MotifOptions.threshold,
     conditions: Sequence[str] | None = None,
-    method: Method = "elastic-net",
-    l1_ratio: float = 0.5,
-    folds: int = 10,
-    seed: int = 1,
+    method: Method = MotifOptions.method,
+    l1_ratio: float = MotifOptions.l1_ratio,
+    folds: int = MotifOptions.folds,
+    seed: int = MotifOptions.seed,
     threads: int | None = None,
 ) -> MotifResult:
     """Regress each condition's expression on the number of matches of each motif in a promoter.
 
-    `sequences` is a FASTA file or a mapping: promoters, cut to their last `upstream` letters if
-    that is given; or with `genes` (GFF3, GTF, BED or a table) a genome, from which `upstream`
-    letters (600) ahead of each gene are taken. `expression` is genes by conditions. A match
-    scores `threshold` of the best possible log-odds. `cv_r2` is measured on genes that took no
-    part in choosing the motifs or the penalty.
+    `cv_r2` is measured on genes that took no part in choosing the motifs or the penalty.
+
+    Parameters
+    ----------
+    sequences
+        A FASTA file or a mapping: a promoter for each gene, or with `genes` a genome.
+    motifs
+        A MEME, JASPAR, TRANSFAC, HOMER or YeTFaSCo file, or a folder of them.
+    expression
+        A file or data frame of genes by conditions, such as log ratios.
+    genes
+        GFF3, GTF, BED or a table with strands, for cutting promoters from the genome.
+    conditions
+        Fit only these columns.
+    threads
+        By default, all usable cores.
     """
     if genes is not None and upstream is None:
         upstream = promoters.DEFAULT_UPSTREAM
-    options = _Options(upstream, threshold, method, l1_ratio, folds, seed)
+    options = MotifOptions(upstream, threshold, method, l1_ratio, folds, seed)
     library = _library(motifs)
     table = read_matrix(expression)
     ids = [*table.rows, *table.columns]
@@ -113,8 +106,10 @@ def explain_by_motifs(
     return tabulate(used, library, counts, fitted, record)
 
 
-def _library(motifs: str | os.PathLike[str] | Sequence[Motif]) -> Sequence[Motif]:
+def _library(motifs: FilePath | Sequence[Motif]) -> Sequence[Motif]:
     library = read_motifs(motifs) if isinstance(motifs, str | os.PathLike) else motifs
+    if not isinstance(library, Sequence) or not all(isinstance(m, Motif) for m in library):
+        raise InputError("motifs must be the path of a file or a folder of motifs.")
     if not 1 <= len(library) <= MAX_MOTIFS:
         raise InputError(f"There are {len(library):,} motifs. Give from 1 to {MAX_MOTIFS:,}.")
     refuse_repeats(["gene_id", *(motif.id for motif in library)], "IDs", "The motifs")
@@ -123,7 +118,8 @@ def _library(motifs: str | os.PathLike[str] | Sequence[Motif]) -> Sequence[Motif
 
 def _chosen_conditions(table: Matrix, names: Sequence[str] | None, source: str) -> Matrix:
     if names is not None:
-        names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        single = isinstance(names, str) or not np.iterable(names)
+        names = [str(names)] if single else list(dict.fromkeys(names))
         absent = [repr(name) for name in names if name not in table.columns]
         if absent or not names:
             raise InputError(
@@ -138,7 +134,7 @@ def _chosen_conditions(table: Matrix, names: Sequence[str] | None, source: str) 
 
 
 def _fit_all(
-    counts: Ints, values: Floats, names: Sequence[str], options: _Options, workers: Workers
+    counts: Ints, values: Floats, names: Sequence[str], options: MotifOptions, workers: Workers
 ) -> list[Condition]:
     planned = [_plan(name, y, counts, options) for name, y in zip(names, values.T, strict=True)]
     if all(condition.status != "ok" for condition in planned):
@@ -147,22 +143,19 @@ def _fit_all(
             f"No condition can be fitted. In {first.name}, with {len(first.y):,} genes and "
             f"{counts.shape[1]:,} motifs, {_STATUSES[first.status]}."
         )
-    settings = options.method, options.l1_ratio, options.folds, options.seed
     with progress_bar("Fitting conditions", len(planned)) as advance:
 
         def fit(condition: Condition) -> Condition:
             if condition.status == "ok":
                 X = counts[condition.observed].astype(float)
-                condition = replace(
-                    condition, fit=fit_condition(X, condition.y, *settings, workers)
-                )
+                condition = replace(condition, fit=fit_condition(X, condition.y, options, workers))
             advance(1)
             return condition
 
         return workers.map(fit, planned)
 
 
-def _plan(name: str, values: Floats, counts: Ints, options: _Options) -> Condition:
+def _plan(name: str, values: Floats, counts: Ints, options: MotifOptions) -> Condition:
     observed = ~np.isnan(values)
     y = values[observed]
     if len(y) < max(FEWEST_GENES, options.folds):

@@ -6,7 +6,6 @@ from functools import reduce
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.errors import InputError
 from locusfit.io.formats.motifs import Motif
 from locusfit.kernels.motif_scan import UNKNOWN, WORD, count_hits
 from locusfit.parallel import Workers
@@ -38,7 +37,6 @@ def count_matches(
     The background is the sequences' own composition. Each strand counts, so a palindrome counts
     twice. A window with any letter but A, C, G, T or U is no match.
     """
-    check_threshold(threshold)
     codes = _encode(sequences)
     bounds = np.cumsum([0, *map(len, sequences)], dtype=np.int64)
     background = _composition(codes)
@@ -50,11 +48,6 @@ def count_matches(
         return counts[:, : len(forward)] + counts[:, len(forward) :]
 
     return np.hstack((workers or Workers(1)).map(scan, range(0, len(motifs), _MOTIFS_AT_ONCE)))
-
-
-def check_threshold(threshold: float) -> None:
-    if not 0 < threshold <= 1:
-        raise InputError(f"--threshold is a share of the best score, up to 1, not {threshold}.")
 
 
 def _encode(sequences: Sequence[str]) -> Ints:

@@ -66,12 +66,8 @@ def tabulate(
         predictions.append(pl.DataFrame({"condition": name, **values, "held_out": fit.held_out}))
     tables = {name: pl.DataFrame(rows[name], COLUMNS[name], orient="row") for name in COLUMNS}
     by_gene = pl.DataFrame(counts, [motif.id for motif in motifs], orient="row")
-    return MotifResult(
-        **tables,
-        counts=by_gene.insert_column(0, gene_ids),
-        predictions=pl.concat(predictions),
-        record=record,
-    )
+    by_gene.insert_column(0, gene_ids)
+    return MotifResult.of(record, **tables, counts=by_gene, predictions=pl.concat(predictions))
 
 
 def _numbered(*columns: Any, first: int = 0) -> list[tuple[Any, ...]]:
