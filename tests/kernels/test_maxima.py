@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from locusfit.kernels import differences, excerpts, maxima, shuffles, variant_rows
+from locusfit.kernels import differences, excerpts, maxima, permuted, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.qtl.tools.simulate import simulate_calls
 from tests.qtl.plain import restricted
@@ -114,16 +114,16 @@ def test_shuffle_tables():
         rng.permuted(np.tile(np.arange(9, dtype=np.int32), (6000, 1)), axis=1).T
     )
     seen = np.arange(9) % 3 == 0
-    kept = shuffles.restrict(order, np.flatnonzero(seen))
+    kept = permuted.restrict(order, np.flatnonzero(seen))
     np.testing.assert_array_equal(kept, restricted(order, seen))
     assert np.abs(np.unique(kept, axis=1, return_counts=True)[1] - 1000).max() < 120
     values, table = rng.normal(size=9).astype(np.float32), np.empty(order.shape, np.float32)
-    shuffles.gather(values, order, table)
+    permuted.gather(values, order, table)
     np.testing.assert_array_equal(table, values[order])
     fitted = rng.normal(size=table.shape).astype(np.float32)
     fitted[:, 0] = table[:, 0]
     rest = table - fitted
-    shuffles.unit_residuals(table, fitted)
+    permuted.unit_residuals(table, fitted)
     np.testing.assert_allclose(
         table, rest / np.maximum(np.linalg.norm(rest, axis=0), 1e-30), atol=1e-6
     )

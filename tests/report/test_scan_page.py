@@ -85,7 +85,7 @@ def test_genes_that_share_a_lead_tell_no_more_about_a_withheld_sample():
     result = scan(small().study(), None, permutations=0, report=False)
     first, *others = result.genes.to_dicts()
     leads = [first | {"phenotype_id": lead["phenotype_id"]} for lead in (first, *others)]
-    panels = effect_views(Leads(result, leads, Workers(1)), leads, withheld=[0])
+    panels = effect_views(Leads(result, Workers(1)), leads, withheld=[0])
     (counts,) = {tuple(own[0].clouds[0].sizes) for own in panels}
     assert sum(counts) == 90 - 1 - 5
 

@@ -1,6 +1,5 @@
 """`locusfit cis`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -39,9 +38,10 @@ def cis(
     shared.run_on_study(
         map_cis,
         out,
-        execution or shared.Execution(),
-        files or shared.StudyFiles(),
-        asdict(options or CisOptions()) | {"report": not no_report},
+        execution,
+        files,
+        options,
+        no_report,
         genotypes=genotypes,
         phenotypes=phenotypes,
         cnv=cnv,

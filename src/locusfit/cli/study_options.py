@@ -10,6 +10,8 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from locusfit.qtl.options import PreparationOptions
+
 INPUTS, STATISTICS, RUNNING = map(Group.create_ordered, ("Inputs", "Statistics", "Running"))
 Out = Annotated[Path, Parameter(name=["--out", "-o"], help="The folder for the results.")]
 Genotypes = Annotated[
@@ -87,9 +89,10 @@ class Execution:
 def run_on_study(
     analyse: Callable[..., Any],
     out: Path,
-    execution: Execution,
-    files: StudyFiles,
-    options: dict[str, Any],
+    execution: Execution | None,
+    files: StudyFiles | None,
+    options: PreparationOptions | None,
+    no_report: bool,
     **inputs: Any,
 ) -> None:
     """Read the study, call `analyse(study, out, ...)`, and print its summary."""
@@ -100,7 +103,7 @@ def run_on_study(
     from locusfit.qtl.runner.cluster import connected
     from locusfit.qtl.study.study import read_study
 
-    folder = ResultFolder(out)
+    execution, files, folder = execution or Execution(), files or StudyFiles(), ResultFolder(out)
     folder.check()
     if execution.shard is not None:
         Shard.parse(execution.shard)
@@ -113,7 +116,9 @@ def run_on_study(
             with progress_bar("Reading", None):
                 study = read_study(**inputs, **asdict(files), scratch=converted if shared else None)
             where = {"threads": execution.threads, "shard": execution.shard, "client": client}
-            result = analyse(study, out, **where, **options)
+            result = analyse(
+                study, out, report=not no_report, **where, **vars(options) if options else {}
+            )
         except InputError:
             if shared and created and not execution.shard:
                 _tidy(converted)

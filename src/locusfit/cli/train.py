@@ -1,6 +1,5 @@
 """`locusfit train`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -26,9 +25,10 @@ def train(
     shared.run_on_study(
         training.train,
         out,
-        execution or shared.Execution(),
-        files or shared.StudyFiles(),
-        asdict(options or TrainOptions()) | {"report": not no_report},
+        execution,
+        files,
+        options,
+        no_report,
         genotypes=genotypes,
         phenotypes=phenotypes,
     )

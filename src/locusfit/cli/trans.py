@@ -1,6 +1,5 @@
 """`locusfit trans`."""
 
-from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -27,9 +26,10 @@ def trans(
     shared.run_on_study(
         map_trans,
         out,
-        execution or shared.Execution(),
-        files or shared.StudyFiles(),
-        asdict(options or TransOptions()) | {"report": not no_report},
+        execution,
+        files,
+        options,
+        no_report,
         genotypes=genotypes,
         phenotypes=phenotypes,
         cnv=cnv,

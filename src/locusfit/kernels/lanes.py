@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 64  # shuffles that travel together; wider rows leave the first-level cache too soon
+LANES = 64  # permutations that travel together; wider rows leave the first-level cache too soon
 SLOTS = 128  # earlier vectors that one variant is compared with at once
 WORD = 64
 

@@ -1,6 +1,6 @@
-"""Runs a program from `kernels.differences` against many shuffles, keeping the largest r².
+"""Runs a program from `kernels.differences` against many permutations, keeping the largest r².
 
-A table is samples by shuffles, a whole number of `LANES` wide, and each column sums to zero.
+A table is samples by permutations, a whole number of `LANES` wide, and each column sums to zero.
 `best` is blocks of lanes by segments by lanes, and is raised in place.
 """
 
@@ -120,7 +120,7 @@ def pair_maxima(
 
 @kernel
 def dense_maxima(dots: Floats, scale: Floats, segment: Ints, best: Floats) -> None:
-    """As `single_maxima`, from dot products (variants by shuffles) that BLAS computed."""
+    """As `single_maxima`, from dot products (variants by permutations) that BLAS computed."""
     for i in range(len(dots)):
         for block in range(len(best)):
             dot, at = load(dots, i * len(best) + block), block * best.shape[1] + segment[i]

@@ -1,10 +1,11 @@
 """The options that decide a result. Each means the same in Python and on the command line."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal, Self, get_args
 
-from locusfit.errors import InputError, listing
+from locusfit.errors import InputError
 
 Transform = Literal["residual-normal", "rank-normal", "none"]
 Model = Literal["additive", "dominant", "recessive", "overdominant", "genotypic"]
@@ -21,8 +22,9 @@ class PreparationOptions:
     Parameters
     ----------
     transform
-        `rank-normal` gives each phenotype normal scores, as tensorQTL expects. `residual-normal`
-        does so again after removing the covariates, which keeps rare variants calibrated.
+        `rank-normal` is the rank-based inverse normal transform, as in tensorQTL.
+        `residual-normal` repeats it after removing the covariates, which keeps rare variants
+        calibrated.
     maf
         Leave out variants with a lower minor allele frequency in these samples.
     min_carriers
@@ -56,14 +58,9 @@ class PreparationOptions:
         self._whole("seed")
 
     @classmethod
-    def named(cls, options: dict[str, Any]) -> Self:
-        known = [field.name for field in fields(cls)]
-        if unknown := options.keys() - known:
-            raise InputError(
-                f"Unknown option {listing(sorted(unknown))}. The options are {', '.join(known)}; "
-                "files such as covariates go to read_study."
-            )
-        return cls(**options)
+    def among(cls, values: Mapping[str, Any]) -> Self:
+        """The options that `values` names. The rest take their defaults."""
+        return cls(**{each.name: values[each.name] for each in fields(cls) if each.name in values})
 
     def _choice(self, name: str, choices: Any) -> None:
         if getattr(self, name) not in get_args(choices):
@@ -98,7 +95,7 @@ class ScanOptions(PreparationOptions):
     Parameters
     ----------
     permutations
-        Shuffles behind each gene-level p-value. 0 gives the nominal scan alone.
+        Permutations behind each gene-level p-value. 0 gives the nominal scan alone.
     fdr
         Call genes at this false discovery rate.
     qvalue_lambda

@@ -109,6 +109,6 @@ def _charts(result: ScanResult, lead: Lead) -> list[Chart]:
         )
         return [locus_chart(result.run, lead, stored_locus(result, lead))]
     with Workers(1) as workers:
-        context = Leads(result, [lead], workers)
+        context = Leads(result, workers)
         view, panels = locus_views(context, [lead])[0], effect_views(context, [lead])[0]
     return [locus_chart(result.run, lead, view), *effect_charts(result.run, lead, panels)]

@@ -11,8 +11,8 @@ from scipy import special
 
 from locusfit.errors import counted, listing
 from locusfit.qtl.inspect.samples import FEWEST_GENES, SampleChecks
-from locusfit.qtl.inspect.swaps import SwapCheck
 from locusfit.qtl.results.summary import analysis_name
+from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.regression.display import Table
 from locusfit.report.charts import (
     COLOURS,

@@ -13,9 +13,9 @@ from locusfit.qtl.inspect.effects import EffectView, effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import LocusView, Marks, locus_views
 from locusfit.qtl.inspect.samples import check_samples
-from locusfit.qtl.inspect.swaps import check_swaps, strong_leads
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.results.summary import summarise
+from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.regression.display import number
 from locusfit.report.command import shown_command
 from locusfit.report.gene_charts import (
@@ -61,10 +61,9 @@ _COLUMNS = (
 def write_scan_page(result: ScanResult, path: str | os.PathLike[str], workers: Workers) -> None:
     run, table = result.run, _ranked(result.genes)
     shown = _within_budget(table)
-    detailed, strong = _detailed(shown), strong_leads(result.genes)
-    context = Leads(result, [*detailed, *strong], workers)
+    detailed, context = _detailed(shown), Leads(result, workers)
     steps: list[Callable[[], Any]] = [
-        partial(_samples_and_points, context, detailed, strong),
+        partial(_samples_and_points, context, detailed),
         partial(locus_views, context, detailed, _LOCUS_POINTS),
     ]
     outcomes: list[Any] = workers.map(lambda step: step(), steps)
@@ -157,11 +156,11 @@ def _detailed(table: pl.DataFrame) -> list[Lead]:
 
 
 def _samples_and_points(
-    context: Leads, detailed: Sequence[Lead], strong: Sequence[Lead]
+    context: Leads, detailed: Sequence[Lead]
 ) -> tuple[SampleReport, list[list[EffectView]]]:
     """The samples come first, since those that get named are kept out of the points."""
     main = [analysis for analysis in context.analyses if analysis.variant_type == "snp"][-1]
-    checks, swaps = check_samples(context.study, main), check_swaps(context, strong)
+    checks, swaps = check_samples(context.study, main), SwapCheck.of_record(context.result.run)
     samples = sample_report(context.study.samples, checks, swaps)
     return samples, effect_views(context, detailed, samples.withheld, _GENOTYPE_POINTS)
 

@@ -16,7 +16,7 @@ CODES = {"dominant": [0, 1, 1], "recessive": [0, 0, 1], "overdominant": [0, 1, 0
 def inspected(study, **options):
     result = scan(study, None, permutations=0, all_pairs=True, **options)
     leads = result.genes.filter(status="ok").to_dicts()
-    return result, leads, Leads(result, leads, Workers(1))
+    return result, leads, Leads(result, Workers(1))
 
 
 @pytest.mark.parametrize(

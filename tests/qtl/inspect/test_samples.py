@@ -6,19 +6,15 @@ import numpy as np
 import polars as pl
 import pytest
 
-from locusfit.parallel import Workers
-from locusfit.qtl.inspect.leads import Leads
 from locusfit.qtl.inspect.samples import check_samples
-from locusfit.qtl.inspect.swaps import check_swaps, strong_leads
+from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.qtl.study.study import read_study
 from tests.report.scans import scan, strong_study
 
 
 def checked(study, **options):
     result = scan(study, None, **{"permutations": 0, "window": 0} | options)
-    leads = strong_leads(result.genes)
-    context = Leads(result, leads, Workers(1))
-    return check_swaps(context, leads), check_samples(study, context.analyses[-1])
+    return SwapCheck.of_record(result.run), check_samples(study, result.analyses[-1])
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -6,7 +6,7 @@ import pytest
 
 from locusfit.parallel import Workers
 from locusfit.qtl.trans import null_groups
-from locusfit.qtl.trans.hotspots import JointShuffles
+from locusfit.qtl.trans.hotspots import JointPermutations
 from locusfit.qtl.trans.options import TransOptions
 from locusfit.qtl.trans.plan import TransPlan
 from locusfit.qtl.trans.run import map_trans
@@ -122,9 +122,9 @@ def test_missing_values_and_ties_get_their_own_null(toy):
         assert result.genes["pval_perm"][gene] == pytest.approx(expected)
 
 
-def test_small_families_take_turns_at_the_shuffles(toy, monkeypatch):
-    monkeypatch.setattr(null_groups, "_FEWEST_DRAWS", 512)
-    monkeypatch.setattr(null_groups, "_LARGE_FAMILY", 0.5)
+def test_small_null_groups_take_turns_at_the_permutations(toy, monkeypatch):
+    monkeypatch.setattr(null_groups, "_FEWEST_PERMUTATIONS", 512)
+    monkeypatch.setattr(null_groups, "_LARGE_GROUP", 0.5)
     toy = toy.but(values=toy.values.copy())
     for gene, share in ((3, 0.4), (5, 0.7)):
         toy.values[gene] = np.maximum(toy.values[gene], np.quantile(toy.values[gene], share))
@@ -157,7 +157,7 @@ def test_hotspots_against_joint_shuffles(toy):
     result = scan(toy, **options)
     plan = TransPlan.of(study_of(toy), TransOptions(**options))
     joint = plan.prepared(Workers(1))[0].joint
-    assert isinstance(joint, JointShuffles)
+    assert isinstance(joint, JointPermutations)
     ys = np.column_stack([plain.transformed(y, toy.covariates) for y in toy.values])
     ys = plain.residual(ys, toy.covariates)
     p = plain_pvalues(toy, np.hstack([ys, *(ys[order] for order in joint.orders)]))

@@ -5,7 +5,6 @@ import polars as pl
 
 from locusfit.qtl.cis.locus import CisRegion, Locus, gathered
 from locusfit.regression.susie import susie
-from locusfit.stats.basis import residuals
 
 SET_SCHEMA = {
     "_analysis": pl.Int64,
@@ -28,14 +27,16 @@ SET_SCHEMA = {
 }
 
 
-def credible_sets(stretch: CisRegion, locus: Locus) -> pl.DataFrame:
+def credible_sets(region: CisRegion, locus: Locus) -> pl.DataFrame:
     """A row for each member of a set. Sets are numbered from 1, the best supported first."""
     design = locus.design
-    adjusted = residuals(design.columns(locus.rows)[0], design.basis)
-    fit = susie(adjusted.T, locus.trait.residual)
+    adjusted = design.null_model.residuals(design.columns(locus.rows)[0])
+    fit = susie(
+        adjusted.T, design.null_model.residuals(locus.phenotype.values) / locus.phenotype.length
+    )
     parts = [pl.DataFrame(schema=SET_SCHEMA)]
     for number, found in enumerate(sorted(fit.credible_sets, key=lambda each: -each.log_bf), 1):
-        members = stretch.table(gathered([(locus, found.columns)])[0][0]).with_columns(
+        members = region.table(gathered([(locus, found.columns)])[0][0]).with_columns(
             _analysis=None,
             cs_id=number,
             pip=fit.pip[found.columns],

@@ -12,9 +12,9 @@ from locusfit.progress import Advance
 from locusfit.qtl.cis.fine_map import credible_sets
 from locusfit.qtl.cis.locus import CisRegion, PhenotypeGroup
 from locusfit.qtl.cis.plan import first_of_group
-from locusfit.qtl.cis.scan import CisScan, combined
+from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.cis.signals import independent_signals
-from locusfit.qtl.runner.chunks import ChunkTables
+from locusfit.qtl.runner.job import ChunkTables, combined
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,30 +34,27 @@ class FollowUp:
         return combined(self._analyse(genes, workers, advance) for genes in parts)
 
     def _genes_of(self, index: int) -> pl.DataFrame:
-        return self.significant.filter(
-            pl.col("_row").is_in(self.scan.chunks[index].phenotypes.tolist())
-        )
+        return self.significant.filter(pl.col("_row").is_in(self.scan.chunks[index].rows.tolist()))
 
     def _analyse(self, genes: pl.DataFrame, workers: Workers, advance: Advance) -> ChunkTables:
         study, options, k = self.scan.study, self.scan.options, genes["_analysis"][0]
-        group = first_of_group(study.phenotypes)
+        first = first_of_group(study.phenotypes)
         placed = study.phenotypes["chrom"].is_not_null().to_numpy()
-        members = np.flatnonzero(np.isin(group, group[genes["_row"].to_numpy()]) & placed)
-        stretch = CisRegion(study, options, self.scan.analyses[k], members, workers)
+        members = np.flatnonzero(np.isin(first, first[genes["_row"].to_numpy()]) & placed)
+        region = CisRegion(study, options, self.scan.analyses[k], members, workers)
 
-        def follow(unit: PhenotypeGroup) -> ChunkTables:
-            locus, tables = unit.loci[unit.strongest], {}
+        def follow(group: PhenotypeGroup) -> ChunkTables:
+            locus, tables = group.loci[group.strongest], {}
             if options.independent:
-                marginal = genes.filter(_row=locus.trait.phenotype)
-                draws, cutoff = self.scan.draws[k], self.cutoffs[k]
-                tables["signals"] = independent_signals(stretch, unit, marginal, draws, cutoff)
+                marginal = genes.filter(_row=locus.phenotype.row)
+                permutations, cutoff = self.scan.permutations[k], self.cutoffs[k]
+                tables["signals"] = independent_signals(
+                    region, group, marginal, permutations, cutoff
+                )
             if options.fine_map:
-                tables["credible_sets"] = credible_sets(stretch, locus)
+                tables["credible_sets"] = credible_sets(region, locus)
             advance(1)
             return tables
 
-        parts = stretch.map_units(lambda units: combined(workers.map(follow, units)))
-        return {
-            name: table.with_columns(_analysis=pl.lit(k, pl.Int64))
-            for name, table in combined(parts).items()
-        }
+        parts = region.map_groups(lambda groups: combined(workers.map(follow, groups)))
+        return combined(parts, _analysis=k)

@@ -21,7 +21,6 @@ from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.pairs import Pairs
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.study.study import Study
-from locusfit.stats.basis import extend_basis, unit_residuals
 
 Result = TypeVar("Result")
 _GENES_PER_PRODUCT = 32
@@ -32,7 +31,7 @@ _TIED = 1e-11
 class Locus:
     """One phenotype and the tested `rows` between `start` and `end`. `dots` is columns by rows."""
 
-    trait: AdjustedPhenotype
+    phenotype: AdjustedPhenotype
     design: VariantDesign
     start: int
     end: int
@@ -41,20 +40,21 @@ class Locus:
 
     @property
     def fits(self) -> Fits:
-        design = self.design
-        return Fits(design.form, design.gram.weights.take(self.rows, axis=0), self.dots, design.dof)
+        return self.design.fits(self.rows, self.dots)
 
     def given(self, variants: Sequence[int]) -> "Locus":
         """With these rows of the design among the covariates. It costs a pass over the design."""
-        design, known = self.design, self.design.basis.shape[1]
-        basis = extend_basis(design.basis, np.concatenate(design.columns(np.array(variants))).T)[0]
-        residual, length = unit_residuals(self.trait.values, basis)
-        vectors = np.vstack([basis[:, known:].T, residual])
+        design, known = self.design, self.design.null_model.basis.shape[1]
+        null_model = design.null_model.given([*np.concatenate(design.columns(np.array(variants)))])
+        phenotype = self.phenotype.under(null_model)
+        added = null_model.whiten_transposed(null_model.basis[:, known:].T)
+        vectors = np.vstack([added, phenotype.residual])
         products = design.products(np.arange(len(design.sites)), vectors)
-        design = design.conditioned(basis[:, known:], products[:, :-1])
-        rows = design.window(self.start, self.end)[: None if length and design.scale.dof > 0 else 0]
-        trait = replace(self.trait, residual=residual, length=float(length))
-        return Locus(trait, design, self.start, self.end, rows, products[:, -1, rows])
+        gram = design.gram.less(products[:, :-1].swapaxes(1, 2))
+        design = replace(design, null_model=null_model, gram=gram)
+        testable = phenotype.length and design.scale.dof > 0
+        rows = design.window(self.start, self.end)[: None if testable else 0]
+        return Locus(phenotype, design, self.start, self.end, rows, products[:, -1, rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class PhenotypeGroup:
     loci: Sequence[Locus]
 
     def narrowed(self) -> "PhenotypeGroup":
-        """The same tests, in designs that hold this unit's variants alone."""
+        """The same tests, in designs that hold this group's variants alone."""
         rows = np.unique(np.concatenate([locus.rows for locus in self.loci]))
         designs = {design: design[rows] for design in {locus.design for locus in self.loci}}
         return PhenotypeGroup(
@@ -112,7 +112,7 @@ def gathered(choices: Iterable[tuple[Locus, Ints]]) -> list[tuple[Pairs, list[in
         (
             Pairs(
                 design,
-                [locus.trait for _, locus, _ in part],
+                [locus.phenotype for _, locus, _ in part],
                 np.repeat(np.arange(len(part)), [len(places) for _, _, places in part]),
                 np.concatenate([locus.rows[places] for _, locus, places in part]),
                 np.concatenate([locus.dots[:, places] for _, locus, places in part], axis=1),
@@ -126,7 +126,7 @@ def gathered(choices: Iterable[tuple[Locus, Ints]]) -> list[tuple[Pairs, list[in
 class CisRegion:
     """Some phenotypes of one chromosome and the variants around them, in one analysis.
 
-    `reasons` says why a phenotype cannot be tested. It is complete after `map_units`.
+    `reasons` says why a phenotype cannot be tested. It is complete after `map_groups`.
     """
 
     def __init__(
@@ -134,20 +134,19 @@ class CisRegion:
         study: Study,
         options: CisOptions,
         analysis: Analysis,
-        phenotypes: Ints,
+        chosen: Ints,
         workers: Workers,
     ) -> None:
         self.study, self.options, self.analysis, self.workers = study, options, analysis, workers
-        table = study.phenotypes[phenotypes]
+        table = study.phenotypes[chosen]
         self.reach = options.cnv_window if analysis.variant_type == "cnv" else options.window
         starts, ends = table["start"].to_numpy() - self.reach, table["end"].to_numpy() + self.reach
-        rows = phenotypes.tolist()
+        rows = chosen.tolist()
         self._windows = dict(
             zip(rows, zip(starts.tolist(), ends.tolist(), strict=True), strict=True)
         )
         self._group = dict(zip(rows, first_of_group(table).tolist(), strict=True))
-        ranked = options.test == "spearman"
-        self.traits, self.reasons = analysis.traits(study.values, rows, options.transform, ranked)
+        self.phenotypes, self.reasons = analysis.adjust(study, rows, options)
         self._span = table["chrom"][0], int(starts.min()), int(ends.max())
 
     @cached_property
@@ -157,28 +156,28 @@ class CisRegion:
     @cached_property
     def whole(self) -> VariantDesign:
         """Every variant in some window, in all of the analysis's samples."""
-        assert self.analysis.cohort is not None
-        return self.design(self.analysis.cohort, self._covered(self._windows))
+        assert self.analysis.null_model is not None
+        return self.design(self.analysis.null_model, self._covered(self._windows))
 
-    def design(self, cohort: NullModel, sites: Ints) -> VariantDesign:
+    def design(self, null_model: NullModel, sites: Ints) -> VariantDesign:
         return VariantDesign.build(
-            self.analysis, cohort, self.block, sites, self.options, self.workers
+            self.analysis, null_model, self.block, sites, self.options, self.workers
         )
 
-    def map_units(self, function: Callable[[list[PhenotypeGroup]], Result]) -> list[Result]:
-        """Call `function` on the units that share their cohorts, holding few designs at a time."""
-        groups = defaultdict(list)
-        for row in sorted(self.traits):
-            groups[self._group[row]].append(self.traits[row])
+    def map_groups(self, function: Callable[[list[PhenotypeGroup]], Result]) -> list[Result]:
+        """Call `function` on the groups that share their samples, holding few designs at a time."""
+        members = defaultdict(list)
+        for row in sorted(self.phenotypes):
+            members[self._group[row]].append(self.phenotypes[row])
         batches = defaultdict(list)
-        for traits in groups.values():
-            batches[frozenset(trait.cohort for trait in traits)].append(traits)
+        for phenotypes in members.values():
+            batches[frozenset(phenotype.null_model for phenotype in phenotypes)].append(phenotypes)
         if batches:
             self.whole  # noqa: B018 (built once, before the threads need it)
 
         def run(batch: list[list[AdjustedPhenotype]]) -> list[Result]:
-            units = self._units(batch)
-            return [function(units)] if units else []
+            groups = self._groups(batch)
+            return [function(groups)] if groups else []
 
         return [result for results in self.workers.map(run, batches.values()) for result in results]
 
@@ -194,51 +193,53 @@ class CisRegion:
         """One row of counts by verdict, for the variants that no earlier chunk reaches."""
         design = self.whole
         new = design.pos > (-1 if chunk.earlier_end is None else chunk.earlier_end + self.reach)
-        counts = np.bincount(design.verdict[new], minlength=len(Verdict))
-        return pl.DataFrame({verdict.name.lower(): [counts[verdict]] for verdict in Verdict})
+        return design.verdict_counts(new)
 
-    def _covered(self, phenotypes: Iterable[int]) -> Ints:
-        starts, ends = np.sort([self._windows[row] for row in phenotypes], axis=0).T
+    def _covered(self, rows: Iterable[int]) -> Ints:
+        starts, ends = np.sort([self._windows[row] for row in rows], axis=0).T
         pos, end = (self.block.sites[name].to_numpy() for name in ("pos", "end"))
         return np.flatnonzero(starts.searchsorted(end, side="right") > ends.searchsorted(pos))
 
-    def _units(self, batch: list[list[AdjustedPhenotype]]) -> list[PhenotypeGroup]:
-        by_cohort = defaultdict(list)
-        for trait in (trait for traits in batch for trait in traits):
-            by_cohort[trait.cohort].append(trait)
-        if list(by_cohort) == [self.analysis.cohort]:
+    def _groups(self, batch: list[list[AdjustedPhenotype]]) -> list[PhenotypeGroup]:
+        by_model = defaultdict(list)
+        for phenotype in (phenotype for phenotypes in batch for phenotype in phenotypes):
+            by_model[phenotype.null_model].append(phenotype)
+        if list(by_model) == [self.analysis.null_model]:
             designs = [self.whole]
         else:
-            sites = self._covered(trait.phenotype for traits in batch for trait in traits)
-            designs = [self.design(cohort, sites) for cohort in by_cohort]
+            sites = self._covered(phenotype.row for phenotypes in batch for phenotype in phenotypes)
+            designs = [self.design(null_model, sites) for null_model in by_model]
         parts = [
-            (design, traits[first : first + _GENES_PER_PRODUCT])
-            for design, traits in zip(designs, by_cohort.values(), strict=True)
-            for first in range(0, len(traits), _GENES_PER_PRODUCT)
+            (design, phenotypes[first : first + _GENES_PER_PRODUCT])
+            for design, phenotypes in zip(designs, by_model.values(), strict=True)
+            for first in range(0, len(phenotypes), _GENES_PER_PRODUCT)
         ]
         found = {
-            locus.trait: locus for loci in self.workers.map(self._loci, parts) for locus in loci
+            locus.phenotype: locus for loci in self.workers.map(self._loci, parts) for locus in loci
         }
-        units = ([found[trait] for trait in traits if trait in found] for traits in batch)
-        return [PhenotypeGroup(loci) for loci in units if loci]
+        groups = (
+            [found[phenotype] for phenotype in phenotypes if phenotype in found]
+            for phenotypes in batch
+        )
+        return [PhenotypeGroup(loci) for loci in groups if loci]
 
     def _loci(self, part: tuple[VariantDesign, list[AdjustedPhenotype]]) -> list[Locus]:
-        design, traits = part
-        windows = [design.window(*self._windows[trait.phenotype]) for trait in traits]
+        design, phenotypes = part
+        windows = [design.window(*self._windows[phenotype.row]) for phenotype in phenotypes]
         wanted = np.zeros(len(design.sites), bool)
         for rows in windows:
             wanted[rows] = True
         place = np.cumsum(wanted) - 1
-        dots = design.products(np.flatnonzero(wanted), np.array([t.residual for t in traits]))
+        dots = design.products(np.flatnonzero(wanted), np.array([t.residual for t in phenotypes]))
         loci = []
-        for k, (trait, rows) in enumerate(zip(traits, windows, strict=True)):
-            start, end = self._windows[trait.phenotype]
+        for k, (phenotype, rows) in enumerate(zip(phenotypes, windows, strict=True)):
+            start, end = self._windows[phenotype.row]
             if len(rows):
                 loci.append(
-                    Locus(trait, design, start, end, rows, dots[:, k].take(place[rows], axis=1))
+                    Locus(phenotype, design, start, end, rows, dots[:, k].take(place[rows], axis=1))
                 )
                 continue
             explained = np.flatnonzero(design.verdict == Verdict.EXPLAINED_BY_COVARIATES)
             lost = design.overlaps(explained, np.array([start]), np.array([end])).any()
-            self.reasons[trait.phenotype] = NOT_ESTIMABLE if lost else NO_VARIANTS
+            self.reasons[phenotype.row] = NOT_ESTIMABLE if lost else NO_VARIANTS
         return loci

@@ -22,38 +22,38 @@ _PLANS_KEPT = 4
 
 
 def permutation_tests(
-    units: Sequence[PhenotypeGroup],
-    draws: Permutations,
+    groups: Sequence[PhenotypeGroup],
+    permutations: Permutations,
     loosest: float,
     workers: Workers,
     advance: Advance,
 ) -> pl.DataFrame:
-    """Each unit's gene-level columns, in order."""
-    null = np.empty((len(units), draws.count), np.float32)
-    families = sorted(_sharing_a_null(units), key=len, reverse=True)
-    plans = Plans([locus for unit in units for locus in unit.loci], workers)
+    """Each group's gene-level columns, in order."""
+    null = np.empty((len(groups), permutations.count), np.float32)
+    sharing = sorted(_sharing_a_null(groups), key=len, reverse=True)
+    plans = Plans([locus for group in groups for locus in group.loci], workers)
 
-    def draw(family: list[int]) -> None:
-        if len(family) == 1:
-            unit = units[family[0]]
-            null[family] = OwnNull(unit, plans, workers).maxima(unit, draws)
+    def permutation(sharers: list[int]) -> None:
+        if len(sharers) == 1:
+            group = groups[sharers[0]]
+            null[sharers] = OwnNull(group, plans, workers).maxima(group, permutations)
         else:
-            loci = [units[k].loci[0] for k in family]
-            tables = _tables(loci[0], draws, jointly=False, keep=family is families[0])
-            null[family] = plans.of(loci).maxima(loci[0].design, draws, tables, workers)
-        advance(sum(len(units[k].loci) for k in family))
+            loci = [groups[k].loci[0] for k in sharers]
+            tables = _tables(loci[0], permutations, jointly=False, keep=sharers is sharing[0])
+            null[sharers] = plans.of(loci).maxima(loci[0].design, permutations, tables, workers)
+        advance(sum(len(groups[k].loci) for k in sharers))
 
     def summarise(first: int) -> pl.DataFrame:
         part = slice(first, first + _GENES_PER_FIT)
-        return summarised(units[part], null[part], loosest)
+        return summarised(groups[part], null[part], loosest)
 
-    workers.map(draw, families)
-    return pl.concat(workers.map(summarise, range(0, len(units), _GENES_PER_FIT)))
+    workers.map(permutation, sharing)
+    return pl.concat(workers.map(summarise, range(0, len(groups), _GENES_PER_FIT)))
 
 
-def summarised(units: Sequence[PhenotypeGroup], null: Floats, loosest: float) -> pl.DataFrame:
-    observed = np.array([unit.score for unit in units])
-    return gene_pvalues(null, observed, [unit.scale for unit in units], loosest)
+def summarised(groups: Sequence[PhenotypeGroup], null: Floats, loosest: float) -> pl.DataFrame:
+    observed = np.array([group.score for group in groups])
+    return gene_pvalues(null, observed, [group.scale for group in groups], loosest)
 
 
 class Plans:
@@ -83,39 +83,50 @@ class Plans:
 
 
 class OwnNull:
-    """The null of one unit, also after further variants have joined its covariates."""
+    """The null of one group, also after further variants have joined its covariates."""
 
-    def __init__(self, unit: PhenotypeGroup, plans: Plans, workers: Workers) -> None:
-        self._workers, self._jointly = workers, len(unit.loci) > 1
-        loci = {locus.trait.phenotype: locus for locus in unit.loci}
+    def __init__(self, group: PhenotypeGroup, plans: Plans, workers: Workers) -> None:
+        self._workers, self._jointly = workers, len(group.loci) > 1
+        loci = {locus.phenotype.row: locus for locus in group.loci}
         # A plan may hold a dense copy of its window, so a large group cannot keep them all.
-        self._plan = lru_cache(_PLANS_KEPT)(lambda phenotype: plans.of([loci[phenotype]]))
+        self._plan = lru_cache(_PLANS_KEPT)(lambda row: plans.of([loci[row]]))
 
-    def maxima(self, unit: PhenotypeGroup, draws: Permutations) -> Floats:
-        """1 by draws. A group's phenotypes are shuffled together, which keeps their correlation."""
-        best = np.zeros((1, draws.count), np.float32)
-        for locus in unit.loci:
-            plan, tables = self._plan(locus.trait.phenotype), _tables(locus, draws, self._jointly)
-            own = plan.maxima(locus.design, draws, tables, self._workers)
-            np.maximum(best, unit.scale.approximate_score_of(own, locus.design.scale), out=best)
+    def maxima(self, group: PhenotypeGroup, permutations: Permutations) -> Floats:
+        """1 by permutations. A group's phenotypes move together, which keeps their correlation."""
+        best = np.zeros((1, permutations.count), np.float32)
+        for locus in group.loci:
+            plan, tables = (
+                self._plan(locus.phenotype.row),
+                _tables(locus, permutations, self._jointly),
+            )
+            own = plan.maxima(locus.design, permutations, tables, self._workers)
+            np.maximum(best, group.scale.approximate_score_of(own, locus.design.scale), out=best)
         return best
 
 
-def _sharing_a_null(units: Sequence[PhenotypeGroup]) -> list[list[int]]:
-    families: dict[object, list[int]] = defaultdict(list)
-    for k, unit in enumerate(units):
-        trait, design = unit.loci[0].trait, unit.loci[0].design
-        if len(unit.loci) > 1 or design.form is Form.PRODUCT:
-            families[k].append(k)
+def _sharing_a_null(groups: Sequence[PhenotypeGroup]) -> list[list[int]]:
+    sharing: dict[object, list[int]] = defaultdict(list)
+    for k, group in enumerate(groups):
+        phenotype, design = group.loci[0].phenotype, group.loci[0].design
+        if len(group.loci) > 1 or design.form is Form.PRODUCT:
+            sharing[k].append(k)
         else:
-            families[design, sorted_within_strata(trait.values, trait.cohort).tobytes()].append(k)
-    return list(families.values())
+            sharing[
+                design, sorted_within_strata(phenotype.values, phenotype.null_model).tobytes()
+            ].append(k)
+    return list(sharing.values())
 
 
-def _tables(locus: Locus, draws: Permutations, jointly: bool, keep: bool = False) -> Tables:
-    trait, design = locus.trait, locus.design
+def _tables(locus: Locus, permutations: Permutations, jointly: bool, keep: bool = False) -> Tables:
+    phenotype, design = locus.phenotype, locus.design
     if design.form is Form.PRODUCT:
         lead = np.abs(locus.dots[0] * design.gram.weights[locus.rows, 0]).argmax()
-        return draws.wild(trait.residual, trait.cohort, design.columns(locus.rows[[lead]])[0][0])
-    values = trait.values if jointly else sorted_within_strata(trait.values, trait.cohort)
-    return draws.shuffled(values, trait.cohort, design.basis, keep)
+        return permutations.wild(
+            phenotype.residual, phenotype.null_model, design.columns(locus.rows[[lead]])[0][0]
+        )
+    values = (
+        phenotype.values
+        if jointly
+        else sorted_within_strata(phenotype.values, phenotype.null_model)
+    )
+    return permutations.permuted(values, design.null_model, keep)

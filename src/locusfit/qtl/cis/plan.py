@@ -27,7 +27,7 @@ class CisChunk:
     """
 
     chrom: str
-    phenotypes: Ints
+    rows: Ints
     earlier_end: int | None
 
 
@@ -54,29 +54,29 @@ def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> li
     if study.copy_numbers:
         study.copy_numbers.require_shared_chromosome("copy numbers")
     table = study.phenotypes.with_row_index("row").with_columns(
-        unit=first_of_group(study.phenotypes)
+        group=first_of_group(study.phenotypes)
     )
     chunks: list[CisChunk] = []
     for part in table.filter("selected").drop_nulls("chrom").partition_by("chrom"):
-        units = part.group_by("unit", maintain_order=True).agg(
+        groups = part.group_by("group", maintain_order=True).agg(
             "row", pl.min("start"), pl.max("end")
         )
         earlier_end = None
-        for first, after in _cuts(study, options, part["chrom"][0], units, most_genes):
-            rows = np.sort(np.concatenate(units["row"][first:after].to_list()))
+        for first, after in _cuts(study, options, part["chrom"][0], groups, most_genes):
+            rows = np.sort(np.concatenate(groups["row"][first:after].to_list()))
             chunks.append(CisChunk(part["chrom"][0], rows, earlier_end))
-            earlier_end = max(earlier_end or 0, int(units["end"][first:after].to_numpy().max()))
+            earlier_end = max(earlier_end or 0, int(groups["end"][first:after].to_numpy().max()))
     return chunks
 
 
 def _cuts(
-    study: Study, options: CisOptions, chrom: str, units: pl.DataFrame, most_genes: int
+    study: Study, options: CisOptions, chrom: str, groups: pl.DataFrame, most_genes: int
 ) -> Iterator[tuple[int, int]]:
     starts, ends = (
-        units["start"].to_numpy() - options.window,
-        units["end"].to_numpy() + options.window,
+        groups["start"].to_numpy() - options.window,
+        groups["end"].to_numpy() + options.window,
     )
-    sizes = units["row"].list.len().to_numpy()
+    sizes = groups["row"].list.len().to_numpy()
     in_window = study.genotypes.count(chrom, starts, ends)
     most_genes = max(1, min(most_genes, _MOST_NULL_VALUES // max(options.permutations, 1)))
     most_variants = variants_per_region(len(study.samples))

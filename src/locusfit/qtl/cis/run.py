@@ -1,7 +1,7 @@
 """`map_cis`: from a study to a result folder."""
 
 import os
-from typing import Any, overload
+from typing import Any, Literal
 
 import polars as pl
 
@@ -9,41 +9,46 @@ from locusfit.errors import InputError, counted
 from locusfit.io.output.atomic import write_tsv
 from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.engine.analysis import plan_scan
-from locusfit.qtl.options import CisOptions
+from locusfit.qtl.options import CisOptions, Model, Test, Transform
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
-from locusfit.qtl.results.significance import GeneResults, call
+from locusfit.qtl.results.significance import GeneResults, gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
-from locusfit.qtl.runner.run import Run, ShardResult
+from locusfit.qtl.runner.entry import takes_study
+from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import Study
 
-Out = str | os.PathLike[str] | None
 
-
-@overload
-def map_cis(study: Study, out: Out = None, *, shard: None = None, **options: Any) -> ScanResult: ...
-@overload
-def map_cis(
-    study: Study, out: Out, *, shard: str | tuple[int, int], **options: Any
-) -> ShardResult: ...
+@takes_study(CisOptions)
 def map_cis(
     study: Study,
-    out: Out = None,
+    out: str | os.PathLike[str] | None = None,
     *,
+    transform: Transform = CisOptions.transform,
+    maf: float = CisOptions.maf,
+    min_carriers: int = CisOptions.min_carriers,
+    expression_pcs: int | Literal["auto"] = CisOptions.expression_pcs,
+    genotype_pcs: int = CisOptions.genotype_pcs,
+    window: int = CisOptions.window,
+    seed: int = CisOptions.seed,
+    permutations: int = CisOptions.permutations,
+    fdr: float = CisOptions.fdr,
+    qvalue_lambda: float = CisOptions.qvalue_lambda,
+    gene_alpha: float | None = None,
+    model: Model = CisOptions.model,
+    test: Test = CisOptions.test,
+    all_pairs: bool = False,
+    cnv_window: int = CisOptions.cnv_window,
+    independent: bool = False,
+    fine_map: bool = False,
     report: bool | None = None,
     threads: int | None = None,
     shard: str | tuple[int, int] | None = None,
     client: Any = None,
-    **options: Any,
-) -> ScanResult | ShardResult:
-    """Test the variants near each phenotype, with permutations and a false discovery rate.
-
-    `options` are those of `locusfit cis`, such as `transform` and `permutations`; `CisOptions`
-    lists them. With `out`, the result is written there, with a report unless `report=False`,
-    and an interrupted run carries on. `client` is a `dask.distributed.Client`.
-    """
-    settings = CisOptions.named(options)
+) -> ScanResult:
+    """Test the variants near each phenotype, with permutations and a false discovery rate."""
+    settings = CisOptions.among(locals())
     _check(study, settings)
     report = out is not None if report is None else report
     optional = {
@@ -58,17 +63,17 @@ def map_cis(
         if run.shard:
             return run.shard_result()
         effects = store.read("effects")
-        calls = call(
+        results = gene_results(
             study, settings, scan.analyses, store.read("genes"), store.read("variants"), effects
         )
-        findings = write_gene_tables(run, settings, scan.analyses, calls, effects)
+        checks = write_gene_tables(run, settings, scan.analyses, results, effects)
         if settings.permutations:
-            _write_significant_pairs(run, store, calls)
+            _write_significant_pairs(run, store, results)
         store.publish("pairs", run.folder.stage)
         if settings.independent or settings.fine_map:
-            findings += _follow_up(run, scan, calls)
-        record = run.record() | {"analyses": calls.analyses, "findings": findings}
-        return ScanResult.publish(run, calls.genes, record, report, scan.analyses)
+            checks["findings"] += _follow_up(run, scan, results)
+        record = run.record() | {"analyses": results.analyses} | checks
+        return ScanResult.publish(run, results.genes, record, report, scan.analyses)
 
 
 def _check(study: Study, options: CisOptions) -> None:
@@ -78,14 +83,14 @@ def _check(study: Study, options: CisOptions) -> None:
         )
 
 
-def _write_significant_pairs(run: Run, store: ChunkStore, calls: GeneResults) -> None:
+def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) -> None:
     candidates = store.scan("candidates")
     if candidates is None:
-        passing = calls.genes.select("^(phenotype_id|population|variant_type)$").lazy().clear()
-    elif calls.significant.is_empty():
+        passing = results.genes.select("^(phenotype_id|population|variant_type)$").lazy().clear()
+    elif results.significant.is_empty():
         passing = candidates.clear()
     else:
-        thresholds = calls.significant.lazy().select(
+        thresholds = results.significant.lazy().select(
             "_analysis", "_score_threshold", _lead_row="_row"
         )
         passing = candidates.join(
@@ -95,21 +100,21 @@ def _write_significant_pairs(run: Run, store: ChunkStore, calls: GeneResults) ->
         columns.arranged(passing, columns.PAIR).sink_parquet(file)
 
 
-def _follow_up(run: Run, scan: CisScan, calls: GeneResults) -> list[str]:
+def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> list[str]:
     from locusfit.qtl.cis.fine_map import SET_SCHEMA
     from locusfit.qtl.cis.follow_up import FollowUp
 
     # A high share of eGenes loosens the cut-off, but says nothing about further signals.
     loosest = scan.options.gene_alpha or 2 * scan.options.fdr
-    cutoffs = [min(analysis.get("pval_cutoff", 0.0), loosest) for analysis in calls.analyses]
+    cutoffs = [min(analysis.get("pval_cutoff", 0.0), loosest) for analysis in results.analyses]
     store = run.compute(
-        "follow-up", FollowUp(scan, calls.significant, cutoffs), "Resolving signals"
+        "follow-up", FollowUp(scan, results.significant, cutoffs), "Resolving signals"
     )
     findings = []
     if scan.options.independent:
         found = store.read("signals")
-        signals = calls.labelled(
-            calls.rows.clear().with_columns(rank=0) if found is None else found
+        signals = results.labelled(
+            results.rows.clear().with_columns(rank=0) if found is None else found
         )
         table = columns.arranged(signals.lazy(), columns.SIGNAL).drop(
             columns.NOT_IN_SIGNALS, strict=False
@@ -122,7 +127,7 @@ def _follow_up(run: Run, scan: CisScan, calls: GeneResults) -> list[str]:
     if scan.options.fine_map:
         found = store.read("credible_sets")
         sets = pl.DataFrame(schema=SET_SCHEMA) if found is None else found
-        write_tsv(calls.labelled(sets), run.folder.stage("credible_sets.tsv"))
+        write_tsv(results.labelled(sets), run.folder.stage("credible_sets.tsv"))
         genes = counted(sets.n_unique(["_analysis", "_row"]), "gene")
         findings.append(
             f"{counted(sets.n_unique(['_analysis', '_row', 'cs_id']), 'credible set')} in {genes}."

@@ -1,7 +1,6 @@
 """The first pass over a chunk: every pair, each gene's lead and its gene-level p-value."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -15,18 +14,17 @@ from locusfit.qtl.cis.locus import CisRegion, Locus, PhenotypeGroup, gathered
 from locusfit.qtl.cis.permutation import permutation_tests
 from locusfit.qtl.cis.plan import CisChunk, plan_chunks
 from locusfit.qtl.engine.analysis import OK, Analysis
-from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.gene_level import loosest_cutoff, score_thresholds
 from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.populations import population_effects
-from locusfit.qtl.runner.chunks import ChunkTables
+from locusfit.qtl.runner.job import ChunkTables, combined
 from locusfit.qtl.study.study import Study
 
 NOT_GROUP_LEAD = "not_group_lead"
 _THRESHOLD_SLACK = 1 - 1e-6
-_UNITS_AT_ONCE = 16
+_GROUPS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +40,16 @@ class CisScan:
     options: CisOptions
     analyses: Sequence[Analysis]
     chunks: Sequence[CisChunk]
-    draws: Sequence[Permutations]
+    permutations: Sequence[Permutations]
 
     @classmethod
     def plan(cls, study: Study, options: CisOptions, analyses: Sequence[Analysis]) -> Self:
-        draws = [Permutations.of(analysis, options) for analysis in analyses]
-        return cls(study, options, analyses, plan_chunks(study, options), draws)
+        permutations = [Permutations.of(analysis, options) for analysis in analyses]
+        return cls(study, options, analyses, plan_chunks(study, options), permutations)
 
     @cached_property
     def sizes(self) -> list[float]:
-        return [len(chunk.phenotypes) * len(self.analyses) for chunk in self.chunks]
+        return [len(chunk.rows) * len(self.analyses) for chunk in self.chunks]
 
     def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
         parts = [
@@ -70,15 +68,14 @@ class CisScan:
         self, chunk: CisChunk, k: int, workers: Workers, advance: Advance
     ) -> dict[str, pl.DataFrame]:
         analysis = self.analyses[k]
-        stretch = CisRegion(self.study, self.options, analysis, chunk.phenotypes, workers)
-        parts = stretch.map_units(lambda units: self._test(stretch, units, self.draws[k], advance))
-        parts.append({"genes": stretch.untested()})
-        if analysis.cohort is not None:
-            parts.append({"variants": stretch.count_variants(chunk)})
-        tables = {
-            name: table.with_columns(_analysis=pl.lit(k, pl.Int64))
-            for name, table in combined(parts).items()
-        }
+        region = CisRegion(self.study, self.options, analysis, chunk.rows, workers)
+        parts = region.map_groups(
+            lambda groups: self._test(region, groups, self.permutations[k], advance)
+        )
+        parts.append({"genes": region.untested()})
+        if analysis.null_model is not None:
+            parts.append({"variants": region.count_variants(chunk)})
+        tables = combined(parts, _analysis=k)
         for name, kept in (("candidates", ["_analysis", "_lead_row", "_score"]), ("pairs", [])):
             if name in tables:
                 table = tables[name].with_columns(**analysis.labels(self.study))
@@ -92,97 +89,85 @@ class CisScan:
         return tables
 
     def _test(
-        self, stretch: CisRegion, units: list[PhenotypeGroup], draws: Permutations, advance: Advance
+        self,
+        region: CisRegion,
+        groups: list[PhenotypeGroup],
+        permutations: Permutations,
+        advance: Advance,
     ) -> dict[str, pl.DataFrame]:
-        tables = {"genes": lead_rows(stretch, units)}
+        tables = {"genes": lead_rows(region, groups)}
         if self.options.all_pairs:
-            tables["pairs"] = _all_pairs(stretch, units)
-        if draws.count:
+            tables["pairs"] = _all_pairs(region, groups)
+        if permutations.count:
             loosest = loosest_cutoff(self.options)
-            tests = permutation_tests(units, draws, loosest, stretch.workers, advance)
+            tests = permutation_tests(groups, permutations, loosest, region.workers, advance)
             floors = np.minimum(score_thresholds(tests, loosest), 1) * _THRESHOLD_SLACK
-            tables["candidates"] = _pairs_above(stretch, units, floors)
+            tables["candidates"] = _pairs_above(region, groups, floors)
             tests = tests.with_columns(
-                _row=pl.Series([_lead_row(unit) for unit in units], dtype=pl.Int64)
+                _row=pl.Series([_lead_row(group) for group in groups], dtype=pl.Int64)
             )
             tables["genes"] = tables["genes"].join(tests, "_row", "left")
         return tables
 
 
-def combined(parts: Iterable[ChunkTables]) -> dict[str, pl.DataFrame]:
-    by_name = defaultdict(list)
-    for part in parts:
-        for name, table in part.items():
-            by_name[name].append(table)
-    return {name: pl.concat(tables, how="diagonal_relaxed") for name, tables in by_name.items()}
-
-
 def lead_rows(
-    stretch: CisRegion, units: Sequence[PhenotypeGroup], best_models: bool = True
+    region: CisRegion, groups: Sequence[PhenotypeGroup], best_models: bool = True
 ) -> pl.DataFrame:
     """A row for each locus. In a group, only the strongest has the status `ok`."""
     loci = [
-        (unit, locus, lead)
-        for unit in units
-        for locus, lead in zip(unit.loci, unit.leads, strict=True)
+        (group, locus, lead)
+        for group in groups
+        for locus, lead in zip(group.loci, group.leads, strict=True)
     ]
-    options, parts = stretch.options, []
+    options, parts = region.options, []
     for pairs, chosen in gathered((locus, np.array([lead])) for _, locus, lead in loci):
         own = [loci[k][:2] for k in chosen]
         extra = {
             "status": [
-                OK if _lead_row(unit) == locus.trait.phenotype else NOT_GROUP_LEAD
-                for unit, locus in own
+                OK if _lead_row(group) == locus.phenotype.row else NOT_GROUP_LEAD
+                for group, locus in own
             ],
             "num_var": [len(locus.rows) for _, locus in own],
             **pairs.untransformed(),
         }
-        if "group_id" in stretch.study.phenotypes.columns:
-            extra["group_size"] = [len(unit.loci) for unit, _ in own]
-        diploid = (
-            stretch.analysis.variant_type == "snp" and stretch.analysis.variants.source.ploidy == 2
-        )
-        if (
-            best_models
-            and diploid
-            and options.model == "additive"
-            and pairs.design.form is not Form.PRODUCT
-        ):
+        if "group_id" in region.study.phenotypes.columns:
+            extra["group_size"] = [len(group.loci) for group, _ in own]
+        if best_models and region.analysis.describes_dominance(options):
             extra["best_model"] = pairs.best_models(options.min_carriers)
-        parts.append(stretch.table(pairs).hstack(pl.DataFrame(extra)))
+        parts.append(region.table(pairs).hstack(pl.DataFrame(extra)))
     return pl.concat(parts)
 
 
-def _lead_row(unit: PhenotypeGroup) -> int:
-    return unit.loci[unit.strongest].trait.phenotype
+def _lead_row(group: PhenotypeGroup) -> int:
+    return group.loci[group.strongest].phenotype.row
 
 
-def _all_pairs(stretch: CisRegion, units: Sequence[PhenotypeGroup]) -> pl.DataFrame:
-    """A few units at a time, because the working columns are several times the result."""
+def _all_pairs(region: CisRegion, groups: Sequence[PhenotypeGroup]) -> pl.DataFrame:
+    """A few groups at a time, because the working columns are several times the result."""
 
     def pairs(first: int) -> pl.DataFrame:
-        some = units[first : first + _UNITS_AT_ONCE]
-        table = _pairs_above(stretch, some, np.zeros(len(some)))
+        some = groups[first : first + _GROUPS_AT_ONCE]
+        table = _pairs_above(region, some, np.zeros(len(some)))
         return table.select(name for name in ("_row", *columns.TYPES) if name in table.columns)
 
-    return pl.concat(stretch.workers.map(pairs, range(0, len(units), _UNITS_AT_ONCE)))
+    return pl.concat(region.workers.map(pairs, range(0, len(groups), _GROUPS_AT_ONCE)))
 
 
 def _pairs_above(
-    stretch: CisRegion, units: Sequence[PhenotypeGroup], floors: np.ndarray
+    region: CisRegion, groups: Sequence[PhenotypeGroup], floors: np.ndarray
 ) -> pl.DataFrame:
     choices: list[tuple[Locus, np.ndarray]] = []
     scores, lead_rows = [], []
-    for unit, floor in zip(units, floors, strict=True):
-        for locus, all_scores in zip(unit.loci, unit.scores, strict=True):
+    for group, floor in zip(groups, floors, strict=True):
+        for locus, all_scores in zip(group.loci, group.scores, strict=True):
             places = np.flatnonzero(all_scores >= floor)
             choices.append((locus, places))
             scores.append(all_scores[places])
-            lead_rows.append(_lead_row(unit))
+            lead_rows.append(_lead_row(group))
     return pl.concat(
-        stretch.table(pairs).with_columns(
+        region.table(pairs).with_columns(
             _score=np.concatenate([scores[k] for k in chosen]),
-            _lead_row=np.array(lead_rows)[chosen][pairs.trait],
+            _lead_row=np.array(lead_rows)[chosen][pairs.which],
         )
         for pairs, chosen in gathered(choices)
     )

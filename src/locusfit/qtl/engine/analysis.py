@@ -11,7 +11,8 @@ import polars as pl
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError, counted
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
-from locusfit.qtl.options import PreparationOptions, ScanOptions, Transform
+from locusfit.qtl.engine.transform import transformed
+from locusfit.qtl.options import PreparationOptions, ScanOptions
 from locusfit.qtl.study.components import (
     ancestry_markers,
     expression_components,
@@ -19,7 +20,6 @@ from locusfit.qtl.study.components import (
 )
 from locusfit.qtl.study.study import POOLED, Study
 from locusfit.qtl.study.variants import ABSENT, AlignedVariants
-from locusfit.stats.basis import unit_residuals
 
 VariantType = Literal["snp", "cnv"]
 
@@ -37,7 +37,7 @@ SMALL_POPULATION = "population_too_small"
 class Analysis:
     """One set of samples (indices in the study) against one kind of variant.
 
-    `cohort` holds all of those samples, or is None where they are too few to fit `terms`
+    `null_model` holds all of those samples, or is None where they are too few to fit `terms`
     columns for a variant beside the covariates.
     """
 
@@ -45,50 +45,55 @@ class Analysis:
     variant_type: VariantType
     variants: AlignedVariants
     samples: Ints
-    cohort: NullModel | None
+    null_model: NullModel | None
     covariate_names: tuple[str, ...]
     terms: int
 
-    def cohort_of(self, observed: Bools) -> NullModel:
-        assert self.cohort is not None
-        return self.cohort if observed.all() else self.cohort.subset(np.flatnonzero(observed))
-
-    def traits(
-        self, values: Floats, phenotypes: Iterable[int], transform: Transform, ranked: bool = False
+    def adjust(
+        self, study: Study, wanted: Iterable[int], options: ScanOptions
     ) -> tuple[dict[int, AdjustedPhenotype], dict[int, str]]:
-        """These rows of a study's values, ready to test, and why the others cannot be."""
+        """These rows of a study's phenotypes, ready to test, and why the others cannot be."""
+        values, ranked = study.values, options.test == "spearman"
         by_pattern = defaultdict(list)
-        for row in phenotypes:
+        for row in wanted:
             by_pattern[np.isfinite(values[row, self.samples]).tobytes()].append(row)
-        traits: dict[int, AdjustedPhenotype] = {}
+        phenotypes: dict[int, AdjustedPhenotype] = {}
         reasons: dict[int, str] = {}
         for pattern, rows in by_pattern.items():
             observed = np.frombuffer(pattern, bool)
             if reason := self._why_untestable(observed):
                 reasons.update(dict.fromkeys(rows, reason))
                 continue
-            cohort = self.cohort_of(observed)
-            if cohort.dof < self.terms or -1 in cohort.redundant:
-                reason = TOO_FEW_SAMPLES if cohort.dof < self.terms else NOT_ESTIMABLE
+            assert self.null_model is not None
+            null_model = self.null_model
+            if not observed.all():
+                null_model = null_model.subset(np.flatnonzero(observed))
+            if null_model.dof < self.terms or -1 in null_model.redundant:
+                reason = TOO_FEW_SAMPLES if null_model.dof < self.terms else NOT_ESTIMABLE
                 reasons.update(dict.fromkeys(rows, reason))
                 continue
             raw = values[np.ix_(rows, self.samples[observed])]
-            transformed = cohort.transformed(raw, transform, ranked)
-            residual, length = unit_residuals(transformed, cohort.basis)
-            left = (length > 0) & (unit_residuals(raw, cohort.basis)[1] > 0)
+            tested = transformed(raw, null_model, options.transform, ranked)
+            residual, length = null_model.unit_residuals(tested)
+            left = (length > 0) & (null_model.unit_residuals(raw)[1] > 0)
             for i, (row, constant) in enumerate(zip(rows, is_constant(raw), strict=True)):
                 if constant or not left[i]:
                     reasons[row] = CONSTANT if constant else EXPLAINED
                 else:
-                    traits[row] = AdjustedPhenotype(
-                        row, cohort, raw[i], transformed[i], residual[i], length[i]
+                    phenotypes[row] = AdjustedPhenotype(
+                        row, null_model, raw[i], tested[i], residual[i], length[i]
                     )
-        return traits, reasons
+        return phenotypes, reasons
 
     def _why_untestable(self, observed: Bools) -> str | None:
-        if self.cohort is None:
+        if self.null_model is None:
             return SMALL_POPULATION if self.population else TOO_FEW_SAMPLES
         return TOO_FEW_SAMPLES if np.count_nonzero(observed) < 2 + self.terms else None
+
+    def describes_dominance(self, options: ScanOptions) -> bool:
+        """Is there a `best_model` to give for a lead?"""
+        diploid = self.variant_type == "snp" and self.variants.source.ploidy == 2
+        return diploid and options.model == "additive" and self.terms == 1
 
     def labels(self, study: Study) -> dict[str, pl.Expr]:
         """The columns that tell this analysis's rows from the others', where there are others."""
@@ -170,8 +175,8 @@ class _Planner:
         strata = np.repeat(np.arange(len(parts)), [len(part.samples) for part in parts])
         covariates, names = self._covariates(parts, samples, strata)
         variable = None if study.variable is None else study.variable[samples]
-        cohort = NullModel(np.arange(len(samples)), covariates, strata, variable)
-        if cohort.dof < self.terms:
+        null_model = NullModel(np.arange(len(samples)), covariates, strata, variable)
+        if null_model.dof < self.terms:
             raise InputError(
                 f"{counted(len(samples), 'sample')} cannot fit {counted(len(names), 'covariate')}, "
                 "an intercept and a variant: no degrees of freedom are left. At least "
@@ -179,14 +184,16 @@ class _Planner:
                 "fewer covariates."
             )
         analyses = [
-            Analysis(population, "snp", study.genotypes, samples, cohort, names, self.terms)
+            Analysis(population, "snp", study.genotypes, samples, null_model, names, self.terms)
         ]
         if study.copy_numbers is not None:
             typed = study.copy_numbers.columns[samples] != ABSENT
             count, terms = np.count_nonzero(typed), 1 if variable is None else 2
             own = None if variable is None else variable[typed]
-            cohort = NullModel(np.arange(count), covariates[typed], strata[typed], own)
-            fitted = cohort if count > 2 and cohort.dof >= terms else None
+            fitted = None
+            if count > 2:
+                null_model = NullModel(np.arange(count), covariates[typed], strata[typed], own)
+                fitted = null_model if null_model.dof >= terms else None
             analyses.append(
                 Analysis(
                     population, "cnv", study.copy_numbers, samples[typed], fitted, names, terms

@@ -34,7 +34,7 @@ class Scale(NamedTuple):
         return -np.expm1(scale.log_p(r2) * 2 / self.dof)
 
     def approximate_score_of(self, r2: Floats, scale: "Scale") -> Floats:
-        """As `score_of`, for many shuffles, to the precision that they are held in."""
+        """As `score_of`, for many permutations, to the precision that they are held in."""
         if scale == self:
             return r2
         r = np.sqrt(np.minimum(r2, 1))
@@ -44,7 +44,11 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True)
 class Gram:
-    """Each variant's sums of squares before and after adjusting, and its columns' product."""
+    """The variances that turn a variant's products with a phenotype into a test.
+
+    For each variant's one or two columns g (variants by columns), `before` is |g|² and `after` is
+    |Wg|², with the covariates projected out. `cross` is the adjusted columns' product.
+    """
 
     before: Floats
     after: Floats
@@ -131,6 +135,14 @@ class Fits:
         return np.minimum(r2, _LARGEST_R2)
 
     @property
+    def coefficients(self) -> Floats:
+        """Columns by pairs, for a phenotype whose residual has length 1."""
+        w = self.weights.T
+        if len(self.dots) == 1:
+            return (self._u * w[0])[None]
+        return np.array([self._u * w[0] + self._v * w[1], self._v * w[2]])
+
+    @property
     def residual_dof(self) -> Ints:
         return self.dof - self.has_two_terms
 
@@ -152,15 +164,15 @@ class Fits:
         if len(self.dots) == 2:
             explained = explained + self._v**2
         sigma = length * np.sqrt((1 - np.minimum(explained, _LARGEST_R2)) / self.residual_dof)
-        first = {"slope": length * self._u * w[0], "slope_se": sigma * w[0]}
+        slopes = length * self.coefficients
         if len(self.dots) == 1:
-            return first
+            return {"slope": slopes[0], "slope_se": sigma * w[0]}
         absent = np.where(self.has_two_terms, 1, np.nan)
-        second, second_se = length * self._v * w[2] * absent, sigma * w[2] * absent
+        second, second_se = slopes[1] * absent, sigma * w[2] * absent
         if self.form is Form.PRODUCT:
             return {"slope": second, "slope_se": second_se}
         return {
-            "slope": first["slope"] + length * self._v * w[1],
+            "slope": slopes[0],
             "slope_se": sigma * np.hypot(w[0], w[1]),
             "slope_dominance": second,
             "slope_dominance_se": second_se,
@@ -178,9 +190,3 @@ class Fits:
             "mlog10p": tails.mlog10(log_p),
             **effects,
         }
-
-
-def fit_rows(form: Form, columns: Sequence[Floats], residual: Floats, basis: Floats) -> Fits:
-    """Each row of the centred columns against the same row of unit residuals."""
-    dots = np.array([row_dots(column, residual) for column in columns])
-    return Fits(form, Gram.of(columns, basis).weights, dots, len(basis) - basis.shape[1] - 1)

@@ -9,7 +9,6 @@ import numpy as np
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.io.genotypes.source import MISSING_CALL
 from locusfit.kernels import variant_rows
-from locusfit.qtl.engine.null_model import halves
 from locusfit.qtl.options import Model, ScanOptions
 from locusfit.stats.ranks import average_ranks
 
@@ -196,6 +195,15 @@ def recode(values: Array, model: Model, swapped: Bools) -> Array:
     at_zero, at_two = (np.where(swapped, codes[2 - k], codes[k]).astype(np.int8) for k in (0, 2))
     coded = (values == 0) * at_zero[:, None] + (values == 2) * at_two[:, None]
     return coded + (values == 1) * np.int8(codes[1]) - (values == MISSING_CALL)
+
+
+def halves(variable: Floats | None) -> list[Bools]:
+    """The samples with low and high values. A product term needs carriers in both."""
+    if variable is None:
+        return []
+    middle = np.median(variable)
+    high = min(variable > middle, variable >= middle, key=lambda half: abs(half.mean() - 0.5))
+    return [~high, high]
 
 
 def _tally(values: Array) -> tuple[Ints, Floats]:

@@ -1,4 +1,4 @@
-"""A stretch of variants as the columns of a regression, adjusted for one cohort's covariates."""
+"""A region of variants as the columns of a regression, adjusted for one null_model's covariates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
-from locusfit.qtl.engine.association import Gram, Scale
+from locusfit.qtl.engine.association import Fits, Gram, Scale
 from locusfit.qtl.engine.coding import (
     CodedVariants,
     Form,
@@ -27,24 +28,23 @@ _BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a tim
 
 @dataclass(frozen=True, eq=False)
 class VariantDesign:
-    """`sites` are rows of the block that was read. Every other `rows` counts within `sites`.
+    """Variants, filtered and coded in the samples of a null model, with their variances there.
 
-    `conditioning` is the orthonormal basis of any variants that have joined the covariates.
+    `sites` are rows of the block that was read. Every other `rows` counts within `sites`.
     """
 
-    cohort: NullModel
+    null_model: NullModel
     coded: CodedVariants
     sites: Ints
     pos: Ints
     end: Ints
     gram: Gram
-    conditioning: Floats
 
     @classmethod
     def build(
         cls,
         analysis: Analysis,
-        cohort: NullModel,
+        null_model: NullModel,
         block: VariantBlock,
         sites: Ints,
         options: ScanOptions,
@@ -55,20 +55,20 @@ class VariantDesign:
         values, haploid = block.values, block.haploid
         if not np.array_equal(sites, np.arange(len(values))):
             values, haploid = values[sites], None if haploid is None else haploid[sites]
-        if len(cohort.columns) < values.shape[1]:
-            values = values.take(cohort.columns, axis=1)
-            haploid = None if haploid is None else haploid.take(cohort.columns, axis=1)
+        if len(null_model.columns) < values.shape[1]:
+            values = values.take(null_model.columns, axis=1)
+            haploid = None if haploid is None else haploid.take(null_model.columns, axis=1)
         if analysis.variant_type == "cnv":
-            coded = code_copy_numbers(values, options, cohort.variable)
+            coded = code_copy_numbers(values, options, null_model.variable)
         else:
             ploidy = analysis.variants.source.ploidy
-            coded = code_genotypes(values, haploid, ploidy, options, cohort.variable, swapped)
+            coded = code_genotypes(values, haploid, ploidy, options, null_model.variable, swapped)
         pos, end = (block.sites[name].to_numpy()[sites] for name in ("pos", "end"))
         gram = Gram.zeros(len(sites), 2 if coded.form in (Form.JOINT, Form.PRODUCT) else 1)
-        design = cls(cohort, coded, sites, pos, end, gram, np.empty((len(cohort.columns), 0)))
+        design = cls(null_model, coded, sites, pos, end, gram)
 
         def measure(rows: Ints) -> None:
-            gram.fill(rows, Gram.of(design.columns(rows), cohort.basis))
+            gram.fill(rows, null_model.gram(design.columns(rows)))
 
         workers.map(measure, design.blocks(np.flatnonzero(coded.verdict == Verdict.TESTED)))
         return design
@@ -77,14 +77,10 @@ class VariantDesign:
     def form(self) -> Form:
         return self.coded.form
 
-    @cached_property
-    def basis(self) -> Floats:
-        return np.c_[self.cohort.basis, self.conditioning]
-
     @property
     def dof(self) -> int:
         """Residual degrees of freedom with one term for the variant."""
-        return self.cohort.dof - self.conditioning.shape[1]
+        return self.null_model.dof
 
     @property
     def scale(self) -> Scale:
@@ -109,26 +105,26 @@ class VariantDesign:
         return pos, end, int((end - pos).max(initial=0))
 
     def window(self, start: int, end: int) -> Ints:
-        """The tested variants that overlap a stretch, inclusive."""
+        """The tested variants that overlap a region, inclusive."""
         first_base, last_base, longest = self._tested_spans
         first, after = first_base.searchsorted([start - longest, end + 1])
         rows = self.tested[first:after]
         return rows[last_base[first:after] >= start] if longest else rows
 
     def overlaps(self, rows: Ints, starts: Ints, ends: Ints) -> Bools:
-        """Stretches by rows."""
+        """Regions by rows."""
         return (self.end[rows] >= starts[:, None]) & (self.pos[rows] <= ends[:, None])
 
     def blocks(self, rows: Ints) -> list[Ints]:
-        size = max(64, _BLOCK_VALUES // len(self.cohort.columns))
+        size = max(64, _BLOCK_VALUES // len(self.null_model.columns))
         return [rows[first : first + size] for first in range(0, len(rows), size)]
 
     def columns(self, rows: Ints, ranked: bool = True) -> Sequence[Floats]:
         """The model's one or two columns, each rows by samples, not yet adjusted."""
         coded = self.coded
         main = (coded.main if ranked else coded.unranked).centred(rows)
-        if self.cohort.variable is not None:
-            return main, main * (self.cohort.variable - self.cohort.variable.mean())
+        if self.null_model.variable is not None:
+            return main, main * (self.null_model.variable - self.null_model.variable.mean())
         if coded.heterozygous is not None and coded.has_dominance is not None:
             return main, coded.heterozygous.centred(rows) * coded.has_dominance[rows, None]
         if coded.heterozygous is not None and coded.rank_weights is not None and ranked:
@@ -152,7 +148,10 @@ class VariantDesign:
         }
         return replace(self, **parts)
 
-    def conditioned(self, added: Floats, products: Floats) -> "VariantDesign":
-        """With more orthonormal covariates, given every row's `products` with them."""
-        gram = self.gram.less(products.swapaxes(1, 2))
-        return replace(self, gram=gram, conditioning=np.c_[self.conditioning, added])
+    def fits(self, rows: Ints, dots: Floats) -> Fits:
+        """The tests of these rows, from their products with unit residuals."""
+        return Fits(self.form, self.gram.weights.take(rows, axis=0), dots, self.dof)
+
+    def verdict_counts(self, counted: Bools | slice = slice(None)) -> pl.DataFrame:
+        counts = np.bincount(self.verdict[counted], minlength=len(Verdict))
+        return pl.DataFrame({verdict.name.lower(): [counts[verdict]] for verdict in Verdict})

@@ -53,14 +53,14 @@ def gene_pvalues(
     Where the Beta fit is not used, the null's tail is kept down to the `loosest` p-value.
     """
     null = np.sort(null, axis=1)
-    draws = null.shape[1]
+    permutations = null.shape[1]
     which = np.arange(len(null)) if which is None else which
     dof, terms = np.array(scales).reshape(-1, 2).T
     as_extreme = observed * (1 - _RELATIVE_ROUNDING) - _ABSOLUTE_ROUNDING
     below = np.array(
         [null[k].searchsorted(np.float32(x)) for k, x in zip(which, as_extreme, strict=True)]
     )
-    pval_perm = (1 + draws - below) / (1 + draws)
+    pval_perm = (1 + permutations - below) / (1 + permutations)
     fits = np.full((3, len(null)), np.nan)
     smooth = np.flatnonzero(_count_distinct(null) >= _FEWEST_DISTINCT)
     if len(smooth):
@@ -127,8 +127,10 @@ def score_thresholds(genes: pl.DataFrame, cutoff: float) -> Floats:
     return thresholds
 
 
-def call_genes(genes: pl.DataFrame, options: ScanOptions) -> tuple[pl.DataFrame, dict[str, float]]:
-    """Add q-values, calls and thresholds to the tested genes of one analysis.
+def with_significance(
+    genes: pl.DataFrame, options: ScanOptions
+) -> tuple[pl.DataFrame, dict[str, float]]:
+    """Add q-values, significance and thresholds to the tested genes of one analysis.
 
     Beside `GENE_LEVEL_SCHEMA`, it needs each lead's `r2`, `pval_nominal`, `_dof` and `_terms`.
     """

@@ -1,7 +1,7 @@
-"""The largest score of each null draw among a set of variants.
+"""The largest score of each null permutation among a set of variants.
 
 Variants are planned once, a piece at a time: as sparse differences where those are cheaper,
-and otherwise for BLAS. The plan then serves every draw.
+and otherwise for BLAS. The plan then serves every permutation.
 """
 
 import copy
@@ -51,7 +51,7 @@ class SegmentPlan:
 
     def __init__(self, design: VariantDesign, rows: Ints, segment: Ints, workers: Workers) -> None:
         self.segments = int(segment.max(initial=-1)) + 1
-        self._samples = len(design.cohort.columns)
+        self._samples = len(design.null_model.columns)
         main = design.coded.main
         signature = _signatures(main, rows)
         distinct = _first_of_each(signature, segment)
@@ -98,7 +98,7 @@ class SegmentPlan:
         joint = design.form is Form.JOINT
         best = maxima.aligned_zeros(table.shape[1] // LANES, self.segments * (1 + joint), LANES)
         tables = table, table
-        if (variable := design.cohort.variable) is not None:
+        if (variable := design.null_model.variable) is not None:
             tables = table, table * _standardised(variable).astype(np.float32)[:, None]
         work = maxima.workspace(len(table))
         works = work, work if design.form is Form.SINGLE else maxima.workspace(len(table))
@@ -121,7 +121,7 @@ class SegmentPlan:
 
 
 class WindowPlan:
-    """Maxima over stretches that may overlap. The variants between two edges are scanned once."""
+    """Maxima over regions that may overlap. The variants between two edges are scanned once."""
 
     def __init__(self, design: VariantDesign, windows: Ints, workers: Workers) -> None:
         starts, ends = windows.T
@@ -145,21 +145,23 @@ class WindowPlan:
         return part
 
     def maxima(
-        self, design: VariantDesign, draws: Permutations, tables: Tables, workers: Workers
+        self, design: VariantDesign, permutations: Permutations, tables: Tables, workers: Workers
     ) -> Floats:
-        """Windows by draws."""
+        """Windows by permutations."""
         weights = self._plan.weights(design)
-        out = np.empty((len(self._holds), len(draws.batches) * draws.width), np.float32)
+        out = np.empty(
+            (len(self._holds), len(permutations.batches) * permutations.width), np.float32
+        )
 
         def scan(batch: int) -> None:
-            part = np.empty((len(out), draws.width), np.float32)
+            part = np.empty((len(out), permutations.width), np.float32)
             maxima.window_maxima(
                 self._plan.maxima(design, weights, tables(batch)), self._holds, part
             )
-            out[:, batch * draws.width : (batch + 1) * draws.width] = part
+            out[:, batch * permutations.width : (batch + 1) * permutations.width] = part
 
-        workers.map(scan, draws.batches)
-        return out[:, : draws.count]
+        workers.map(scan, permutations.batches)
+        return out[:, : permutations.count]
 
 
 def _signatures(channel: Channel, rows: Ints) -> Floats:
@@ -188,7 +190,7 @@ def _planned(piece: _Piece, design: VariantDesign) -> _Piece:
     if all(len(steps) for steps, _, _ in programs):
         return replace(piece, programs=tuple(programs))
     terms = design.gram.terms if piece.paired else 1
-    columns = np.empty((terms, len(rows), len(design.cohort.columns)), np.float32)
+    columns = np.empty((terms, len(rows), len(design.null_model.columns)), np.float32)
     for block in design.blocks(np.arange(len(rows))):
         for term, column in enumerate(design.columns(rows[block])[:terms]):
             columns[term, block] = column
@@ -221,8 +223,8 @@ def _weights(design: VariantDesign, piece: _Piece) -> Floats:
         mix[:, [0, 2, 3]] = weights
     if piece.programs:
         mix[:, ::2] *= coded.main.sign[piece.rows, None]
-        if design.cohort.variable is not None:
-            mix[:, 3] *= coded.main.sign[piece.rows] * design.cohort.variable.std()
+        if design.null_model.variable is not None:
+            mix[:, 3] *= coded.main.sign[piece.rows] * design.null_model.variable.std()
     return mix.astype(np.float32)
 
 

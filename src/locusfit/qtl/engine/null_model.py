@@ -1,126 +1,132 @@
-"""The samples in which a phenotype is tested, and the phenotype as it is tested there."""
+"""The model of a phenotype without any variant, which every test and refit goes through.
 
+A null model maps values to a *whitened* space, where errors are independent and equally spread,
+and there projects out the covariates. With W for both steps, a variant g and a phenotype y have
+the partial r² (Wg·Wy)² / (|Wg|² |Wy|²). The numerator is g·(WᵀWy), so once WᵀWy is known, raw
+genotypes serve every model, and only the variant's variance |Wg|² differs between them.
+"""
+
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from locusfit.arrays import Bools, Floats, Ints
-from locusfit.qtl.options import Transform
-from locusfit.stats.basis import orthonormal_basis, residuals
-from locusfit.stats.ranks import average_ranks, rank_normal
-
-_RESIDUAL_ROUNDING = 1e-10
-_OUTLIER_SD, _CLIPPING_ROUNDS = 4, 5
+from locusfit.arrays import Floats, Ints
+from locusfit.qtl.engine.association import Fits, Gram
+from locusfit.qtl.engine.coding import Form
+from locusfit.stats import basis as bases
+from locusfit.stats.basis import row_dots
 
 
-@dataclass(frozen=True, eq=False)
 class NullModel:
-    """`columns` are places among an analysis's samples. Shuffles stay within `strata`."""
+    """Least squares on the covariates. Other models override `whiten` and `whiten_transposed`.
 
-    columns: Ints
-    covariates: Floats
-    strata: Ints
-    variable: Floats | None = None
+    `columns` are places among an analysis's samples, and every argument has those samples on its
+    last axis. Permutations stay within `strata`. `variable` is that of an interaction.
+    """
 
-    @cached_property
-    def _factorisation(self) -> tuple[Floats, list[int]]:
+    def __init__(
+        self, columns: Ints, covariates: Floats, strata: Ints, variable: Floats | None = None
+    ) -> None:
+        self.columns, self.covariates = columns, covariates
+        self.strata, self.variable = strata, variable
         # The variable goes first, so that a covariate which repeats it is the one dropped.
-        first = () if self.variable is None else (self.variable,)
-        basis, redundant = orthonormal_basis(np.column_stack([*first, self.covariates]))
-        return basis, [index - len(first) for index in redundant]
-
-    @property
-    def basis(self) -> Floats:
-        """Orthonormal: the intercept, the interaction variable and the covariates."""
-        return self._factorisation[0]
-
-    @property
-    def redundant(self) -> list[int]:
-        """The covariates that add nothing. -1 is the interaction variable."""
-        return self._factorisation[1]
+        first = () if variable is None else (variable,)
+        # Orthonormal in the whitened space: the intercept, the variable and the covariates.
+        self.basis, redundant = bases.orthonormal_basis(np.column_stack([*first, covariates]))
+        # The covariates that add nothing. -1 is the interaction variable.
+        self.redundant = [index - len(first) for index in redundant]
 
     @property
     def dof(self) -> int:
         """Residual degrees of freedom with one term for the variant."""
-        return len(self.columns) - self.basis.shape[1] - 1
+        return len(self.basis) - self.basis.shape[1] - 1
+
+    @property
+    def leverage(self) -> Floats:
+        return row_dots(self.basis, self.basis)
 
     @cached_property
-    def variable_weights(self) -> Floats:
-        """The weights that give the variable's coefficient in a fit without the variant."""
-        assert self.variable is not None
-        others = orthonormal_basis(np.delete(self.covariates, self.redundant, axis=1))[0]
-        rest = residuals(self.variable - self.variable.mean(), others)
-        return rest / (rest @ rest)
+    def samples_key(self) -> bytes:
+        """Equal for models of the same samples, which filter and code variants alike."""
+        return self.columns.tobytes()
 
     @cached_property
     def stratum_members(self) -> list[Ints]:
         return [np.flatnonzero(self.strata == stratum) for stratum in np.unique(self.strata)]
 
     @cached_property
-    def _stratum_bases(self) -> list[Floats]:
+    def stratum_models(self) -> list["NullModel"]:
         if len(self.stratum_members) == 1:
-            return [self.basis]
-        return [self.subset(members).basis for members in self.stratum_members]
+            return [self]
+        return [self.subset(members) for members in self.stratum_members]
+
+    @cached_property
+    def variable_weights(self) -> Floats:
+        """The weights that give the variable's coefficient in a fit without the variant."""
+        assert self.variable is not None
+        others = bases.orthonormal_basis(np.delete(self.covariates, self.redundant, axis=1))[0]
+        rest = bases.residuals(self.variable - self.variable.mean(), others)
+        return rest / (rest @ rest)
 
     def subset(self, kept: Ints) -> "NullModel":
         variable = None if self.variable is None else self.variable[kept]
         return NullModel(self.columns[kept], self.covariates[kept], self.strata[kept], variable)
 
-    def transformed(self, raw: Floats, transform: Transform, ranked: bool = False) -> Floats:
-        """Phenotypes by samples. Each stratum is transformed on its own."""
-        if self.variable is not None:
-            values = self._transformed_for_interaction(raw, transform)
-            return average_ranks(values) / (len(self.columns) + 1) if ranked else values
-        values = raw.copy()
-        for members, basis in zip(self.stratum_members, self._stratum_bases, strict=True):
-            part = raw[:, members]
-            if transform != "none":
-                part = rank_normal(part)
-            if transform == "residual-normal":
-                part = rank_normal(residuals(part, basis), _RESIDUAL_ROUNDING)
-            values[:, members] = average_ranks(part) / (len(members) + 1) if ranked else part
-        return values
+    def given(self, variants: Sequence[Floats]) -> Self:
+        """This model with the columns of some variants among its covariates."""
+        model = copy.copy(self)
+        if len(variants):
+            model.basis = bases.extend_basis(self.basis, self.whiten(np.array(variants)).T)[0]
+        return model
 
-    def _transformed_for_interaction(self, raw: Floats, transform: Transform) -> Floats:
-        """Ranking, or rescaling each stratum, turns equal slopes into unequal ones.
+    def whiten(self, rows: Floats) -> Floats:
+        return rows
 
-        So the default keeps the phenotype's own scale, and only pulls in its outliers.
-        """
-        if transform != "residual-normal":
-            return raw if transform == "none" else rank_normal(raw)
-        values = raw.copy()
-        for half in halves(self.variable):
-            for members in self.stratum_members:
-                if len(cell := members[half[members]]):
-                    values[:, cell] = _without_outliers(raw[:, cell])
-        return values
+    def whiten_transposed(self, rows: Floats) -> Floats:
+        """For whitened x, the weights whose product with any raw g is `whiten(g) @ x`."""
+        return rows
+
+    def residuals(self, rows: Floats) -> Floats:
+        """Whitened, and with the covariates projected out."""
+        return bases.residuals(self.whiten(rows), self.basis)
+
+    def unit_residuals(self, rows: Floats) -> tuple[Floats, Floats]:
+        """WᵀWy / |Wy| and |Wy| for each phenotype y. Both are 0 where nothing is left of it."""
+        unit, length = bases.unit_residuals(self.whiten(rows), self.basis)
+        return self.whiten_transposed(unit), length
+
+    def gram(self, columns: Sequence[Floats]) -> Gram:
+        """The variances of variants, from their one or two centred columns."""
+        return Gram.of([self.whiten(column) for column in columns], self.basis)
+
+    def fit(self, form: Form, columns: Sequence[Floats], residual: Floats) -> Fits:
+        """Each row of the centred columns against the same row of unit residuals."""
+        dots = np.array([row_dots(column, residual) for column in columns])
+        return Fits(form, self.gram(columns).weights, dots, self.dof)
 
 
 @dataclass(frozen=True, eq=False)
 class AdjustedPhenotype:
-    """Row `phenotype` of a study, in its cohort. `residual` has length 1, and had `length`."""
+    """A `row` of a study's phenotypes, in the samples of its null model.
 
-    phenotype: int
-    cohort: NullModel
+    `raw` is as it was read and `values` as it is tested. `residual` and `length` are the model's
+    `unit_residuals` of those values.
+    """
+
+    row: int
+    null_model: NullModel
     raw: Floats
     values: Floats
     residual: Floats
     length: float
 
-
-def halves(variable: Floats | None) -> list[Bools]:
-    """The samples with low and high values. A product term needs carriers in both."""
-    if variable is None:
-        return []
-    middle = np.median(variable)
-    high = min(variable > middle, variable >= middle, key=lambda half: abs(half.mean() - 0.5))
-    return [~high, high]
-
-
-def _without_outliers(values: Floats) -> Floats:
-    """Repeated, because an outlier inflates the standard deviation that it is judged by."""
-    for _ in range(_CLIPPING_ROUNDS):
-        mean, reach = values.mean(1, keepdims=True), _OUTLIER_SD * values.std(1, keepdims=True)
-        values = values.clip(mean - reach, mean + reach)
-    return values
+    def under(self, null_model: NullModel) -> "AdjustedPhenotype":
+        """The same values in another model of the same samples."""
+        residual, length = null_model.unit_residuals(self.values)
+        return AdjustedPhenotype(
+            self.row, null_model, self.raw, self.values, residual, float(length)
+        )

@@ -1,6 +1,6 @@
-"""Null phenotypes, a batch at a time: shuffles, or random signs for an interaction.
+"""Null phenotypes, a batch at a time: permutations, or random signs for an interaction.
 
-Draw k depends on the seed and the samples alone, so every gene, chunk and machine shares it.
+Permutation k depends on the seed and the samples alone, so every gene, chunk and machine shares it.
 """
 
 from collections.abc import Callable, Hashable
@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 
 from locusfit.arrays import Array, Floats, Ints
-from locusfit.kernels import shuffles
+from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import ScanOptions
-from locusfit.stats.basis import extend_basis, residuals, row_dots
 
-# Samples by draws, in float32. Each column is adjusted for the covariates and has length 1.
+# Samples by permutations, in float32. Each column is adjusted for the covariates and has length 1.
 Tables = Callable[[int], Floats]
 
-_STREAM = 128  # draws from one random stream, and a multiple of the kernels' lanes
+_STREAM = 128  # permutations from one random stream, and a multiple of the kernels' lanes
 _BATCH_VALUES = 1 << 17
 _CACHE_BYTES = 400 << 20
 
 
 class Permutations:
-    """`count` draws for the samples of one analysis, in `batches` that are `width` wide."""
+    """`count` permutations for the samples of one analysis, in `batches` that are `width` wide."""
 
     def __init__(self, strata: Ints, count: int, seed: int) -> None:
         self.strata, self.count, self.seed = strata, count, seed
@@ -36,7 +35,9 @@ class Permutations:
 
     @classmethod
     def of(cls, analysis: Analysis, options: ScanOptions) -> "Permutations":
-        strata = np.zeros(1, np.int64) if analysis.cohort is None else analysis.cohort.strata
+        strata = (
+            np.zeros(1, np.int64) if analysis.null_model is None else analysis.null_model.strata
+        )
         return cls(strata, options.permutations, options.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -47,24 +48,22 @@ class Permutations:
         first._cache = self._cache
         return first
 
-    def shuffled(
-        self, values: Floats, cohort: NullModel, basis: Floats, keep: bool = False
-    ) -> Tables:
+    def permuted(self, values: Floats, null_model: NullModel, keep: bool = False) -> Tables:
         """With `keep`, later calls for the same values in all samples reuse the tables."""
         centred = values.astype(float)
-        for members in cohort.stratum_members:
+        for members in null_model.stratum_members:
             centred[members] -= centred[members].mean()
         centred /= np.abs(centred).max()
         unit = (centred / np.linalg.norm(centred)).astype(np.float32)
-        basis32 = basis.astype(np.float32)
-        complete = len(cohort.columns) == len(self.strata)
+        basis32 = null_model.basis.astype(np.float32)
+        complete = len(null_model.columns) == len(self.strata)
 
         def table(batch: int) -> Floats:
             order = self._cached(("order", batch), lambda: self.order(batch))
             if not complete:
-                order = shuffles.restrict(order, cohort.columns)
+                order = permuted.restrict(order, null_model.columns)
             out = np.empty(order.shape, np.float32)
-            shuffles.gather(unit, order, out)
+            permuted.gather(unit, order, out)
             return _adjusted(out, basis32)
 
         key = unit.tobytes()
@@ -74,20 +73,20 @@ class Permutations:
             return lambda batch: self._cached((key, batch), lambda: table(batch))
         return table
 
-    def wild(self, residual: Floats, cohort: NullModel, main_effect: Floats) -> Tables:
+    def wild(self, residual: Floats, null_model: NullModel, main_effect: Floats) -> Tables:
         """The fit of the `main_effect` column, plus its residuals with random signs.
 
         Each sample keeps the size of its own residual, so unequal variances are kept too.
         """
-        basis = extend_basis(cohort.basis, main_effect[:, None])[0]
-        noise = residuals(residual, basis)
+        with_main = null_model.given([main_effect])
+        noise = with_main.residuals(residual)
         fitted = (residual - noise).astype(np.float32)[:, None]
-        noise /= np.sqrt(np.maximum(1 - row_dots(basis, basis), 1e-12))
-        noise32, basis32 = noise.astype(np.float32)[:, None], cohort.basis.astype(np.float32)
+        noise /= np.sqrt(np.maximum(1 - with_main.leverage, 1e-12))
+        noise32, basis32 = noise.astype(np.float32)[:, None], null_model.basis.astype(np.float32)
 
         def table(batch: int) -> Floats:
             signs = self._cached(("signs", batch), lambda: self.signs(batch))
-            return _adjusted(fitted + noise32 * signs[cohort.columns], basis32)
+            return _adjusted(fitted + noise32 * signs[null_model.columns], basis32)
 
         return table
 
@@ -104,14 +103,14 @@ class Permutations:
         return [np.random.default_rng([self.seed, first + k]) for k in range(self.width // _STREAM)]
 
     def order(self, batch: int) -> Ints:
-        """Samples by draws: the sample whose value each one takes."""
+        """Samples by permutations: the sample whose value each one takes."""
         kind = np.uint16 if len(self.strata) <= 1 << 16 else np.int32  # fewer bytes to gather
         order = np.empty((len(self.strata), self.width), kind)
         strata = [np.flatnonzero(self.strata == stratum) for stratum in np.unique(self.strata)]
         for k, stream in enumerate(self._streams(batch)):
             for members in strata:
-                shuffled = stream.permuted(np.tile(members, (_STREAM, 1)), axis=1)
-                order[members, k * _STREAM : (k + 1) * _STREAM] = shuffled.T
+                drawn = stream.permuted(np.tile(members, (_STREAM, 1)), axis=1)
+                order[members, k * _STREAM : (k + 1) * _STREAM] = drawn.T
         return order
 
     def signs(self, batch: int) -> Ints:
@@ -121,14 +120,14 @@ class Permutations:
         )
 
 
-def sorted_within_strata(values: Floats, cohort: NullModel) -> Floats:
-    """Phenotypes that agree in this have the same shuffles, and so share their null."""
+def sorted_within_strata(values: Floats, null_model: NullModel) -> Floats:
+    """Phenotypes that agree in this have the same permutations, and so share their null."""
     ordered = np.empty_like(values)
-    for members in cohort.stratum_members:
+    for members in null_model.stratum_members:
         ordered[..., members] = np.sort(values[..., members], axis=-1)
     return ordered
 
 
 def _adjusted(table: Floats, basis: Floats) -> Floats:
-    shuffles.unit_residuals(table, basis @ (basis.T @ table))
+    permuted.unit_residuals(table, basis @ (basis.T @ table))
     return table

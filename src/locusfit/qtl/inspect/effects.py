@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.qtl.inspect.leads import Lead, LeadFit, Leads
+from locusfit.qtl.inspect.leads import Lead, Leads
+from locusfit.qtl.results.refit import LeadFit
 from locusfit.qtl.study.study import Study
 
 _DECOYS = 5
@@ -52,17 +53,18 @@ class EffectView:
 def effect_views(
     context: Leads, leads: Sequence[Lead], withheld: Sequence[int] = (), most: int | None = None
 ) -> list[list[EffectView]]:
-    """For each lead, a panel for each population, with about `most` points among them all.
+    """For each lead, a view for each population, with about `most` points among them all.
 
     Values are partial residuals: the phenotype as tested, less the covariates' part of the full
     fit. The `withheld` samples are in the fit, but not in the points, counts or means.
     """
-    own: dict[int, LeadFit | None] = {}
+    own: dict[int, LeadFit] = {}
     for analysis, places in context.by_analysis(leads):
-        own.update(zip(places, context.fits(analysis, [leads[k] for k in places]), strict=True))
-    swapped = {k: fit.swapped for k, fit in own.items() if fit}
+        found = context.fits(analysis, [leads[k] for k in places])
+        own |= {places[k]: fit for k, fit in found.items()}
+    swapped = {k: fit.swapped for k, fit in own.items()}
     hidden = _hidden(context.study, withheld)
-    panels: list[list[EffectView]] = [[] for _ in leads]
+    views: list[list[EffectView]] = [[] for _ in leads]
     share = most and most // len({analysis.population for analysis in context.analyses})
     for analysis in context.analyses:
         places = [
@@ -70,15 +72,16 @@ def effect_views(
         ]
         guests = [k for k in places if leads[k].get("population") != analysis.population]
         found = context.fits(analysis, [leads[k] for k in guests], [swapped[k] for k in guests])
-        fits = own | dict(zip(guests, found, strict=True))
+        fits = {k: own[k] for k in places if k not in guests}
+        fits |= {guests[k]: fit for k, fit in found.items()}
         for k in places:
-            if fit := fits[k]:
+            if fit := fits.get(k):
                 shown = ~np.isnan(fit.genotype) & ~hidden[fit.samples]
                 clouds, absent = _clouds(context, fit, shown, share), int((~shown).sum())
-                panels[k].append(
+                views[k].append(
                     EffectView(analysis.population, len(shown), absent, fit.r2, fit.mlog10p, clouds)
                 )
-    return panels
+    return views
 
 
 def _hidden(study: Study, withheld: Sequence[int]) -> Bools:
@@ -99,9 +102,9 @@ def _hidden(study: Study, withheld: Sequence[int]) -> Bools:
 
 
 def _clouds(context: Leads, fit: LeadFit, shown: Bools, most: int | None) -> list[Cloud]:
-    trait, variable = fit.trait, fit.trait.cohort.variable
-    centre, curve = trait.values.mean(), fit.terms.sum(0)
-    value = centre + trait.residual * trait.length - fit.explained + curve
+    phenotype, variable = fit.phenotype, fit.phenotype.null_model.variable
+    centre, curve = phenotype.values.mean(), fit.terms.sum(0)
+    value = centre + phenotype.residual * phenotype.length - fit.explained + curve
     parts: list[tuple[str | None, Bools, Floats]] = [(None, shown, curve)]
     if variable is not None:  # only its half is shown: the variable itself would link the genes
         parts = []

@@ -9,9 +9,9 @@ import polars as pl
 
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.io.chromosomes import chromosome_key
+from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.qtl.engine.analysis import Analysis
-from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.coding import Channel
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
@@ -22,7 +22,7 @@ from locusfit.stats import tails
 from locusfit.stats.basis import residuals, row_dots
 
 Window = tuple[str, int, int]
-_WINDOWS_PER_STRETCH = 3  # every gene of a stretch is multiplied by all of its variants
+_WINDOWS_PER_REGION = 3  # every gene of a region is multiplied by all of its variants
 
 
 @dataclass(frozen=True)
@@ -52,34 +52,36 @@ class LocusView:
 
 
 def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) -> list[LocusView]:
-    """Each stretch is read once. Beyond `most` variants, the weaker ones are evenly thinned."""
+    """Each region is read once. Beyond `most` variants, the weaker ones are evenly thinned."""
     windows = [window_of(context.result, lead) for lead in leads]
     marks = marks_of(context.result, leads)
-    traits: dict[int, AdjustedPhenotype] = {}
-    stretches = []
+    phenotypes: dict[int, AdjustedPhenotype] = {}
+    regions = []
     for analysis, places in context.by_analysis(leads):
-        own = context.traits(analysis, [leads[place] for place in places])
-        traits.update(zip(places, own, strict=True))
-        stretches += [(analysis, part) for part in _neighbours(analysis, places, windows)]
+        own = context.phenotypes(analysis, [leads[place] for place in places])
+        phenotypes.update(zip(places, own, strict=True))
+        regions += [(analysis, part) for part in _neighbours(analysis, places, windows)]
 
-    def view(stretch: tuple[Analysis, list[int]]) -> dict[int, LocusView]:
-        analysis, places = stretch
+    def view(region: tuple[Analysis, list[int]]) -> dict[int, LocusView]:
+        analysis, places = region
         block = _read(analysis, [windows[place] for place in places])
-        names, by_cohort, views = block.sites["variant_id"].to_numpy(), defaultdict(list), {}
+        names, by_model, views = block.sites["variant_id"].to_numpy(), defaultdict(list), {}
         for place in places:
-            by_cohort[traits[place].cohort].append(place)
-        for cohort, members in by_cohort.items():
+            by_model[phenotypes[place].null_model].append(place)
+        for null_model, members in by_model.items():
             sites = np.arange(len(names))
             design = VariantDesign.build(
-                analysis, cohort, block, sites, context.options, context.workers
+                analysis, null_model, block, sites, context.options, context.workers
             )
-            dots = design.products(design.tested, np.array([traits[k].residual for k in members]))
+            dots = design.products(
+                design.tested, np.array([phenotypes[k].residual for k in members])
+            )
             setting = _Setting(design, block, names, context.options.model)
             for column, k in enumerate(members):
                 views[k] = setting.view(dots[:, column], leads[k], windows[k], marks[k], most)
         return views
 
-    views = {k: v for part in context.workers.map(view, stretches) for k, v in part.items()}
+    views = {k: v for part in context.workers.map(view, regions) for k, v in part.items()}
     return [views[place] for place in range(len(leads))]
 
 
@@ -99,7 +101,7 @@ class _Setting:
         design = self.design
         rows = design.window(*window[1:])
         own = dots.take(design.tested.searchsorted(rows), axis=1)
-        fits = Fits(design.form, design.gram.weights[rows], own, design.dof)
+        fits = design.fits(rows, own)
         kept = _thinned(fits.r2, self.names[rows], [lead["variant_id"], *marks.variants], most)
         log_p = tails.log_p_of_r2(fits.r2[kept], fits.residual_dof[kept], fits.tested_terms[kept])
         shown = rows[kept]
@@ -144,14 +146,16 @@ def window_of(result: ScanResult, lead: Lead) -> Window:
 
 
 def marks_of(result: ScanResult, leads: Sequence[Lead]) -> list[Marks]:
-    marks = {_unit(lead): Marks({}, {}) for lead in leads}
+    marks = {_group(lead): Marks({}, {}) for lead in leads}
     for row in _rows_about(result.signals, leads):
-        if _unit(row) in marks:
-            marks[_unit(row)].signals[row["variant_id"]] = row["rank"]
+        if _group(row) in marks:
+            marks[_group(row)].signals[row["variant_id"]] = row["rank"]
     for row in _rows_about(result.credible_sets, leads):
-        if _unit(row) in marks:
-            marks[_unit(row)].sets.setdefault(int(row["cs_id"]), {})[row["variant_id"]] = row["pip"]
-    return [marks[_unit(lead)] for lead in leads]
+        if _group(row) in marks:
+            marks[_group(row)].sets.setdefault(int(row["cs_id"]), {})[row["variant_id"]] = row[
+                "pip"
+            ]
+    return [marks[_group(lead)] for lead in leads]
 
 
 def _rows_about(table: pl.DataFrame | None, leads: Sequence[Lead]) -> list[Lead]:
@@ -165,7 +169,7 @@ def _rows_about(table: pl.DataFrame | None, leads: Sequence[Lead]) -> list[Lead]
     return table.filter(pl.any_horizontal(wanted)).to_dicts()
 
 
-def _unit(row: Lead) -> tuple[str | None, ...]:
+def _group(row: Lead) -> tuple[str | None, ...]:
     """A group's signals belong to all of its phenotypes."""
     alone = None if row.get("group_id") else row["phenotype_id"]
     return alone, row.get("group_id"), row.get("population"), row.get("variant_type")
@@ -186,7 +190,7 @@ def _neighbours(
         if run:
             first, last = windows[run[0]], windows[run[-1]]
             apart = chrom != last[0] or start > last[2]
-            long = end - first[1] > _WINDOWS_PER_STRETCH * (end - start)
+            long = end - first[1] > _WINDOWS_PER_REGION * (end - start)
             if (
                 apart
                 or long
@@ -223,11 +227,9 @@ def _linkage(
     if model in ("additive", "genotypic"):
         counts, places = design.coded.unranked, rows
     else:
-        values = block.values[np.ix_(rows, design.cohort.columns)]
-        if values.dtype == np.int8:
-            values = np.where(values < 0, np.nan, values)
-        counts, places = Channel.of_floats(np.ascontiguousarray(values)), np.arange(len(rows))
-    members = design.cohort.strata[:, None] == np.unique(design.cohort.strata)
+        values = block.values[np.ix_(rows, design.null_model.columns)]
+        counts, places = Channel.of_floats(as_floats(values)), np.arange(len(rows))
+    members = design.null_model.strata[:, None] == np.unique(design.null_model.strata)
     basis = members / np.sqrt(members.sum(0))
     target, r2 = residuals(counts.centred(places[[lead]])[0], basis), []
     for part in design.blocks(places):

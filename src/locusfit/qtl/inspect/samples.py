@@ -6,8 +6,8 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.transform import transformed
 from locusfit.qtl.study.study import Study
-from locusfit.stats.basis import row_dots, unit_residuals
 
 FEWEST_GENES = 20
 OUTLYING_RATIO = 2.0
@@ -41,9 +41,9 @@ class SampleChecks:
 
 
 def check_samples(study: Study, analysis: Analysis) -> SampleChecks:
-    cohort = analysis.cohort
-    assert cohort is not None
-    leverage = row_dots(cohort.basis, cohort.basis)
+    null_model = analysis.null_model
+    assert null_model is not None
+    leverage = null_model.leverage
     mean = float(leverage.mean())
     leverage_limit = min(max(3 * mean, _LEAST_HIGH_LEVERAGE), (1 + mean) / 2)
 
@@ -56,7 +56,7 @@ def check_samples(study: Study, analysis: Analysis) -> SampleChecks:
         values[row, ~seen[row]] = np.median(values[row, seen[row]])
     spread, limit, genes = np.full(len(leverage), np.nan), OUTLYING_RATIO, 0
     if len(values) >= FEWEST_GENES:
-        rest, length = unit_residuals(cohort.transformed(values, "rank-normal"), cohort.basis)
+        rest, length = null_model.unit_residuals(transformed(values, null_model, "rank-normal"))
         seen &= length[:, None] > 0
         known = (seen.sum(0) >= FEWEST_GENES) & (leverage < 1 - 1e-6)
         if known.any():

@@ -14,11 +14,10 @@ from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.locus import CisRegion, Locus, PhenotypeGroup
 from locusfit.qtl.cis.plan import CisChunk
-from locusfit.qtl.cis.scan import combined
 from locusfit.qtl.engine.analysis import NOT_ESTIMABLE, OK, TOO_FEW_SAMPLES, Analysis
 from locusfit.qtl.models import nested
 from locusfit.qtl.models.options import TrainOptions
-from locusfit.qtl.runner.chunks import ChunkTables
+from locusfit.qtl.runner.job import ChunkTables, combined
 from locusfit.qtl.study.study import POOLED, Study
 
 WEIGHT_SCHEMA: dict[str, Any] = {
@@ -49,50 +48,45 @@ class Training:
 
     @cached_property
     def sizes(self) -> list[float]:
-        return [len(chunk.phenotypes) for chunk in self.chunks]
+        return [len(chunk.rows) for chunk in self.chunks]
 
     def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
         chunk = self.chunks[index]
-        stretch = CisRegion(
-            self.study, self.options.as_scan, self.analysis, chunk.phenotypes, workers
-        )
+        region = CisRegion(self.study, self.options.as_scan, self.analysis, chunk.rows, workers)
 
-        def train(unit: PhenotypeGroup) -> ChunkTables:
-            tables = self._train(stretch, unit.loci[0])
+        def train(group: PhenotypeGroup) -> ChunkTables:
+            tables = self._train(region, group.loci[0])
             advance(1)
             return tables
 
-        parts = stretch.map_units(lambda units: combined(workers.map(train, units)))
-        parts.append({"genes": stretch.untested(), "variants": stretch.count_variants(chunk)})
-        tables = {
-            name: table.with_columns(_analysis=pl.lit(0, pl.Int64))
-            for name, table in combined(parts).items()
-        }
+        parts = region.map_groups(lambda groups: combined(workers.map(train, groups)))
+        parts.append({"genes": region.untested(), "variants": region.count_variants(chunk)})
+        tables = combined(parts, _analysis=0)
         return {
             name: table if name == "variants" else table.sort("_row", maintain_order=True)
             for name, table in tables.items()
         }
 
-    def _train(self, stretch: CisRegion, locus: Locus) -> ChunkTables:
-        trait, design = locus.trait, locus.design
-        population = np.unique(trait.cohort.strata, return_inverse=True)[1]
+    def _train(self, region: CisRegion, locus: Locus) -> ChunkTables:
+        phenotype, design = locus.phenotype, locus.design
+        population = np.unique(phenotype.null_model.strata, return_inverse=True)[1]
         if (
             len(population) < nested.FEWEST_SAMPLES
             or np.bincount(population).min() < nested.FEWEST_PER_POPULATION
         ):
-            stretch.reasons[trait.phenotype] = TOO_FEW_SAMPLES
+            region.reasons[phenotype.row] = TOO_FEW_SAMPLES
             return {}
         X = np.ascontiguousarray(design.columns(locus.rows)[0].T)
-        y = trait.residual * trait.length
+        y = phenotype.null_model.residuals(phenotype.values)
         try:
             model = nested.nested_fit(X, y, population, self.options.l1_ratio, self.options.seed)
         except ConvergenceError:
-            stretch.reasons[trait.phenotype] = NOT_ESTIMABLE
+            region.reasons[phenotype.row] = NOT_ESTIMABLE
             return {}
         everyone, shares = np.arange(len(y)), np.bincount(population) / len(y)
         parts = [
             self._describe(
-                stretch,
+                region,
                 locus,
                 POOLED,
                 X,
@@ -103,11 +97,11 @@ class Training:
             )
         ]
         if self.study.populations is not None:
-            labels = self.study.populations[self.analysis.samples[trait.cohort.columns]]
-            for k, members in enumerate(trait.cohort.stratum_members):
+            labels = self.study.populations[self.analysis.samples[phenotype.null_model.columns]]
+            for k, members in enumerate(phenotype.null_model.stratum_members):
                 parts.append(
                     self._describe(
-                        stretch,
+                        region,
                         locus,
                         labels[members[0]],
                         X,
@@ -119,7 +113,7 @@ class Training:
                 )
         r2, pval = nested.accuracy(model.held_out[population, everyone], y)
         gene = {
-            "_row": trait.phenotype,
+            "_row": phenotype.row,
             "status": OK,
             "num_weights": int(np.count_nonzero(model.weights.any(0))),
             "cv_r2": r2,
@@ -131,7 +125,7 @@ class Training:
 
     def _describe(
         self,
-        stretch: CisRegion,
+        region: CisRegion,
         locus: Locus,
         population: str,
         X: Floats,
@@ -141,9 +135,9 @@ class Training:
         held_out: Floats,
     ) -> ChunkTables:
         """One population's weights, their variants' covariance, and its own accuracy."""
-        design, row, used = locus.design, locus.trait.phenotype, np.flatnonzero(weights)
+        design, row, used = locus.design, locus.phenotype.row, np.flatnonzero(weights)
         gene = self.study.phenotypes["phenotype_id"][row]
-        sites = stretch.block.sites[design.sites[locus.rows[used]]]
+        sites = region.block.sites[design.sites[locus.rows[used]]]
         calls = X[np.ix_(members, used)]
         mean = calls.mean(0) + design.coded.main.mean[locus.rows[used]]
         calls -= calls.mean(0)

@@ -1,6 +1,6 @@
 """The options of `train`."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from locusfit.qtl.options import CisOptions, PreparationOptions
 
@@ -30,5 +30,4 @@ class TrainOptions(PreparationOptions):
     @property
     def as_scan(self) -> CisOptions:
         """The scan that has the same phenotypes, windows and variants."""
-        shared = {field.name: getattr(self, field.name) for field in fields(PreparationOptions)}
-        return CisOptions(**shared, permutations=0)
+        return CisOptions.among(vars(self) | {"permutations": 0})

@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -18,9 +18,11 @@ from locusfit.qtl.models.job import WEIGHT_SCHEMA, Training
 from locusfit.qtl.models.nested import FEWEST_PER_POPULATION, FEWEST_SAMPLES
 from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.models.result import ExpressionModels
-from locusfit.qtl.results.significance import call
+from locusfit.qtl.options import Transform
+from locusfit.qtl.results.significance import gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
-from locusfit.qtl.runner.run import Run, ShardResult
+from locusfit.qtl.runner.entry import takes_study
+from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import POOLED, Study
 from locusfit.stats.fdr import storey
 
@@ -29,46 +31,52 @@ _GENES_PER_CHUNK = 32  # a gene takes far longer to train than to read
 _GENE_COLUMNS = ("phenotype_id", "status", "num_weights", "cv_r2", "cv_pval", "n", "num_var")
 
 
+@takes_study(TrainOptions)
 def train(
     study: Study,
     out: str | os.PathLike[str] | None = None,
     *,
+    transform: Transform = TrainOptions.transform,
+    maf: float = TrainOptions.maf,
+    min_carriers: int = TrainOptions.min_carriers,
+    expression_pcs: int | Literal["auto"] = TrainOptions.expression_pcs,
+    genotype_pcs: int = TrainOptions.genotype_pcs,
+    window: int = TrainOptions.window,
+    seed: int = TrainOptions.seed,
+    l1_ratio: float = TrainOptions.l1_ratio,
+    infer_populations: int = 0,
     report: bool | None = None,
     threads: int | None = None,
     shard: str | tuple[int, int] | None = None,
     client: Any = None,
-    **options: Any,
-) -> ExpressionModels | ShardResult:
-    """Fit each gene to its cis variants: an elastic net, or with populations a group lasso.
-
-    `options` are those of `locusfit train`. The other arguments are as in `map_cis`.
-    """
-    settings = TrainOptions.named(options)
+) -> ExpressionModels:
+    """Fit each gene to its cis variants: an elastic net, or with populations a group lasso."""
+    settings = TrainOptions.among(locals())
     _check(study, settings)
     report = out is not None if report is None else report
     names = [*_FILES, *[REPORT] * report, *["populations.tsv"] * bool(settings.infer_populations)]
     with Run("train", study, settings, names, out, threads, shard, client) as run:
         if settings.infer_populations:
-            from locusfit.qtl.models.ancestry import infer_populations
+            from locusfit.qtl.models import ancestry
 
-            inferred = infer_populations(study, settings.infer_populations, settings.seed)
+            inferred = ancestry.infer_populations(study, settings.infer_populations, settings.seed)
             study = replace(study, populations=inferred)
         job, left_out = _plan(study, settings)
         store = run.compute("train", job, "Training")
         if run.shard:
             return run.shard_result()
         scanned, counts = store.read("genes"), store.read("variants")
-        calls = call(study, settings.as_scan, [job.analysis], scanned, counts)
+        results = gene_results(study, settings.as_scan, [job.analysis], scanned, counts)
         models = store.read("models")
         if models is None:
             reasons = ", ".join(
                 f"{len(ids):,} {why}"
-                for why, ids in calls.analyses[0]["phenotypes_left_out"].items()
+                for why, ids in results.analyses[0]["phenotypes_left_out"].items()
             )
             raise InputError(f"No gene can be trained ({reasons}).")
         labels = [] if study.populations is None else study.populations.tolist()
         sizes = dict(sorted(Counter(labels[k] for k in job.analysis.samples if labels).items()))
-        genes = calls.rows.select(_GENE_COLUMNS)
+        genes = results.rows.select(_GENE_COLUMNS)
         for name in sizes:
             own = models.filter(population=name).select(
                 "phenotype_id", pl.col("cv_r2").alias(f"cv_r2_{name}")
@@ -80,7 +88,7 @@ def train(
             write_tsv(table, run.folder.stage("populations.tsv"))
         _write_models(run, store, models, list(sizes))
         record = run.record()
-        record.update(analyses=calls.analyses, populations=sizes)
+        record.update(analyses=results.analyses, populations=sizes)
         record["samples"]["left_out"] |= left_out
         record["samples"]["used"] = sorted(study.samples[k] for k in job.analysis.samples)
         return ExpressionModels.publish(run, genes, record, report)
@@ -106,7 +114,7 @@ def _plan(study: Study, options: TrainOptions) -> tuple[Training, dict[str, list
     left_out = {
         f"population {part.population} is too small": [study.samples[k] for k in part.samples]
         for part in parts
-        if part.cohort is None
+        if part.null_model is None
     }
     chunks = plan_chunks(study, options.as_scan, _GENES_PER_CHUNK)
     return Training(study, options, analysis, chunks), left_out

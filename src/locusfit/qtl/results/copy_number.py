@@ -1,27 +1,25 @@
 """Which genes have a SNP effect, a CNV effect or both, and how much each explains."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Floats, Ints
+from locusfit.arrays import Floats
 from locusfit.errors import counted
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.coding import Form
-from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
 from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.results.significance import GeneResults
 from locusfit.qtl.study.study import Study
 from locusfit.stats import tails
-from locusfit.stats.basis import extend_basis
 
 _GENES_AT_ONCE = 256
 _LEAD: dict[str, Any] = {
@@ -48,7 +46,7 @@ def snp_and_cnv(
     study: Study,
     options: ScanOptions,
     analyses: Sequence[Analysis],
-    calls: GeneResults,
+    results: GeneResults,
     workers: Workers,
 ) -> tuple[pl.DataFrame, list[str]]:
     """The rows of `snp_and_cnv.tsv`, and sentences about them."""
@@ -57,8 +55,8 @@ def snp_and_cnv(
     findings: list[str] = []
     for population in dict.fromkeys(each.population for each in analyses):
         snp, cnv = place[population, "snp"], place[population, "cnv"]
-        genes = _leads(calls, snp, "snp").join(
-            _leads(calls, cnv, "cnv").drop("phenotype_id"), "_row", maintain_order="left"
+        genes = _leads(results, snp, "snp").join(
+            _leads(results, cnv, "cnv").drop("phenotype_id"), "_row", maintain_order="left"
         )
         both = _Comparison(study, options, analyses[snp], analyses[cnv], workers)
         genes = genes.join(both.fits(genes), "_row", "left", maintain_order="left")
@@ -66,13 +64,13 @@ def snp_and_cnv(
         if "group_id" in study.phenotypes.columns:
             genes = genes.with_columns(study.phenotypes["group_id"].gather(genes["_row"]))
         tables.append(_arranged(genes, population))
-        if analyses[snp].cohort is not None:
+        if analyses[snp].null_model is not None:
             findings += _findings(tables[-1], population)
     return pl.concat(tables), findings
 
 
-def _leads(calls: GeneResults, analysis: int, kind: str) -> pl.DataFrame:
-    rows = calls.rows.filter(_analysis=analysis)
+def _leads(results: GeneResults, analysis: int, kind: str) -> pl.DataFrame:
+    rows = results.rows.filter(_analysis=analysis)
     return rows.select(
         "_row",
         "phenotype_id",
@@ -119,39 +117,22 @@ class _Comparison:
         return pl.DataFrame([row for part in parts for row in part], _FIT, orient="row")
 
     def _fit(self, within: Analysis, genes: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
-        ranked = self.options.test == "spearman"
-        traits = within.traits(self.study.values, genes["_row"], self.options.transform, ranked)[0]
-        snps = self._terms(self.snp, within.samples, genes, traits)
-        cnvs = self._terms(self.cnv, within.samples, genes, traits)
-        for row, trait in traits.items():
-            yield row, len(trait.residual), *_compare(trait, snps.get(row), cnvs.get(row))
+        phenotypes = within.adjust(self.study, genes["_row"], self.options)[0]
+        snps = self._terms(replace(self.snp, samples=within.samples), genes, phenotypes)
+        cnvs = self._terms(replace(self.cnv, samples=within.samples), genes, phenotypes)
+        for row, phenotype in phenotypes.items():
+            yield row, len(phenotype.residual), *_compare(phenotype, snps.get(row), cnvs.get(row))
 
     def _terms(
-        self,
-        analysis: Analysis,
-        samples: Ints,
-        genes: pl.DataFrame,
-        traits: dict[int, AdjustedPhenotype],
+        self, analysis: Analysis, genes: pl.DataFrame, phenotypes: dict[int, AdjustedPhenotype]
     ) -> dict[int, _Terms]:
-        genes = genes.drop_nulls(f"{analysis.variant_type}_variant_id")
-        if genes.is_empty():
-            return {}
-        sites, rows = _sites(genes, analysis.variant_type), genes["_row"].to_list()
-        block = analysis.variants.read_sites(sites, samples)
-        by_cohort = defaultdict(list)
-        for place, row in enumerate(rows):
-            by_cohort[traits[row].cohort].append(place)
-        terms = {}
-        for cohort, places in by_cohort.items():
-            swapped = sites["_swapped"].to_numpy()[places]
-            design = VariantDesign.build(
-                analysis, cohort, block, np.array(places), self.options, self.workers, swapped
-            )
-            columns = design.columns(np.arange(len(places)))
-            first = int(design.form is Form.PRODUCT)
-            for k, place in enumerate(places):
-                own = [column[k] for column in columns]
-                terms[rows[place]] = _Terms(own[first:], own[:first])
+        kind, terms = analysis.variant_type, {}
+        leads = _sites(genes, kind).with_columns(genes["_row"]).drop_nulls("variant_id")
+        for refit in refit_leads(analysis, self.options, leads, phenotypes, self.workers):
+            pairs, first = refit.pairs, int(refit.pairs.design.form is Form.PRODUCT)
+            columns = np.array(pairs.design.columns(pairs.rows)).swapaxes(0, 1)
+            for phenotype, own in zip(pairs.phenotypes, columns, strict=True):
+                terms[phenotype.row] = _Terms([*own[first:]], [*own[:first]])
         return terms
 
     def tags(self, genes: pl.DataFrame) -> pl.DataFrame:
@@ -173,17 +154,15 @@ class _Comparison:
 
 
 def _compare(
-    trait: AdjustedPhenotype, snp: _Terms | None, cnv: _Terms | None
+    phenotype: AdjustedPhenotype, snp: _Terms | None, cnv: _Terms | None
 ) -> tuple[float | None, ...]:
     """The partial r² of each and of both, then each one's p-value given the other."""
     adjusted = [column for terms in (snp, cnv) if terms for column in terms.adjusted]
 
     def fit(*leads: _Terms | None) -> tuple[float, int]:
         columns = adjusted + [column for terms in leads if terms for column in terms.tested]
-        basis = trait.cohort.basis
-        basis = extend_basis(basis, np.array(columns).T)[0] if columns else basis
-        rest = trait.residual - basis @ (trait.residual @ basis)
-        return max(float(rest @ rest), 1e-15), len(basis) - basis.shape[1]
+        fitted = phenotype.under(phenotype.null_model.given(columns))
+        return max((fitted.length / phenotype.length) ** 2, 1e-15), fitted.null_model.dof + 1
 
     neither, with_snp, with_cnv, with_both = fit(), fit(snp), fit(cnv), fit(snp, cnv)
 

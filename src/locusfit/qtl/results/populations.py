@@ -1,6 +1,5 @@
 """A lead variant's effect in every population, and whether those effects differ."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,10 +8,9 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
-from locusfit.qtl.engine.association import fit_rows
 from locusfit.qtl.engine.coding import Verdict
-from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.study.study import POOLED, Study
 from locusfit.stats import tails
 
@@ -40,14 +38,14 @@ def population_effects(
     Leads have `_analysis`, `_row`, `_swapped` and their variant's columns. The effect is missing
     where too few in that population carry the variant.
     """
-    plain = replace(options, maf=0, test="pearson")
+    plain = replace(options, maf=0, test="pearson", transform="none")
     parts = [pl.DataFrame(schema=EFFECT_SCHEMA)]
     for analysis in analyses:
         same_type = [
             k for k, other in enumerate(analyses) if other.variant_type == analysis.variant_type
         ]
         own = leads.filter(pl.col("_analysis").is_in(same_type))
-        if analysis.population != POOLED and analysis.cohort is not None and len(own):
+        if analysis.population != POOLED and analysis.null_model is not None and len(own):
             parts += _effects_in(study, plain, analysis, own, workers)
     return pl.concat(parts, how="vertical_relaxed")
 
@@ -55,23 +53,9 @@ def population_effects(
 def _effects_in(
     study: Study, options: ScanOptions, analysis: Analysis, leads: pl.DataFrame, workers: Workers
 ) -> list[pl.DataFrame]:
-    block = analysis.variants.read_sites(leads, analysis.samples)
-    rows = leads["_row"].to_numpy()
-    traits = analysis.traits(study.values, np.unique(rows).tolist(), "none")[0]
-    by_cohort = defaultdict(list)
-    for place, row in enumerate(rows.tolist()):
-        if row in traits:
-            by_cohort[traits[row].cohort].append(place)
-    parts = []
-    for cohort, places in by_cohort.items():
-        swapped = leads["_swapped"].to_numpy()[places]
-        design = VariantDesign.build(
-            analysis, cohort, block, np.array(places), options, workers, swapped
-        )
-        own = [traits[row] for row in rows[places].tolist()]
-        residual = np.array([trait.residual for trait in own])
-        fits = fit_rows(design.form, design.columns(np.arange(len(places))), residual, cohort.basis)
-        found = fits.statistics(np.array([trait.length for trait in own]))
+    phenotypes, parts = analysis.adjust(study, leads["_row"].unique().sort(), options)[0], []
+    for refit in refit_leads(analysis, options, leads, phenotypes, workers):
+        design, found = refit.pairs.design, refit.pairs.fits.statistics(refit.pairs.lengths)
         usable = np.where(design.verdict == Verdict.TESTED, 1, np.nan)
         numbers = {
             "af": design.coded.af,
@@ -79,8 +63,11 @@ def _effects_in(
             "slope_raw_se": found["slope_se"] * usable,
             "pval_raw": found["pval_nominal"] * usable,
         }
-        labels = leads[places].select(
-            "_analysis", "_row", in_population=pl.lit(analysis.population), n=len(cohort.columns)
+        labels = leads[refit.places].select(
+            "_analysis",
+            "_row",
+            in_population=pl.lit(analysis.population),
+            n=len(refit.samples),
         )
         parts.append(labels.hstack(pl.DataFrame(numbers, nan_to_null=True)))
     return parts

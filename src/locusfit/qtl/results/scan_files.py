@@ -1,6 +1,7 @@
 """The files that `cis` and `trans` both write."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
@@ -8,7 +9,9 @@ from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.result import REPORT
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results.copy_number import snp_and_cnv
 from locusfit.qtl.results.significance import GeneResults
+from locusfit.qtl.results.swaps import check_swaps
 from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import Study
 
@@ -30,21 +33,22 @@ def write_gene_tables(
     run: Run,
     options: ScanOptions,
     analyses: Sequence[Analysis],
-    calls: GeneResults,
+    results: GeneResults,
     effects: pl.DataFrame | None,
-) -> list[str]:
-    """Stage the tables, and return what they found in words."""
-    write_tsv(calls.genes, run.folder.stage("genes.tsv"))
+) -> dict[str, Any]:
+    """Stage the tables, check the samples, and return what `run.json` says about both."""
+    write_tsv(results.genes, run.folder.stage("genes.tsv"))
     if effects is not None:
-        table = calls.labelled(effects, "variant_id", "effect_allele")
+        table = results.labelled(effects, "variant_id", "effect_allele")
         write_tsv(table, run.folder.stage("population_effects.tsv"))
-    if not _compares_cnvs(run.study, options):
-        return []
-    from locusfit.qtl.results.copy_number import snp_and_cnv
-
-    table, findings = snp_and_cnv(run.study, options, analyses, calls, run.workers)
-    write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
-    return findings
+    findings: list[str] = []
+    if _compares_cnvs(run.study, options):
+        table, findings = snp_and_cnv(run.study, options, analyses, results, run.workers)
+        write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
+    main = max(k for k, analysis in enumerate(analyses) if analysis.variant_type == "snp")
+    genes = results.rows.filter(_analysis=main)
+    swaps = check_swaps(run.study, analyses[main], options, genes, run.workers)
+    return {"findings": findings, "swap_check": swaps and swaps.record()}
 
 
 def _compares_cnvs(study: Study, options: ScanOptions) -> bool:

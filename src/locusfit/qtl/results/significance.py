@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from locusfit.qtl.engine.analysis import NO_POSITION, OK, Analysis
-from locusfit.qtl.engine.gene_level import call_genes
+from locusfit.qtl.engine.gene_level import with_significance
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.populations import heterogeneity
@@ -45,7 +45,7 @@ class GeneResults:
         )
 
 
-def call(
+def gene_results(
     study: Study,
     options: ScanOptions,
     analyses: Sequence[Analysis],
@@ -70,7 +70,7 @@ def call(
         )
         level: dict[str, float] = {}
         if options.permutations and (own["status"] == OK).any():
-            tested, level = call_genes(own.filter(status=OK), options)
+            tested, level = with_significance(own.filter(status=OK), options)
             own = pl.concat([tested, own.filter(pl.col("status") != OK)], how="diagonal")
         rows = phenotypes.join(own, "_row", "left", maintain_order="left").with_columns(
             pl.col("status").fill_null(NO_POSITION),
@@ -93,8 +93,8 @@ def call(
 def _describe(
     analysis: Analysis, rows: pl.DataFrame, counts: pl.DataFrame | None
 ) -> dict[str, Any]:
-    cohort, names = analysis.cohort, analysis.covariate_names
-    verdicts = {} if counts is None or cohort is None else counts.row(0, named=True)
+    null_model, names = analysis.null_model, analysis.covariate_names
+    verdicts = {} if counts is None or null_model is None else counts.row(0, named=True)
     if verdicts:
         verdicts["outside_every_window"] = analysis.variants.total - sum(verdicts.values())
     untested = (
@@ -110,10 +110,12 @@ def _describe(
         "population": analysis.population,
         "variant_type": analysis.variant_type,
         "samples": len(analysis.samples),
-        "fitted": cohort is not None,
+        "fitted": null_model is not None,
         "covariates": list(names),
-        "redundant_covariates": [names[k] for k in cohort.redundant if k >= 0] if cohort else [],
-        "residual_dof": cohort.dof + 1 - analysis.terms if cohort else None,
+        "redundant_covariates": [names[k] for k in null_model.redundant if k >= 0]
+        if null_model
+        else [],
+        "residual_dof": null_model.dof + 1 - analysis.terms if null_model else None,
         "variants_tested": verdicts.pop("tested", 0),
         "variants_left_out": {reason: count for reason, count in verdicts.items() if count},
         "phenotypes_tested": total("status", pl.col("status") == OK),

@@ -3,31 +3,21 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import polars as pl
 
 from locusfit.errors import InputError
 from locusfit.io.output.atomic import replacing
 from locusfit.parallel import Workers
-from locusfit.progress import Advance, progress_bar
+from locusfit.progress import progress_bar
+from locusfit.qtl.runner.cluster import run_on_cluster
+from locusfit.qtl.runner.job import ChunkTables, Job
 
-ChunkTables = Mapping[str, pl.DataFrame]
 _MOST_IN_MEMORY = 8  # further threads work inside these chunks
-
-
-class Job(Protocol):
-    """Picklable. A chunk's tables depend on nothing but the job and the chunk's index."""
-
-    @property
-    def sizes(self) -> Sequence[float]:
-        """Each chunk's share of the work."""
-
-    def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
-        """`advance` may be told of progress, in the units of `sizes`."""
 
 
 @dataclass(frozen=True)
@@ -129,8 +119,6 @@ def run_chunks(
         if client is None:
             workers.map(run_here, missing, _MOST_IN_MEMORY)
         else:
-            from locusfit.qtl.runner.cluster import run_on_cluster
-
             for index, tables in run_on_cluster(job, missing, client):
                 store.put(index, tables)
                 advance(sizes[index])

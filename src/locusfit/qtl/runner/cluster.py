@@ -1,4 +1,4 @@
-"""Runs a job's chunks on dask.distributed. Workers read their own stretch of the genotypes."""
+"""Runs a job's chunks on dask.distributed. Workers read their own region of the genotypes."""
 
 import pickle
 import secrets
@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from locusfit.errors import InputError, import_extra
 from locusfit.parallel import Workers
-from locusfit.qtl.runner.chunks import ChunkTables, Job
+from locusfit.qtl.runner.job import ChunkTables, Job
 from locusfit.version import __version__
 
 _CONNECT_SECONDS = 10
@@ -62,7 +62,7 @@ def _run_chunk(payload: bytes, token: str, index: int, version: str) -> ChunkTab
             f"A worker has locusfit {__version__}, but this is {version}. Install the same."
         )
     with _loading:
-        if token not in _latest_job:  # unpickled once, so that its shuffles serve every chunk
+        if token not in _latest_job:  # unpickled once, so that its permutations serve every chunk
             _latest_job.clear()
             _latest_job[token] = pickle.loads(payload)
             threadpool_limits(1, user_api="blas")

@@ -20,7 +20,8 @@ from locusfit.io.output.folder import WORK_FOLDER, ResultFolder, fingerprint
 from locusfit.io.output.invocation import command_line
 from locusfit.parallel import Workers
 from locusfit.qtl.options import PreparationOptions
-from locusfit.qtl.runner.chunks import ChunkStore, Job, Shard, run_chunks
+from locusfit.qtl.runner.chunks import ChunkStore, Shard, run_chunks
+from locusfit.qtl.runner.job import Job
 from locusfit.qtl.study.study import IN_MEMORY, Study
 from locusfit.regression.display import Summarised, Summary
 from locusfit.version import __version__
@@ -35,6 +36,9 @@ class ShardResult(Summarised):
     shard: Shard
     chunks: int
     total: int
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"A shard has no {name}. Call again without shard= to merge them all.")
 
     def summary(self) -> Summary:
         return Summary(
@@ -102,7 +106,8 @@ class Run:
         self.reused += run_chunks(job, store, label, self.workers, self.client, self.shard)
         return store
 
-    def shard_result(self) -> ShardResult:
+    def shard_result(self) -> Any:
+        """It stands in for the command's result, whose type the public signatures give."""
         assert self.shard is not None
         return ShardResult(self.shard, len(self.shard.of(self.chunks)), self.chunks)
 

@@ -1,1 +1,1 @@
-"""The trans scan: every phenotype against every variant, a stretch of variants at a time."""
+"""The trans scan: every phenotype against every variant, a region of variants at a time."""

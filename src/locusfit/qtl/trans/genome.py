@@ -1,4 +1,4 @@
-"""All chromosomes laid along one line, so that a cis region is one interval of it."""
+"""All chromosomes laid along one axis, so that a cis region is one interval of it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ NOWHERE = 1 << 62  # beyond every variant
 
 @dataclass(frozen=True)
 class Spans:
-    """Intervals of the line, inclusive."""
+    """Intervals of the axis, inclusive."""
 
     first: Ints
     last: Ints
@@ -44,7 +44,7 @@ class Spans:
 
 @dataclass(frozen=True, eq=False)
 class GenomeAxis:
-    """The line of one source of variants. Parts of a chromosome with separate names share it."""
+    """The axis of one source of variants. Parts of a chromosome with separate names share it."""
 
     variants: AlignedVariants
 

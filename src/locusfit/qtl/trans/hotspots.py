@@ -10,7 +10,7 @@ import polars as pl
 
 from locusfit.arrays import Floats, Ints
 from locusfit.io.genotypes.source import BIN_BP
-from locusfit.kernels import shuffles
+from locusfit.kernels import permuted
 from locusfit.kernels.trans_scan import best_outside
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.null_model import NullModel
@@ -18,7 +18,7 @@ from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import CHROMOSOME_SPAN, GenomeAxis, Spans
 from locusfit.qtl.trans.null import Segments
 from locusfit.qtl.trans.options import TransOptions
-from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, Genes, as_table
+from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, PreparedPhenotypes, as_table
 from locusfit.stats import tails
 
 HOTSPOT_SCHEMA = {
@@ -31,15 +31,15 @@ HOTSPOT_SCHEMA = {
 _BINS, _VARIANTS_PER_BIN = 500, 4
 _NARROWEST, _WIDEST = 20_000, 1_000_000
 _PAIR_BUDGET = 1e10
-_FEWEST_SHUFFLES, _MOST_SHUFFLES = 20, 1000
+_FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 20, 1000
 
 
 @dataclass(frozen=True)
 class Binning:
-    """Bins are `width` bases wide, from base 1. Each of the `shuffles` scans every pair again."""
+    """Bins are `width` bases wide, from base 1. Each joint permutation scans every pair again."""
 
     width: int
-    shuffles: int
+    permutations: int
 
     @classmethod
     def choose(cls, study: Study, options: TransOptions) -> Self:
@@ -54,70 +54,70 @@ class Binning:
         width = power * max(step for step in (1, 2, 5) if step * power <= wanted)
         genes = max(int(study.phenotypes["selected"].sum()), GENES_PER_TABLE)
         cost = genes * (variants + 4 * len(study.samples) * len(filled))
-        affordable = min(max(int(_PAIR_BUDGET / cost), _FEWEST_SHUFFLES), _MOST_SHUFFLES)
+        affordable = min(max(int(_PAIR_BUDGET / cost), _FEWEST_PERMUTATIONS), _MOST_PERMUTATIONS)
         asked = options.hotspot_permutations
         count = min(affordable, options.permutations) if asked is None else asked
         return cls(options.hotspot_bin or width, count)
 
     def starts(self, offset: Ints | int, pos: Ints) -> Ints:
-        """The place on the line of the first base of each position's bin."""
+        """The place on the axis of the first base of each position's bin."""
         return offset + np.maximum(pos - 1, 0) // self.width * self.width + 1
 
 
 @dataclass(frozen=True, eq=False)
-class JointShuffles:
+class JointPermutations:
     """All genes' residuals, moved between samples together. A missing value counts as 0."""
 
-    genes: Genes
-    cohort: NullModel
+    genes: PreparedPhenotypes
+    null_model: NullModel
     count: int
     seed: int
 
     @cached_property
     def _tables(self) -> list[Floats]:
-        traits, tables = list(self.genes.traits.values()), []
-        for first in range(0, len(traits), GENES_PER_TABLE):
-            own = traits[first : first + GENES_PER_TABLE]
-            residuals = np.zeros((len(own), len(self.cohort.columns)))
-            for row, trait in zip(residuals, own, strict=True):
-                row[trait.cohort.columns] = trait.residual
+        phenotypes, tables = list(self.genes.phenotypes.values()), []
+        for first in range(0, len(phenotypes), GENES_PER_TABLE):
+            own = phenotypes[first : first + GENES_PER_TABLE]
+            residuals = np.zeros((len(own), len(self.null_model.columns)))
+            for row, phenotype in zip(residuals, own, strict=True):
+                row[phenotype.null_model.columns] = phenotype.residual
             tables.append(as_table(residuals))
         return tables
 
     @cached_property
     def orders(self) -> Ints:
-        orders = np.empty((self.count, len(self.cohort.columns)), np.intp)
-        rng = np.random.default_rng([self.seed, 0, 1])  # apart from the genes' own shuffles
-        for members in self.cohort.stratum_members:
+        orders = np.empty((self.count, len(self.null_model.columns)), np.intp)
+        rng = np.random.default_rng([self.seed, 0, 1])  # apart from the genes' own permutations
+        for members in self.null_model.stratum_members:
             orders[:, members] = rng.permuted(np.tile(members, (self.count, 1)), axis=1)
         return orders
 
     def leads(self, segments: Segments, cis: Spans, pval: float, workers: Workers) -> pl.DataFrame:
-        """The leads in a stretch that pass `pval`. `slot` numbers the pairs of shuffle and gene."""
+        """The leads in a region that pass `pval`. `slot` numbers each permutation of each gene."""
         floor = tails.r2_of_p(pval, *segments.design.scale)
-        basis, rows = self.cohort.basis.astype(np.float32), self.genes.rows
-        only_means = basis.shape[1] == len(self.cohort.stratum_members)
+        basis, rows = self.null_model.basis.astype(np.float32), self.genes.rows
+        only_means = basis.shape[1] == len(self.null_model.stratum_members)
         tables, orders, spans = self._tables, self.orders, segments.spans
 
         def scan(part: tuple[int, int]) -> tuple[Ints, Floats, Ints]:
-            batch, shuffle = part
-            first, table = batch * GENES_PER_TABLE, tables[batch].take(orders[shuffle], axis=0)
+            batch, permutation = part
+            first, table = batch * GENES_PER_TABLE, tables[batch].take(orders[permutation], axis=0)
             if not only_means:
-                shuffles.unit_residuals(table, basis @ (basis.T @ table))
+                permuted.unit_residuals(table, basis @ (basis.T @ table))
             own = cis[rows[first : first + GENES_PER_TABLE]]
             best = segments.maxima(table)
             score, where = best_outside(best, spans.first, spans.last, own.first, own.last)
             gene = np.flatnonzero((score >= floor) & (score > 0))
-            return shuffle * len(rows) + first + gene, score[gene], segments.bins[where[gene]]
+            return permutation * len(rows) + first + gene, score[gene], segments.bins[where[gene]]
 
         parts = workers.map(scan, np.ndindex(len(tables), self.count))
         columns = (np.concatenate(column) for column in zip(*parts, strict=True))
         return pl.DataFrame(dict(zip(("slot", "score", "bin"), columns, strict=True)))
 
 
-def fullest_bins(chunks: Iterable[pl.DataFrame], shuffles: int, genes: int) -> Ints:
-    """For each joint shuffle, the most genome-wide leads in one bin."""
-    top, bins = np.zeros(shuffles * genes, np.float32), np.zeros(shuffles * genes, np.int64)
+def fullest_bins(chunks: Iterable[pl.DataFrame], permutations: int, genes: int) -> Ints:
+    """For each joint permutation, the most genome-wide leads in one bin."""
+    top, bins = np.zeros(permutations * genes, np.float32), np.zeros(permutations * genes, np.int64)
     for chunk in chunks:
         slot, score, start = (chunk[name].to_numpy() for name in ("slot", "score", "bin"))
         wins = score > top[slot]
@@ -125,21 +125,21 @@ def fullest_bins(chunks: Iterable[pl.DataFrame], shuffles: int, genes: int) -> I
     return np.array(
         [
             np.unique(row[row > 0], return_counts=True)[1].max(initial=0)
-            for row in bins.reshape(shuffles, genes)
+            for row in bins.reshape(permutations, genes)
         ]
     )
 
 
 def hotspot_table(
-    leads: pl.DataFrame, line: GenomeAxis, binning: Binning, fullest: Ints
+    leads: pl.DataFrame, axis: GenomeAxis, binning: Binning, fullest: Ints
 ) -> pl.DataFrame:
     """A row for each bin that holds one of the leads, in the genome's order."""
-    offset = np.array([line.offsets[name] for name in leads["chrom"]], np.int64)
+    offset = np.array([axis.offsets[name] for name in leads["chrom"]], np.int64)
     starts, counts = np.unique(binning.starts(offset, leads["pos"].to_numpy()), return_counts=True)
     chromosome, start = np.divmod(starts, CHROMOSOME_SPAN)
     as_full = len(fullest) - np.sort(fullest).searchsorted(counts)
     columns = (
-        [line.names[k] for k in chromosome],
+        [axis.names[k] for k in chromosome],
         start,
         start + binning.width - 1,
         counts,

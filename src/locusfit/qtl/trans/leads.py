@@ -1,6 +1,5 @@
 """Joins the chunks into one row for each gene, holding one chunk at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,12 +7,10 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import OK
-from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import loosest_cutoff
-from locusfit.qtl.engine.pairs import Pairs
+from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.trans.null import Rises, gene_tests
-from locusfit.qtl.trans.phenotypes import samples_key
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
 from locusfit.qtl.trans.screen import TIED
 
@@ -31,7 +28,7 @@ def chunk_tables(store: ChunkStore, name: str, analysis: int) -> Iterator[pl.Dat
 def gene_rows(plan: TransPlan, store: ChunkStore, k: int, workers: Workers) -> pl.DataFrame:
     """Every selected phenotype of analysis `k`: its status, its lead and its gene-level test."""
     prepared = plan.prepared(workers)[k]
-    status = dict.fromkeys(prepared.genes.traits, NO_DISTANT_VARIANTS) | prepared.genes.reasons
+    status = dict.fromkeys(prepared.genes.phenotypes, NO_DISTANT_VARIANTS) | prepared.genes.reasons
     leads = _strongest(chunk_tables(store, "leads", k), len(plan.study.phenotypes))
     if leads is not None:
         status |= dict.fromkeys(leads["_row"], OK)
@@ -46,7 +43,7 @@ def gene_rows(plan: TransPlan, store: ChunkStore, k: int, workers: Workers) -> p
         for table in chunk_tables(store, "rises", k):
             rises = rises.merged(Rises.of_table(table))
         loosest = loosest_cutoff(plan.options)
-        tests = gene_tests(rises, prepared.families, prepared.cis, leads, loosest, workers)
+        tests = gene_tests(rises, prepared.groups, prepared.cis, leads, loosest, workers)
         leads = leads.drop("_score", "_scale_dof", "_scale_terms").join(pl.concat(tests), "_row")
     return rows.join(leads.drop("_analysis"), "_row", "left").sort("_row")
 
@@ -72,24 +69,14 @@ def _described(
 ) -> pl.DataFrame:
     """Each lead's fit on untransformed values, and the genetic model that suits it best."""
     analysis, options = prepared.analysis, plan.options
-    diploid = analysis.variant_type == "snp" and analysis.variants.source.ploidy == 2
 
     def describe(batch: pl.DataFrame) -> pl.DataFrame:
-        block = analysis.variants.read_sites(batch, analysis.samples)
-        traits = [prepared.genes.traits[row] for row in batch["_row"]]
-        by_samples, parts = defaultdict(list), []
-        for place, trait in enumerate(traits):
-            by_samples[samples_key(trait.cohort)].append(place)
-        for places in by_samples.values():
-            own, each = [traits[place] for place in places], np.arange(len(places))
-            design = VariantDesign.build(
-                analysis, own[0].cohort, block, np.array(places), options, workers
-            )
-            pairs = Pairs(design, own, each, each, np.empty((0, len(own))))
-            numbers = {"_row": np.array([t.phenotype for t in own]), **pairs.untransformed()}
-            if diploid and options.model == "additive":
-                numbers["best_model"] = pairs.best_models(options.min_carriers)
-            parts.append(pl.DataFrame(numbers))
+        parts = []
+        for refit in refit_leads(analysis, options, batch, prepared.genes.phenotypes, workers):
+            numbers = refit.pairs.untransformed()
+            if analysis.describes_dominance(options):
+                numbers["best_model"] = refit.pairs.best_models(options.min_carriers)
+            parts.append(batch[refit.places].select("_row").hstack(pl.DataFrame(numbers)))
         return pl.concat(parts)
 
     size = max(16, _VALUES_PER_BATCH // len(analysis.samples))

@@ -2,8 +2,8 @@
 
 A gene's null is the larger of two running maxima: from the start of the genome up to its region,
 and from the end back to it. A running maximum rises only about log(segments) times in each
-shuffle, so only the rises are kept. A rise has a `track` (twice the number of its shuffle, plus
-its side), a `value`, and a `key`: how many of the family's region edges it lies beyond.
+permutation, so only the rises are kept. A rise has a `track` (twice the number of its permutation,
+plus its side), a `value`, and a `key`: how many of the group's region edges it lies beyond.
 """
 
 from collections.abc import Iterable, Sequence
@@ -89,11 +89,11 @@ class Rises:
         return both[np.flatnonzero(moves_on)]
 
 
-def family_rises(
-    segments: Segments, family: NullGroup, cis: Spans, draws: Permutations, workers: Workers
+def group_rises(
+    segments: Segments, group: NullGroup, cis: Spans, permutations: Permutations, workers: Workers
 ) -> Rises:
     """`cis` has the region of every phenotype in the study."""
-    own, walks = cis[family.rows], []
+    own, walks = cis[group.rows], []
     for regions, spans in ((own, segments.spans), (own.mirrored, segments.spans.mirrored)):
         edges = np.unique(regions.first)
         keys = edges.searchsorted(spans.last, side="right")
@@ -101,25 +101,28 @@ def family_rises(
         walks.append((order, keys[order]))
     if not any(len(order) for order, _ in walks):
         return Rises.joined([])
-    basis = segments.design.basis
-    tables = draws.shuffled(family.values, family.cohort, basis, keep=family.first == 0)
-    # Small families take turns at the shuffles, or the error of a few would move all their genes.
-    skipped = family.first // draws.width if family.draws < draws.count else 0
+    tables = permutations.permuted(group.values, group.null_model, keep=group.first == 0)
+    # Small groups take turns at the permutations, or the error of a few would move all their genes.
+    skipped = group.first // permutations.width if group.permutations < permutations.count else 0
 
     def scan(batch: int) -> Rises:
-        best, parts = segments.maxima(tables((skipped + batch) % len(draws.batches))), []
+        best, parts = segments.maxima(tables((skipped + batch) % len(permutations.batches))), []
         for side, walk in enumerate(walks):
             column, key, value = rises(best, *walk)
-            draw = batch * draws.width + column
-            parts.append(Rises(2 * (family.first + draw) + side, key, value)[draw < family.draws])
+            permutation = batch * permutations.width + column
+            parts.append(
+                Rises(2 * (group.first + permutation) + side, key, value)[
+                    permutation < group.permutations
+                ]
+            )
         return Rises.joined(parts)
 
-    return Rises.joined(workers.map(scan, range(-(-family.draws // draws.width))))
+    return Rises.joined(workers.map(scan, range(-(-group.permutations // permutations.width))))
 
 
-def _reaches(found: Rises, family: NullGroup, cis: Spans) -> Ints:
+def _reaches(found: Rises, group: NullGroup, cis: Spans) -> Ints:
     """Sides by members: the largest key of a rise that is clear of the member's region, or -1."""
-    own, reaches = cis[family.rows], []
+    own, reaches = cis[group.rows], []
     for side, regions in enumerate((own, own.mirrored)):
         keys = np.unique(np.r_[-1, found.key[found.track & 1 == side]])
         clear = np.unique(regions.first).searchsorted(regions.first)
@@ -127,22 +130,26 @@ def _reaches(found: Rises, family: NullGroup, cis: Spans) -> Ints:
     return np.array(reaches)
 
 
-def null_maxima(found: Rises, family: NullGroup, reach: Ints) -> Floats:
-    """A row of draws for each column of `reach`, from the family's merged rises."""
-    draw, side = (found.track >> 1) - family.first, found.track & 1
+def null_maxima(found: Rises, group: NullGroup, reach: Ints) -> Floats:
+    """A row of permutations for each column of `reach`, from the group's merged rises."""
+    permutation, side = (found.track >> 1) - group.first, found.track & 1
     for_all = found.key <= reach.min(1)[side]
-    common = np.zeros(family.draws, np.float32)
-    np.maximum.at(common, draw[for_all], found.value[for_all])
+    common = np.zeros(group.permutations, np.float32)
+    np.maximum.at(common, permutation[for_all], found.value[for_all])
     null = np.tile(common, (reach.shape[1], 1))
-    rest = np.flatnonzero((found.value > common[draw]) & (found.key <= reach.max(1)[side]))
+    rest = np.flatnonzero((found.value > common[permutation]) & (found.key <= reach.max(1)[side]))
     member, which = np.nonzero(found.key[rest] <= reach[side[rest]].T)
-    np.maximum.at(null.ravel(), member * family.draws + draw[rest][which], found.value[rest][which])
+    np.maximum.at(
+        null.ravel(),
+        member * group.permutations + permutation[rest][which],
+        found.value[rest][which],
+    )
     return null
 
 
 def gene_tests(
     found: Rises,
-    families: Sequence[NullGroup],
+    groups: Sequence[NullGroup],
     cis: Spans,
     leads: pl.DataFrame,
     loosest: float,
@@ -155,25 +162,25 @@ def gene_tests(
         leads[name].to_numpy() for name in ("_score", "_scale_dof", "_scale_terms")
     )
     parts = []
-    for family in families:
-        bounds = found.track.searchsorted([2 * family.first, 2 * (family.first + family.draws)])
-        its, tested = found[slice(*bounds)], place[family.rows] >= 0
-        rows = family.rows[tested]
+    for group in groups:
+        bounds = found.track.searchsorted([2 * group.first, 2 * (group.first + group.permutations)])
+        its, tested = found[slice(*bounds)], place[group.rows] >= 0
+        rows = group.rows[tested]
         # Genes that agree in all of these have the same null, which is fitted once.
-        kinds = np.c_[_reaches(its, family, cis).T[tested], dof[place[rows]], terms[place[rows]]]
+        kinds = np.c_[_reaches(its, group, cis).T[tested], dof[place[rows]], terms[place[rows]]]
         kinds, which = np.unique(kinds, axis=0, return_inverse=True)
-        size = max(1, _NULL_VALUES // family.draws)
+        size = max(1, _NULL_VALUES // group.permutations)
         for k in range(0, len(kinds), size):
             chosen = which // size == k // size
-            parts.append((family, its, kinds[k : k + size], rows[chosen], which[chosen] - k))
+            parts.append((group, its, kinds[k : k + size], rows[chosen], which[chosen] - k))
 
     def test(part: tuple[NullGroup, Rises, Ints, Ints, Ints]) -> pl.DataFrame:
-        family, its, kinds, rows, which = part
-        null = null_maxima(its, family, kinds[:, :2].T)
-        null[~null.any(1)] = 1  # no variant is left in the family's samples, so nothing is known
+        group, its, kinds, rows, which = part
+        null = null_maxima(its, group, kinds[:, :2].T)
+        null[~null.any(1)] = 1  # no variant is left in the group's samples, so nothing is known
         scales = [Scale(*pair) for pair in kinds[:, 2:]]
         for k, scale in enumerate(scales):
-            drawn_on = Scale(family.cohort.dof + 1 - scale.terms, scale.terms)
+            drawn_on = Scale(group.null_model.dof + 1 - scale.terms, scale.terms)
             if scale != drawn_on:
                 null[k] = _with_equal_p(null[k], drawn_on, scale)
         tests = gene_pvalues(null, score[place[rows]], scales, loosest, which)

@@ -1,4 +1,4 @@
-"""Groups genes whose shuffles are alike, so that one genome-wide null serves each group."""
+"""Groups genes whose permutations are alike, so that one genome-wide null serves each group."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,69 +10,75 @@ from locusfit.arrays import Floats, Ints
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.permutations import sorted_within_strata
-from locusfit.qtl.trans.phenotypes import Genes, samples_key
+from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
-# How far a gene's sorted values may lie from its family's, in standard deviations.
+# How far a gene's sorted values may lie from its group's, in standard deviations.
 _TYPICAL_GAP, _WIDEST_GAP = 0.1, 0.25
 _LEAST_MEASURED = 0.9  # of each stratum, for a gene to use the null of all samples
 _FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change the null
-_LARGE_FAMILY = 0.05  # of all genes
-_FEWEST_DRAWS = 1000
+_LARGE_GROUP = 0.05  # of all genes
+_FEWEST_PERMUTATIONS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class NullGroup:
-    """The study's `rows` share `draws` shuffles of `values`. These are numbered from `first`."""
+    """The study's `rows` share `permutations` of `values`. These are numbered from `first`."""
 
-    cohort: NullModel
+    null_model: NullModel
     values: Floats
     rows: Ints
     first: int
-    draws: int
+    permutations: int
 
 
-def plan_families(analysis: Analysis, genes: Genes, permutations: int) -> list[NullGroup]:
-    """The largest comes first. Small families get a tenth of the shuffles."""
-    if analysis.cohort is None or not permutations:
+def plan_null_groups(
+    analysis: Analysis, genes: PreparedPhenotypes, permutations: int
+) -> list[NullGroup]:
+    """The largest comes first. Small groups get a tenth of the permutations."""
+    if analysis.null_model is None or not permutations:
         return []
     by_samples = defaultdict(list)
-    for trait in genes.traits.values():
-        cohort = analysis.cohort if _nearly_complete(trait, analysis) else trait.cohort
-        by_samples[samples_key(cohort)].append((cohort, trait))
-    groups = []
+    for phenotype in genes.phenotypes.values():
+        null_model = (
+            analysis.null_model if _nearly_complete(phenotype, analysis) else phenotype.null_model
+        )
+        by_samples[null_model.samples_key].append((null_model, phenotype))
+    found = []
     for members in by_samples.values():
-        cohort = members[0][0]
-        rows = np.array([trait.phenotype for _, trait in members])
-        shapes = np.array([_shape(trait, cohort) for _, trait in members])
-        groups += [(cohort, shapes[k].copy(), rows[alike]) for k, alike in _clusters(shapes)]
-    families: list[NullGroup] = []
-    first, fewer = 0, min(permutations, max(_FEWEST_DRAWS, permutations // 10))
-    for cohort, values, rows in sorted(groups, key=lambda group: -len(group[2])):
-        large = not families or len(rows) >= _LARGE_FAMILY * len(genes.traits)
-        families.append(NullGroup(cohort, values, rows, first, permutations if large else fewer))
-        first += families[-1].draws
-    return families
+        null_model = members[0][0]
+        rows = np.array([phenotype.row for _, phenotype in members])
+        shapes = np.array([_shape(phenotype, null_model) for _, phenotype in members])
+        found += [(null_model, shapes[k].copy(), rows[alike]) for k, alike in _clusters(shapes)]
+    groups: list[NullGroup] = []
+    first, fewer = 0, min(permutations, max(_FEWEST_PERMUTATIONS, permutations // 10))
+    for null_model, values, rows in sorted(found, key=lambda each: -len(each[2])):
+        large = not groups or len(rows) >= _LARGE_GROUP * len(genes.phenotypes)
+        groups.append(NullGroup(null_model, values, rows, first, permutations if large else fewer))
+        first += groups[-1].permutations
+    return groups
 
 
-def _nearly_complete(trait: AdjustedPhenotype, analysis: Analysis) -> bool:
+def _nearly_complete(phenotype: AdjustedPhenotype, analysis: Analysis) -> bool:
     """Are so few values missing that the smallest p-value has the null of all samples?"""
-    assert analysis.cohort is not None
-    if trait.cohort is analysis.cohort:
+    assert analysis.null_model is not None
+    if phenotype.null_model is analysis.null_model:
         return True
-    sizes = np.bincount(analysis.cohort.strata)
-    measured = np.bincount(trait.cohort.strata, minlength=len(sizes))
+    sizes = np.bincount(analysis.null_model.strata)
+    measured = np.bincount(phenotype.null_model.strata, minlength=len(sizes))
     return (
         analysis.variants.total >= _FEWEST_VARIANTS
         and bool((measured >= _LEAST_MEASURED * sizes).all())
-        and 2 * len(np.unique(trait.raw)) > len(trait.raw)
+        and 2 * len(np.unique(phenotype.raw)) > len(phenotype.raw)
     )
 
 
-def _shape(trait: AdjustedPhenotype, cohort: NullModel) -> Floats:
-    """Sorted and centred in each stratum, stretched to the cohort's size, with variance 1."""
-    ordered = sorted_within_strata(trait.values, trait.cohort)
-    shape = np.empty(len(cohort.columns))
-    for own, members in zip(trait.cohort.stratum_members, cohort.stratum_members, strict=True):
+def _shape(phenotype: AdjustedPhenotype, null_model: NullModel) -> Floats:
+    """Sorted and centred in each stratum, stretched to the null_model's size, with variance 1."""
+    ordered = sorted_within_strata(phenotype.values, phenotype.null_model)
+    shape = np.empty(len(null_model.columns))
+    for own, members in zip(
+        phenotype.null_model.stratum_members, null_model.stratum_members, strict=True
+    ):
         if len(own) < len(members):
             own = own[((np.arange(len(members)) + 0.5) * len(own) / len(members)).astype(int)]
         part = ordered[own]

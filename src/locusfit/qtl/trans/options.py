@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from locusfit.qtl.options import ScanOptions
 
 _WIDEST = 10**12
-_MOST_JOINT_SHUFFLES = 10_000
+_MOST_JOINT_PERMUTATIONS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class TransOptions(ScanOptions):
     hotspot_bin
         The width of a hotspot in base pairs. The default suits the genome and its markers.
     hotspot_permutations
-        Joint shuffles behind the hotspots' p-values, each as costly as the nominal scan. The
+        Joint permutations behind the hotspots' p-values, each as costly as the nominal scan. The
         default is from 20 to 1000, by the size of the study.
     """
 
@@ -40,4 +40,4 @@ class TransOptions(ScanOptions):
             if not self.hotspot_bin:
                 self._refuse("hotspot_bin", "at least 1")
         if self.hotspot_permutations is not None:
-            self._whole("hotspot_permutations", _MOST_JOINT_SHUFFLES)
+            self._whole("hotspot_permutations", _MOST_JOINT_PERMUTATIONS)

@@ -1,4 +1,4 @@
-"""The phenotypes of one analysis, ready to be set against any stretch of variants."""
+"""The phenotypes of one analysis, ready to be set against any region of variants."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,26 +24,26 @@ _VALUES_PER_BLOCK = 1 << 17
 class PhenotypeBlock:
     """Phenotypes that were measured in the same samples, in the study's order."""
 
-    traits: Sequence[AdjustedPhenotype]
+    phenotypes: Sequence[AdjustedPhenotype]
 
     @property
-    def cohort(self) -> NullModel:
-        return self.traits[0].cohort
+    def null_model(self) -> NullModel:
+        return self.phenotypes[0].null_model
 
     @cached_property
     def rows(self) -> Ints:
-        return np.array([trait.phenotype for trait in self.traits])
+        return np.array([phenotype.row for phenotype in self.phenotypes])
 
     @cached_property
     def residuals(self) -> Floats:
-        return np.array([trait.residual for trait in self.traits])
+        return np.array([phenotype.residual for phenotype in self.phenotypes])
 
 
 @dataclass(frozen=True, eq=False)
-class Genes:
-    """`traits` and `reasons` (for not testing) are by row of the study."""
+class PreparedPhenotypes:
+    """`phenotypes` and `reasons` (for not testing) are by row of the study."""
 
-    traits: dict[int, AdjustedPhenotype]
+    phenotypes: dict[int, AdjustedPhenotype]
     reasons: dict[int, str]
 
     @classmethod
@@ -51,29 +51,25 @@ class Genes:
         cls, study: Study, options: ScanOptions, analysis: Analysis, workers: Workers
     ) -> Self:
         rows = study.phenotypes["selected"].arg_true().to_list()
-        size, ranked = max(16, _VALUES_PER_BLOCK // len(study.samples)), options.test == "spearman"
+        size = max(16, _VALUES_PER_BLOCK // len(study.samples))
         parts = workers.map(
-            lambda block: analysis.traits(study.values, block, options.transform, ranked),
+            lambda some: analysis.adjust(study, some, options),
             [rows[first : first + size] for first in range(0, len(rows), size)],
         )
-        traits = {row: found[row] for found, _ in parts for row in sorted(found)}
-        return cls(traits, {row: why for _, reasons in parts for row, why in reasons.items()})
+        phenotypes = {row: found[row] for found, _ in parts for row in sorted(found)}
+        return cls(phenotypes, {row: why for _, reasons in parts for row, why in reasons.items()})
 
     @cached_property
     def rows(self) -> Ints:
-        return np.array(list(self.traits), np.int64)
+        return np.array(list(self.phenotypes), np.int64)
 
     @cached_property
-    def panels(self) -> dict[bytes, PhenotypeBlock]:
+    def blocks(self) -> dict[bytes, PhenotypeBlock]:
         """By `samples_key`."""
         groups = defaultdict(list)
-        for trait in self.traits.values():
-            groups[samples_key(trait.cohort)].append(trait)
-        return {key: PhenotypeBlock(traits) for key, traits in groups.items()}
-
-
-def samples_key(cohort: NullModel) -> bytes:
-    return cohort.columns.tobytes()
+        for phenotype in self.phenotypes.values():
+            groups[phenotype.null_model.samples_key].append(phenotype)
+        return {key: PhenotypeBlock(phenotypes) for key, phenotypes in groups.items()}
 
 
 def as_table(residuals: Floats) -> Floats:

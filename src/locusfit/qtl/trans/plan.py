@@ -13,10 +13,10 @@ from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.study.regions import variant_regions
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import GenomeAxis
-from locusfit.qtl.trans.hotspots import Binning, JointShuffles
-from locusfit.qtl.trans.null_groups import plan_families
+from locusfit.qtl.trans.hotspots import Binning, JointPermutations
+from locusfit.qtl.trans.null_groups import plan_null_groups
 from locusfit.qtl.trans.options import TransOptions
-from locusfit.qtl.trans.phenotypes import Genes
+from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
 MOST_ROWS = 10**9
 _CALLS_PER_ROW = 64  # a row of results weighs on a chunk's size as this many genotypes do
@@ -24,7 +24,7 @@ _CALLS_PER_ROW = 64  # a row of results weighs on a chunk's size as this many ge
 
 @dataclass(frozen=True)
 class TransChunk:
-    """The `size` variants of one kind that start in a stretch. `chrom` is the source's name."""
+    """The `size` variants of one kind that start in a region. `chrom` is the source's name."""
 
     variant_type: VariantType
     chrom: str
@@ -38,16 +38,16 @@ class PreparedAnalysis:
 
     def __init__(self, plan: "TransPlan", analysis: Analysis, workers: Workers) -> None:
         study, options = plan.study, plan.options
-        self.analysis, self.line = analysis, GenomeAxis(analysis.variants)
-        self.chromosomes = self.line.chromosomes_of(study.phenotypes)
-        self.cis = self.line.regions(study.phenotypes, options.exclude_cis)
-        self.genes = Genes.prepare(study, options, analysis, workers)
-        self.families = plan_families(analysis, self.genes, options.permutations)
-        self.draws = Permutations.of(analysis, options)
+        self.analysis, self.axis = analysis, GenomeAxis(analysis.variants)
+        self.chromosomes = self.axis.chromosomes_of(study.phenotypes)
+        self.cis = self.axis.regions(study.phenotypes, options.exclude_cis)
+        self.genes = PreparedPhenotypes.prepare(study, options, analysis, workers)
+        self.groups = plan_null_groups(analysis, self.genes, options.permutations)
+        self.permutations = Permutations.of(analysis, options)
         self.joint = None
-        if analysis.cohort is not None and self.genes.traits and plan.binning.shuffles:
-            count = plan.binning.shuffles
-            self.joint = JointShuffles(self.genes, analysis.cohort, count, options.seed)
+        if analysis.null_model is not None and self.genes.phenotypes and plan.binning.permutations:
+            count = plan.binning.permutations
+            self.joint = JointPermutations(self.genes, analysis.null_model, count, options.seed)
 
 
 class TransPlan:
@@ -64,7 +64,7 @@ class TransPlan:
     def of(cls, study: Study, options: TransOptions) -> Self:
         analyses = plan_scan(study, options)
         genes = int(study.phenotypes["selected"].sum())
-        pairs = genes * sum(each.variants.total for each in analyses if each.cohort is not None)
+        pairs = genes * sum(each.variants.total for each in analyses if each.null_model is not None)
         if pairs * options.pval > MOST_ROWS:
             raise InputError(
                 f"--pval {options.pval:g} would write about {pairs * options.pval:,.0f} of "

@@ -17,7 +17,7 @@ _HOTSPOT_LEVEL = 0.05
 def trans_record(
     plan: TransPlan,
     prepared: Sequence[PreparedAnalysis],
-    calls: GeneResults,
+    results: GeneResults,
     hotspots: pl.DataFrame,
     pairs: int,
 ) -> dict[str, Any]:
@@ -25,7 +25,7 @@ def trans_record(
     nulls = [_null_facts(plan, each) for each in prepared]
     findings = [
         f"{counted(pairs, 'pair')} with p ≤ {plan.options.pval:g}.",
-        *_exclusion(plan, prepared[0], calls),
+        *_exclusion(plan, prepared[0], results),
         *_hotspots(plan, hotspots),
     ]
     if len(unplaced):
@@ -40,25 +40,25 @@ def trans_record(
             f"{fewer[0]['fewest_permutations']:,} permutations; run.json names them."
         )
     return {
-        "analyses": [old | new for old, new in zip(calls.analyses, nulls, strict=True)],
+        "analyses": [old | new for old, new in zip(results.analyses, nulls, strict=True)],
         "pairs_written": pairs,
         "phenotypes_without_position": unplaced.to_list(),
-        "hotspots": {"bin_size": plan.binning.width, "permutations": plan.binning.shuffles},
+        "hotspots": {"bin_size": plan.binning.width, "permutations": plan.binning.permutations},
         "findings": findings,
     }
 
 
 def _null_facts(plan: TransPlan, prepared: PreparedAnalysis) -> dict[str, Any]:
-    families, full = prepared.families, plan.options.permutations
-    rows = sorted(row for each in families if each.draws < full for row in each.rows.tolist())
+    groups, full = prepared.groups, plan.options.permutations
+    rows = sorted(row for each in groups if each.permutations < full for row in each.rows.tolist())
     return {
-        "null_families": len(families),
-        "fewest_permutations": min((family.draws for family in families), default=0),
+        "null_families": len(groups),
+        "fewest_permutations": min((group.permutations for group in groups), default=0),
         "with_fewer_permutations": plan.study.phenotypes["phenotype_id"].gather(rows).to_list(),
     }
 
 
-def _exclusion(plan: TransPlan, prepared: PreparedAnalysis, calls: GeneResults) -> Iterator[str]:
+def _exclusion(plan: TransPlan, prepared: PreparedAnalysis, results: GeneResults) -> Iterator[str]:
     options, rows = plan.options, prepared.genes.rows
     if options.exclude_cis and (prepared.cis.first[rows] != NOWHERE).any():
         yield (
@@ -66,7 +66,7 @@ def _exclusion(plan: TransPlan, prepared: PreparedAnalysis, calls: GeneResults) 
             "(--exclude-cis)."
         )
     if options.permutations and options.exclude_cis < options.window:
-        genes = calls.genes.filter("significant")
+        genes = results.genes.filter("significant")
         local = len(genes.filter(pl.col("start_distance").abs() <= options.window))
         yield (
             f"{local:,} of {counted(len(genes), 'significant lead')} lie within "
@@ -82,12 +82,12 @@ def _hotspots(plan: TransPlan, hotspots: pl.DataFrame) -> Iterator[str]:
         f"{fullest['chrom']}:{fullest['start']}-{fullest['end']}, with the leads of "
         f"{counted(fullest['num_genes'], 'gene')}"
     )
-    if 1 / (1 + binning.shuffles) > _HOTSPOT_LEVEL:  # too few shuffles to call any
+    if 1 / (1 + binning.permutations) > _HOTSPOT_LEVEL:  # too few permutations to gene_results any
         yield f"The fullest bin of {binning.width:,} bp is {where}."
         return
     bins = hotspots.filter(pl.col("pval") <= _HOTSPOT_LEVEL, pl.col("num_genes") > 1)
     called = len({(chromosome_key(chrom), start) for chrom, start in bins["chrom", "start"].rows()})
     yield (
         f"{counted(called, 'hotspot')} of {binning.width:,} bp at p ≤ {_HOTSPOT_LEVEL}, from "
-        f"{counted(binning.shuffles, 'joint shuffle')}. The fullest bin is {where}."
+        f"{counted(binning.permutations, 'joint permutation')}. The fullest bin is {where}."
     )

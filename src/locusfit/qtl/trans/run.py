@@ -2,19 +2,21 @@
 
 import os
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Literal
 
 import polars as pl
 
 from locusfit.errors import InputError
 from locusfit.io.output.atomic import write_tsv
 from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.options import Model, Test, Transform
 from locusfit.qtl.results.populations import population_effects
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
-from locusfit.qtl.results.significance import GeneResults, call
+from locusfit.qtl.results.significance import GeneResults, gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
-from locusfit.qtl.runner.run import Run, ShardResult
+from locusfit.qtl.runner.entry import takes_study
+from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
@@ -23,34 +25,36 @@ from locusfit.qtl.trans.plan import TransPlan
 from locusfit.qtl.trans.record import trans_record
 from locusfit.qtl.trans.scan import Rescan, TransScan
 
-Out = str | os.PathLike[str] | None
 
-
-@overload
-def map_trans(
-    study: Study, out: Out = None, *, shard: None = None, **options: Any
-) -> ScanResult: ...
-@overload
-def map_trans(
-    study: Study, out: Out, *, shard: str | tuple[int, int], **options: Any
-) -> ShardResult: ...
+@takes_study(TransOptions)
 def map_trans(
     study: Study,
-    out: Out = None,
+    out: str | os.PathLike[str] | None = None,
     *,
+    transform: Transform = TransOptions.transform,
+    maf: float = TransOptions.maf,
+    min_carriers: int = TransOptions.min_carriers,
+    expression_pcs: int | Literal["auto"] = TransOptions.expression_pcs,
+    genotype_pcs: int = TransOptions.genotype_pcs,
+    window: int = TransOptions.window,
+    seed: int = TransOptions.seed,
+    permutations: int = TransOptions.permutations,
+    fdr: float = TransOptions.fdr,
+    qvalue_lambda: float = TransOptions.qvalue_lambda,
+    gene_alpha: float | None = None,
+    model: Model = TransOptions.model,
+    test: Test = TransOptions.test,
+    pval: float = TransOptions.pval,
+    exclude_cis: int = TransOptions.exclude_cis,
+    hotspot_bin: int | None = None,
+    hotspot_permutations: int | None = None,
     report: bool | None = None,
     threads: int | None = None,
     shard: str | tuple[int, int] | None = None,
     client: Any = None,
-    **options: Any,
-) -> ScanResult | ShardResult:
-    """Test every phenotype against every distant variant, with gene-level p-values and hotspots.
-
-    `options` are those of `locusfit trans`, such as `pval` and `exclude_cis`; `TransOptions`
-    lists them. With `out`, the result is written there, with a report unless `report=False`,
-    and an interrupted run carries on. `client` is a `dask.distributed.Client`.
-    """
-    settings = TransOptions.named(options)
+) -> ScanResult:
+    """Test every phenotype against every distant variant, with gene-level p-values and hotspots."""
+    settings = TransOptions.among(locals())
     if study.variable is not None or "group_id" in study.phenotypes.columns:
         raise InputError("Interactions and groups are for cis. Read the study without them.")
     report = out is not None if report is None else report
@@ -61,17 +65,17 @@ def map_trans(
         store = run.compute("scan", TransScan(plan), "Mapping")
         if run.shard:
             return run.shard_result()
-        calls, effects = _call_genes(run, plan, store)
-        findings = write_gene_tables(run, settings, plan.analyses, calls, effects)
-        hotspots = _hotspots(run, plan, store, calls)
+        results, effects = _call_genes(run, plan, store)
+        checks = write_gene_tables(run, settings, plan.analyses, results, effects)
+        hotspots = _hotspots(run, plan, store, results)
         write_tsv(hotspots, run.folder.stage("hotspots.tsv"))
         if settings.permutations:
-            _write_significant_pairs(run, plan, store, calls)
+            _write_significant_pairs(run, plan, store, results)
         store.publish("pairs", run.folder.stage)
         written = _scan(store.paths("pairs")).select(pl.len()).collect().item()
-        record = run.record() | trans_record(plan, prepared, calls, hotspots, written)
-        record["findings"] += findings
-        return ScanResult.publish(run, calls.genes, record, report, plan.analyses)
+        record = run.record() | trans_record(plan, prepared, results, hotspots, written)
+        record |= checks | {"findings": record["findings"] + checks["findings"]}
+        return ScanResult.publish(run, results.genes, record, report, plan.analyses)
 
 
 def _call_genes(
@@ -82,30 +86,32 @@ def _call_genes(
     rows, effects = pl.concat(parts, how="diagonal_relaxed"), None
     if study.populations is not None and len(leads := rows.filter(status=OK)):
         effects = population_effects(study, options, analyses, leads, run.workers)
-    return call(study, options, analyses, rows, store.read("variants"), effects), effects
+    return gene_results(study, options, analyses, rows, store.read("variants"), effects), effects
 
 
-def _hotspots(run: Run, plan: TransPlan, store: ChunkStore, calls: GeneResults) -> pl.DataFrame:
-    genes, parts = calls.genes.with_columns(calls.rows["_analysis"]), []
+def _hotspots(run: Run, plan: TransPlan, store: ChunkStore, results: GeneResults) -> pl.DataFrame:
+    genes, parts = results.genes.with_columns(results.rows["_analysis"]), []
     for k, prepared in enumerate(plan.prepared(run.workers)):
         leads = genes.filter(pl.col("pval_nominal") <= plan.options.pval, _analysis=k)
         fullest = fullest_bins(
-            chunk_tables(store, "joint", k), plan.binning.shuffles, len(prepared.genes.traits)
+            chunk_tables(store, "joint", k),
+            plan.binning.permutations,
+            len(prepared.genes.phenotypes),
         )
-        table = hotspot_table(leads, prepared.line, plan.binning, fullest)
+        table = hotspot_table(leads, prepared.axis, plan.binning, fullest)
         parts.append(table.select(*HOTSPOT_SCHEMA, **prepared.analysis.labels(plan.study)))
     return pl.concat(parts)
 
 
 def _write_significant_pairs(
-    run: Run, plan: TransPlan, store: ChunkStore, calls: GeneResults
+    run: Run, plan: TransPlan, store: ChunkStore, results: GeneResults
 ) -> None:
     """The pairs that were written serve every gene whose threshold is at most `--pval`."""
     labels = ["phenotype_id", *plan.analyses[0].labels(plan.study)]
     threshold, written = pl.col("pval_nominal_threshold"), store.paths("pairs")
     parts = [_scan(written[:1]).clear()]
-    if len(calls.significant):
-        genes = calls.significant.select(*labels, "_analysis", "_row", threshold)
+    if len(results.significant):
+        genes = results.significant.select(*labels, "_analysis", "_row", threshold)
         strict = genes.filter(threshold <= plan.options.pval).select(*labels, threshold)
         parts.append(
             _scan(written)

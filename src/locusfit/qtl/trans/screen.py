@@ -1,4 +1,4 @@
-"""Finds a panel's leads and strong pairs in a stretch: a float32 screen, then float64 fits.
+"""Finds a block's leads and strong pairs in a region: a float32 screen, then float64 fits.
 
 The screen gives each gene's top score in each *cell*, a run of variants. Only the cells that
 could hold its lead or a strong pair are fitted.
@@ -11,7 +11,6 @@ import numpy as np
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.kernels.trans_scan import pair_dots
 from locusfit.parallel import Workers
-from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.maxima import SegmentPlan
 from locusfit.qtl.engine.pairs import Pairs
@@ -52,23 +51,22 @@ class Found:
         tied = self[self.at_the_top(genes)]
         return tied[np.diff(tied.gene, prepend=-1) > 0]
 
-    def pairs(self, design: VariantDesign, panel: PhenotypeBlock) -> Pairs:
-        return Pairs(design, panel.traits, self.gene, design.tested[self.variant], self.dots)
+    def pairs(self, design: VariantDesign, block: PhenotypeBlock) -> Pairs:
+        return Pairs(design, block.phenotypes, self.gene, design.tested[self.variant], self.dots)
 
 
 def find_pairs(
     design: VariantDesign,
     variants: Spans,
-    panel: PhenotypeBlock,
+    block: PhenotypeBlock,
     cis: Spans,
     floors: Floats,
     workers: Workers,
 ) -> Found:
     """Outside each gene's `cis` region: its top pairs, and all that reach its floor."""
-    genes, tested, residuals = len(panel.traits), design.tested, panel.residuals
-    cell, gene = _cells_to_fit(design, variants, panel, cis, floors, workers)
+    genes, tested, residuals = len(block.phenotypes), design.tested, block.residuals
+    cell, gene = _cells_to_fit(design, variants, block, cis, floors, workers)
     cells_per_block = max(1, _BLOCK_VALUES // (_CELL * residuals.shape[1]))
-    weights = design.gram.weights
 
     def fit(first_cell: int) -> Found:
         own = slice(*cell.searchsorted([first_cell, first_cell + cells_per_block]))
@@ -82,7 +80,7 @@ def find_pairs(
         variant, which = variant[kept], which[kept]
         columns = design.columns(tested[start : start + cells_per_block * _CELL])
         dots = np.array([pair_dots(each, variant - start, residuals, which) for each in columns])
-        fits = Fits(design.form, weights.take(tested[variant], axis=0), dots, design.dof)
+        fits = design.fits(tested[variant], dots)
         found = Found(which, variant, fits.scores(design.scale), dots)
         return found[found.at_the_top(genes) | (found.score >= floors[which])]
 
@@ -99,13 +97,13 @@ def find_pairs(
 def _cells_to_fit(
     design: VariantDesign,
     variants: Spans,
-    panel: PhenotypeBlock,
+    block: PhenotypeBlock,
     cis: Spans,
     floors: Floats,
     workers: Workers,
 ) -> tuple[Ints, Ints]:
     """Cells, in order, and the gene for each."""
-    tested, genes = design.tested, len(panel.traits)
+    tested, genes = design.tested, len(block.phenotypes)
     starts = np.arange(0, len(tested), _CELL)
     if genes < _FEWEST_TO_SCREEN:
         return np.divmod(np.arange(len(starts) * genes), genes)
@@ -123,7 +121,7 @@ def _cells_to_fit(
     def screen(first: int) -> Ints:
         own = slice(first, first + GENES_PER_TABLE)
         low, high = cis.first[own, None], cis.last[own, None]
-        best = plan.maxima(design, weights, as_table(panel.residuals[own]))
+        best = plan.maxima(design, weights, as_table(block.residuals[own]))
         best = best.swapaxes(1, 2).reshape(-1, len(starts))[: len(low)]
         near = np.flatnonzero((low <= highest_end.max()) & (high >= lowest_pos[0]))
         touched = (highest_end >= low[near]) & (lowest_pos <= high[near])

@@ -1,16 +1,18 @@
 """Finds samples whose expression does not fit their genotypes at the strong eQTLs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.qtl.engine.analysis import OK
-from locusfit.qtl.inspect.leads import Lead, LeadFit, Leads
-from locusfit.qtl.study.study import POOLED
-from locusfit.stats.basis import row_dots
+from locusfit.parallel import Workers
+from locusfit.qtl.engine.analysis import OK, Analysis
+from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results.refit import LeadFit, fits_by_sample
+from locusfit.qtl.study.study import Study
 
 FALSE_ALARM = 0.01  # the chance of naming any sample of a correctly labelled study
 _FEWEST_EQTLS = 5
@@ -40,6 +42,19 @@ class SwapCheck:
     limit: float
     matches: dict[int, int]
 
+    @classmethod
+    def of_record(cls, run: Mapping[str, Any]) -> Self | None:
+        if (stored := run.get("swap_check")) is None:
+            return None
+        arrays = {name: np.array(stored[name]) for name in ("samples", "evidence", "if_swapped")}
+        return cls(**stored | arrays | {"matches": dict(stored["matches"])})
+
+    def record(self) -> dict[str, Any]:
+        """As `run.json` holds it."""
+        arrays = {"samples": self.samples, "evidence": self.evidence, "if_swapped": self.if_swapped}
+        lists = {name: array.round(3).tolist() for name, array in arrays.items()}
+        return vars(self) | lists | {"matches": list(self.matches.items())}
+
     @property
     def suspect(self) -> Bools:
         return self.evidence > self.limit
@@ -49,25 +64,22 @@ class SwapCheck:
         return float(np.mean(self.if_swapped > self.limit))
 
 
-def strong_leads(genes: pl.DataFrame) -> list[Lead]:
-    """The strongest SNP leads of the analysis that has every sample."""
-    main = {"status": OK, "population": POOLED, "variant_type": "snp"}
-    return (
-        genes.filter(**{name: value for name, value in main.items() if name in genes.columns})
-        .filter(pl.col("mlog10p") - pl.col("num_var").log10() > _STRONG_MLOG10P)
+def check_swaps(
+    study: Study, analysis: Analysis, options: ScanOptions, genes: pl.DataFrame, workers: Workers
+) -> SwapCheck | None:
+    """Tries the strongest leads among `genes`. None where too few of those are unlinked."""
+    if "mlog10p" not in genes.columns:
+        return None
+    leads = (
+        genes.filter(pl.col("mlog10p") - pl.col("num_var").log10() > _STRONG_MLOG10P, status=OK)
         .sort("mlog10p", descending=True, maintain_order=True)
         .head(_MOST_EQTLS)
-        .to_dicts()
     )
-
-
-def check_swaps(context: Leads, leads: Sequence[Lead]) -> SwapCheck | None:
-    """None where there are too few unlinked eQTLs to try."""
     if len(leads) < _FEWEST_EQTLS:
         return None
-    analysis = context.analysis_of(leads[0])
-    fits = context.fits(analysis, leads, transform="rank-normal", test="pearson")
-    tables = np.array([_standardised(fit, len(context.study.samples)) for fit in fits if fit])
+    ranked = replace(options, transform="rank-normal", test="pearson")
+    fits = fits_by_sample(study, analysis, ranked, leads, workers)
+    tables = np.array([_standardised(fits[k], len(study.samples)) for k in sorted(fits)])
     kept = _unlinked(np.nan_to_num(tables[:, 1, analysis.samples]))
     if len(kept) < _FEWEST_EQTLS:
         return None
@@ -81,7 +93,7 @@ def check_swaps(context: Leads, leads: Sequence[Lead]) -> SwapCheck | None:
         change = reach[:, takers] * (effect[:, givers] - effect[:, takers])
         return _evidence(observed[:, takers], predicted[:, takers] + change, genetic)
 
-    order = np.random.default_rng(context.options.seed).permutation(n)
+    order = np.random.default_rng(options.seed).permutation(n)
     if_swapped = given(order, np.roll(order, 1)) + _HALF
     evidence, matches = _evidence(observed, predicted, genetic) + _HALF, {}
     doubtful = np.argsort(-evidence)[:_MOST_MATCHED]
@@ -102,9 +114,11 @@ def _standardised(fit: LeadFit, samples: int) -> Floats:
     In units of the noise: adjusted expression, its prediction, and the genotype's effect before
     adjusting. The last row is how much of a change in that effect reaches the prediction.
     """
-    basis, observed = fit.trait.cohort.basis, fit.trait.residual * fit.trait.length
-    room = 1 - row_dots(basis, basis)
-    variance = max(np.sum((observed - fit.explained) ** 2), 1e-4 * fit.trait.length**2) / room.sum()
+    observed = fit.phenotype.residual * fit.phenotype.length
+    room = 1 - fit.phenotype.null_model.leverage
+    variance = (
+        max(np.sum((observed - fit.explained) ** 2), 1e-4 * fit.phenotype.length**2) / room.sum()
+    )
     known = (room > 1e-6) & ~np.isnan(fit.genotype)
     table, reach = np.full((4, samples), np.nan), np.sqrt(np.maximum(room, 1e-6))
     rows = np.array([observed / reach, fit.explained / reach, fit.terms.sum(0)]) / np.sqrt(variance)

@@ -1,4 +1,4 @@
-"""Builds tables of shuffled phenotypes. An order or a table is samples by shuffles."""
+"""Builds tables of permuted phenotypes. An order or a table is samples by permutations."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def gather(values: Floats, order: Ints, table: Floats) -> None:
 def restrict(order: Ints, kept: Ints) -> Ints:
     """Shuffles of the kept samples alone, by following each cycle past the others.
 
-    They are uniform, and agree with the full shuffles wherever those land on a kept sample.
+    They are uniform, and agree with the full permutations wherever those land on a kept sample.
     """
     place = np.full(len(order), -1, np.int32)
     for i, s in enumerate(kept):
