@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from locusfit.cli import study_options as shared
-from locusfit.qtl.trans.options import TransOptions
+from locusfit.qtl.options import TransOptions
 
 
 def trans(

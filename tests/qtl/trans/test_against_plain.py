@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from locusfit.parallel import Workers
+from locusfit.qtl.options import TransOptions
 from locusfit.qtl.trans import null_groups
 from locusfit.qtl.trans.hotspots import JointPermutations
-from locusfit.qtl.trans.options import TransOptions
 from locusfit.qtl.trans.plan import TransPlan
 from locusfit.qtl.trans.run import map_trans
 from tests.qtl import plain

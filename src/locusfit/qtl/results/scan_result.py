@@ -1,7 +1,7 @@
 """The result of a cis or trans scan: its tables, summary and figures."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -11,12 +11,11 @@ from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.result import OptionalTable, Record
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis, plan_scan
-from locusfit.qtl.options import CisOptions, ScanOptions
+from locusfit.qtl.options import CisOptions, ScanOptions, TransOptions
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.study_result import StudyResult
 from locusfit.qtl.results.summary import summarise
 from locusfit.qtl.study.study import Study
-from locusfit.qtl.trans.options import TransOptions
 from locusfit.regression.display import Summary
 
 _OPTIONS: dict[str, type[ScanOptions]] = {"cis": CisOptions, "trans": TransOptions}
@@ -45,8 +44,7 @@ class ScanResult(StudyResult):
     @cached_property
     def options(self) -> ScanOptions:
         """The options that the scan ran with."""
-        kind = _OPTIONS[self.run["command"]]
-        return kind(**{option.name: self.run["options"][option.name] for option in fields(kind)})
+        return _OPTIONS[self.run["command"]].among(self.run["options"])
 
     @cached_property
     def analyses(self) -> Sequence[Analysis]:

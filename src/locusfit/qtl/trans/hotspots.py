@@ -14,10 +14,10 @@ from locusfit.kernels import permuted
 from locusfit.kernels.trans_scan import best_outside
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.options import TransOptions
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import CHROMOSOME_SPAN, GenomeAxis, Spans
 from locusfit.qtl.trans.null import Segments
-from locusfit.qtl.trans.options import TransOptions
 from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, PreparedPhenotypes, as_table
 from locusfit.stats import tails
 

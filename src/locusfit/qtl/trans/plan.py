@@ -10,12 +10,12 @@ from locusfit.io.genotypes.source import BIN_BP
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis, VariantType, plan_scan
 from locusfit.qtl.engine.permutations import Permutations
+from locusfit.qtl.options import TransOptions
 from locusfit.qtl.study.regions import variant_regions
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import GenomeAxis
 from locusfit.qtl.trans.hotspots import Binning, JointPermutations
 from locusfit.qtl.trans.null_groups import plan_null_groups
-from locusfit.qtl.trans.options import TransOptions
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
 MOST_ROWS = 10**9

@@ -9,7 +9,7 @@ import polars as pl
 from locusfit.errors import InputError
 from locusfit.io.output.atomic import write_tsv
 from locusfit.qtl.engine.analysis import OK
-from locusfit.qtl.options import Model, Test, Transform
+from locusfit.qtl.options import Model, Test, Transform, TransOptions
 from locusfit.qtl.results.populations import population_effects
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
@@ -20,7 +20,6 @@ from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
-from locusfit.qtl.trans.options import TransOptions
 from locusfit.qtl.trans.plan import TransPlan
 from locusfit.qtl.trans.record import trans_record
 from locusfit.qtl.trans.scan import Rescan, TransScan
