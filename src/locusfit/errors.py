@@ -25,6 +25,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def shortened(label: str, width: int = 24) -> str:
+    """The label, cut with `…` to fit a table or an axis."""
+    return label if len(label) <= width else label[: width - 1] + "…"
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -12,7 +12,7 @@ from locusfit.qtl.cis.run import map_cis
 from locusfit.qtl.inspect.effects import effect_views
 from locusfit.qtl.inspect.leads import Leads
 from locusfit.report import scan_page
-from locusfit.report.command import shown_command
+from locusfit.report.command import python_call, typed_command
 from tests.report.scans import (
     browser_data,
     charts_of,
@@ -94,10 +94,10 @@ def test_the_command_does_not_give_away_local_folders(monkeypatch):
     monkeypatch.setenv("HOME", "/home/me")
     typed = "locusfit cis '/home/me/a b.vcf' /x/home/me/e.bed --out=/home/me/r"
     shown = "locusfit cis $HOME/'a b.vcf' /x/home/me/e.bed --out=$HOME/r"
-    assert shown_command({"command_line": typed}) == shown
+    assert typed_command({"command_line": typed})[0].text == shown
     arguments = {"genotypes": ["/trial/g.vcf"], "phenotypes": "/trial/e.bed"}
     run = {"command_line": None, "command": "cis", "arguments": arguments, "options": {}}
-    assert "(genotypes=['g.vcf'], phenotypes='e.bed')" in shown_command(run)
+    assert "(genotypes=['g.vcf'], phenotypes='e.bed')" in python_call(run)[0].text
 
 
 def test_distances_stack_and_slopes_name_their_allele(tmp_path):

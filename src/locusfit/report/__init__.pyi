@@ -1,3 +1,4 @@
+from .chart_figures import plot_charts as plot_charts
 from .fit_figures import (
     plot_classes as plot_classes,
     plot_diagnostics as plot_diagnostics,
@@ -8,9 +9,10 @@ from .lineage_figures import (
     plot_contributions as plot_contributions,
     plot_held_out_errors as plot_held_out_errors,
 )
-from .motif_figures import (
-    plot_motif_effects as plot_motif_effects,
-    plot_overfitting as plot_overfitting,
+from .motif_charts import (
+    effects_chart as effects_chart,
+    overfitting_chart as overfitting_chart,
+    plot_conditions as plot_conditions,
 )
 from .path_figures import plot_cross_validation as plot_cross_validation, plot_path as plot_path
 from .regulation_pages import (
@@ -20,5 +22,5 @@ from .regulation_pages import (
 from .scan_page import write_scan_page as write_scan_page
 from .smooth_figures import plot_smooth as plot_smooth
 from .style import Figure as Figure
-from .train_figures import plot_models as plot_models
+from .train_charts import plot_models as plot_models
 from .train_page import write_train_page as write_train_page

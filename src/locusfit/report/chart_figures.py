@@ -1,10 +1,15 @@
 """Draws a `Chart` with matplotlib."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
 
+from locusfit.io.output.atomic import FilePath
 from locusfit.report import style
 from locusfit.report.charts import MLOG10P, Chart, Layer
 
@@ -12,18 +17,41 @@ _MARKERS = {"dot": "o", "ring": "o", "diamond": "D", "square": "s"}
 _POINTS_PER_PIXEL = 0.75
 
 
-def draw_chart(axes: Axes, chart: Chart) -> None:
+def plot_charts(charts: Sequence[Chart], path: FilePath | None, note: str = "") -> Figure:
+    """Charts in a grid. They share one legend, unless there is only one."""
+    across = min(len(charts), 4 if len(charts) > 4 else 2)
+    rows = -(-len(charts) // across)
+    with style.new_figure(max(9, 4 * across), 2.9 * rows + 1.1) as figure:
+        legend: dict[str, Any] = {}
+        for place, chart in enumerate(charts, 1):
+            axes = figure.add_subplot(rows, across, place)
+            draw_chart(axes, chart, legend=len(charts) == 1)
+            handles, labels = axes.get_legend_handles_labels()
+            legend.update(zip(labels, handles, strict=True))
+        if legend and len(charts) > 1:
+            figure.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=4)
+        figure.supxlabel(note, fontsize=10)
+    return style.save_figure(figure, path)
+
+
+def draw_chart(axes: Axes, chart: Chart, legend: bool = True) -> None:
+    if not chart.layers:
+        axes.text(0.5, 0.5, chart.empty, ha="center", transform=axes.transAxes)
     for layer in chart.layers:
         _draw_layer(axes, layer)
-    axes.set(xlim=chart.limits("x"), ylim=chart.limits("y"), xlabel=chart.x.label)
+    axes.set(xlim=chart.limits("x"), ylim=chart.limits("y"))
+    caption = f"\n({textwrap.fill(chart.caption, 50)})" if chart.caption else ""
+    axes.set_xlabel(chart.x.label + caption)
     axes.set_ylabel(chart.y.label.replace(MLOG10P, r"$-\log_{10} p$"), parse_math=True)
     axes.ticklabel_format(useOffset=False)
-    if chart.x.ticks:
-        axes.set_xticks(*zip(*chart.x.ticks, strict=True))
+    for side, axis in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
+        if axis.ticks is not None:
+            side.set_ticks([at for at, _ in axis.ticks], [text for _, text in axis.ticks])
+        elif axis.whole:
+            side.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.set_title(chart.title, pad=18, fontweight="bold")
-    note = "   ".join(filter(None, (chart.subtitle, chart.caption)))
-    axes.annotate(note, (0, 1), (0, 5), "axes fraction", "offset points", fontsize=8.5)
-    if axes.get_legend_handles_labels()[0]:
+    axes.annotate(chart.subtitle, (0, 1), (0, 5), "axes fraction", "offset points", fontsize=8.5)
+    if legend and axes.get_legend_handles_labels()[0]:
         place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
         if not chart.wide:
             place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.24), "ncols": 2}

@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from locusfit.arrays import Floats, Ints
+from locusfit.errors import shortened
 
 Colour = Literal["blue", "vermilion", "green", "orange", "purple", "sky", "black", "grey"]
 COLOURS: tuple[Colour, ...] = ("blue", "vermilion", "green", "orange", "purple", "sky", "black")
 MLOG10P = "−log₁₀ p"
+_MOST_BARS = 10
 _STEPS = 1000  # a page keeps each coordinate to at least this fraction of its axis
 
 
@@ -23,6 +25,7 @@ class Axis:
     include: Sequence[float] = ()
     ticks: Sequence[tuple[float, str]] | None = None
     grid: bool = True
+    whole: bool = False  # a count, with no ticks between whole numbers
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,20 @@ def histogram(values: ArrayLike, edges: Floats, colour: Colour = "blue", **style
 
 def diagonal(low: float, high: float) -> Layer:
     return Layer("line", [low, high], [low, high], "grey", dashed=True, size=1.2)
+
+
+def signed_bars(title: str, label: str, rows: Sequence[tuple[str, float]]) -> Chart:
+    """A bar for each of the first few names, from the top."""
+    x = np.array([value for _, value in rows[:_MOST_BARS]])
+    y = -np.arange(len(x))
+    ticks = [(-k, shortened(name)) for k, (name, _) in enumerate(rows[:_MOST_BARS])]
+    layers = [
+        Layer("segments", 0 * x[x > 0], y[x > 0], "vermilion", x2=x[x > 0], size=12),
+        Layer("segments", x[x < 0], y[x < 0], "blue", x2=0 * x[x < 0], size=12),
+        Layer("rule", [0], (), "grey", size=1),
+    ]
+    names = Axis("", [0.4, 0.6 - len(x)], ticks)
+    return Chart(title, Axis(label), names, layers if len(x) else [], empty="None was selected.")
 
 
 def visible(x: Floats, y: Floats, cells: int = 80) -> Ints:

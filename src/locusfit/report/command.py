@@ -2,21 +2,27 @@
 
 import os
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from locusfit.io.output.result import Record
+from locusfit.report.page import Text
 
-def shown_command(run: Mapping[str, Any]) -> str:
-    if run["command_line"]:
-        return without_home(run["command_line"])
+
+def typed_command(run: Record) -> list[Text]:
+    """Empty for a call from Python."""
+    return [Text(without_home(typed), "code")] if (typed := run["command_line"]) else []
+
+
+def python_call(run: Record) -> list[Text]:
     inputs = ", ".join(
         f"{name}={'...' if isinstance(value, dict) else repr(_file_names(value))}"
         for name, value in run["arguments"].items()
         if value is not None
     )
     options = ", ".join(f"{name}={value!r}" for name, value in run["options"].items())
-    return f"study = locusfit.read_study({inputs})\nlocusfit.map_{run['command']}(study, {options})"
+    mapping = f"locusfit.map_{run['command']}(study, {options})"
+    return [Text(f"study = locusfit.read_study({inputs})\n{mapping}", "code")]
 
 
 def without_home(command_line: str) -> str:

@@ -1,8 +1,7 @@
 """Figures of a fitted model: the fit with its band, residuals, quantiles and leverage."""
 
-import os
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,28 +10,27 @@ from scipy import special
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
+from locusfit.io.output.atomic import FilePath
 from locusfit.regression.formula.columns import Columns, Factor, as_factor
 from locusfit.regression.formula.evaluate import Evaluator
 from locusfit.regression.formula.syntax import Node
 from locusfit.regression.model import Model
+from locusfit.regression.penalised_model import PenalisedModel
 from locusfit.regression.single import SingleModel
-from locusfit.report.style import BLUE, GREY, PALETTE, VERMILION, new_figure, save_figure
+from locusfit.report.path_figures import draw_losses, draw_paths, mark_lambda
+from locusfit.report.style import GREY, PALETTE, VERMILION, draw_points, new_figure, save_figure
 
-if TYPE_CHECKING:
-    from locusfit.regression.penalised_model import PenalisedModel
-
-Target = str | os.PathLike[str] | None
 _GRID = 200
 _STRAIGHTENED = ("log", "log2", "log10", "log1p", "sqrt")
 
 
-def plot_diagnostics(model: SingleModel, path: Target = None) -> Figure:
+def plot_diagnostics(model: SingleModel, path: FilePath | None) -> Figure:
     residuals = model.standardised_residuals
     with new_figure(9.6, 7.6) as figure:
         (fit, spread), (quantiles, leverage) = figure.subplots(2, 2)
         if not _curves(fit, model):
             _observed_against_fitted(fit, model)
-        _points(spread, model.fitted, residuals)
+        draw_points(spread, model.fitted, residuals)
         spread.axhline(0, color=GREY, linewidth=1)
         spread.set(title="Residuals", xlabel="Fitted value", ylabel="Standardised residual")
         _quantiles(quantiles, residuals[np.isfinite(residuals)])
@@ -40,7 +38,7 @@ def plot_diagnostics(model: SingleModel, path: Target = None) -> Figure:
     return save_figure(figure, path)
 
 
-def plot_classes(model: Model, path: Target = None) -> Figure:
+def plot_classes(model: Model, path: FilePath | None) -> Figure:
     with new_figure(10.4, 4.6) as figure:
         table, calibration = figure.subplots(1, 2)
         _confusion(table, model)
@@ -48,31 +46,24 @@ def plot_classes(model: Model, path: Target = None) -> Figure:
     return save_figure(figure, path)
 
 
-def plot_penalised(model: "PenalisedModel", path: Target = None) -> Figure:
+def plot_penalised(model: PenalisedModel, path: FilePath | None) -> Figure:
     with new_figure(13.5 if model.cv else 9.4, 4.4) as figure:
         paths, *middle, fit = figure.subplots(1, 3 if model.cv else 2)
         _coefficient_paths(paths, model)
-        if cv := model.cv:
-            x, (axes,) = np.log10(cv.path.lambdas), middle
-            axes.errorbar(x, cv.mean_loss, cv.se_loss, fmt=".", color=BLUE, ecolor="0.8")
-            axes.axvline(x[model.index], color=GREY, linestyle="--", linewidth=1)
-            axes.set(title="Cross-validation", xlabel="log10 λ", ylabel=f"Held-out {cv.measure}")
+        if model.cv:
+            draw_losses(middle[0], model.cv)
+            mark_lambda(middle[0], model.lambda_)
+            middle[0].set_title("Cross-validation")
         (_confusion if model.fitted.ndim == 2 else _observed_against_fitted)(fit, model)
     return save_figure(figure, path)
 
 
 def _observed_against_fitted(axes: Axes, model: Model) -> None:
-    _points(axes, model.fitted, model.problem.y)
+    draw_points(axes, model.fitted, model.problem.y)
     ends = [model.fitted.min(), model.fitted.max()]
     axes.plot(ends, ends, color=VERMILION)
     axes.set(title="Observed against fitted", xlabel="Fitted value")
     axes.set_ylabel(model.problem.response.label)
-
-
-def _points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> None:
-    size, alpha = (4.5, 0.7) if len(x) < 500 else (2.5, 0.35) if len(x) < 20_000 else (1, 0.2)
-    style: dict[str, Any] = {"markersize": size, "alpha": alpha, "markeredgewidth": 0}
-    axes.plot(x, y, "o", color=colour, rasterized=len(x) > 5000, **style)
 
 
 def _curves(axes: Axes, model: SingleModel) -> bool:
@@ -146,7 +137,7 @@ def _curve(
         evaluator = Evaluator(Columns({name: values}, len(values)), problem.design.learnt)
         return evaluator.numbers(axis, np.ones(len(values), bool))
 
-    _points(axes, along(x), problem.y[rows], colour)
+    draw_points(axes, along(x), problem.y[rows], colour)
     line = colour if label else VERMILION
     axes.plot(along(grid), band["fit"], color=line)
     if not model.selection:
@@ -167,7 +158,7 @@ def _group_mean(
 ) -> None:
     band = _band(model, new)
     jitter = np.random.default_rng(place).uniform(-0.15, 0.15, np.count_nonzero(rows))
-    _points(axes, place + jitter, model.problem.y[rows])
+    draw_points(axes, place + jitter, model.problem.y[rows])
     axes.plot(place + 0.25, band["fit"][0], "o", color=VERMILION)
     if not model.selection:
         axes.vlines(place + 0.25, band["lower"][0], band["upper"][0], color=VERMILION)
@@ -175,14 +166,14 @@ def _group_mean(
 
 def _quantiles(axes: Axes, residuals: Floats) -> None:
     expected = special.ndtri((np.arange(len(residuals)) + 0.5) / len(residuals))
-    _points(axes, expected, np.sort(residuals))
+    draw_points(axes, expected, np.sort(residuals))
     axes.axline((0, 0), slope=1, color=GREY, linewidth=1)
     axes.set(title="Normal QQ", xlabel="Normal quantile", ylabel="Standardised residual")
 
 
 def _leverage(axes: Axes, model: SingleModel, residuals: Floats) -> None:
     leverage, cooks = model.leverage, np.nan_to_num(model.cooks_distance)
-    _points(axes, leverage, residuals)
+    draw_points(axes, leverage, residuals)
     axes.axhline(0, color=GREY, linewidth=1)
     for row in np.argsort(-cooks)[: min(3, np.count_nonzero(cooks))]:
         place = (leverage[row], residuals[row])
@@ -229,17 +220,16 @@ def _calibration(axes: Axes, model: Model) -> None:
     axes.set(title="Calibration", xlabel="Fitted probability", ylabel="Observed share")
 
 
-def _coefficient_paths(axes: Axes, model: "PenalisedModel") -> None:
+def _coefficient_paths(axes: Axes, model: PenalisedModel) -> None:
     path = model.path
-    x = np.log10(np.maximum(path.lambdas, 1e-300))
+    if not path.lambdas.any():
+        axes.set(title="No path: λ is 0", xticks=[], yticks=[])
+        return
     sizes = path.coef * path.column_sds if path.coef.ndim == 2 else path.sizes
     order = np.argsort(-np.abs(sizes[model.index]), kind="stable")
-    order = order[sizes[:, order].any(axis=0)]
-    named, others = order[: len(PALETTE) - 1], order[len(PALETTE) - 1 : 500]
-    if others.size:
-        axes.plot(x, sizes[:, others], color=GREY, linewidth=0.5, alpha=0.5)
-    if named.size:
-        axes.legend(axes.plot(x, sizes[:, named]), [model.terms[j + 1] for j in named], fontsize=8)
-    axes.axvline(x[model.index], color=GREY, linestyle="--", linewidth=1)
+    order = order[sizes[:, order].any(axis=0)][:500]
+    if lines := draw_paths(axes, path, sizes, order):
+        axes.legend(lines, [model.terms[j + 1] for j in order[: len(lines)]], fontsize=8)
+    mark_lambda(axes, model.lambda_)
     ylabel = "Coefficient per SD" if path.coef.ndim == 2 else "Size of coefficients per SD"
-    axes.set(title="Paths (dashed: the λ used)", xlabel="log10 λ", ylabel=ylabel)
+    axes.set(title="Paths (dashed: the λ used)", ylabel=ylabel)

@@ -1,20 +1,18 @@
 """The charts of one gene: its locus, and its expression by genotype."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import cycle
-from typing import Any
 
 import numpy as np
 
 from locusfit.arrays import Floats
 from locusfit.errors import counted
+from locusfit.io.output.result import Record
 from locusfit.qtl.inspect.effects import Cloud, EffectView
 from locusfit.qtl.inspect.leads import Lead
 from locusfit.qtl.inspect.loci import LocusView
 from locusfit.regression.display import number, pvalue
 from locusfit.report.charts import COLOURS, MLOG10P, Axis, Chart, Colour, Layer
-
-Record = Mapping[str, Any]
 
 LONGEST_NAMED_ALLELE = 12
 _MB = 1e6
@@ -164,10 +162,10 @@ def effect_charts(run: Record, lead: Lead, panels: Sequence[EffectView]) -> list
 def _scale_label(run: Record) -> str:
     options = run["options"]
     own_scale = ("none", "residual-normal") if run["interaction"] else ("none",)
-    unit = "" if options["transform"] in own_scale else " (normal score)"
-    unit = " (rank)" if options["test"] == "spearman" else unit
+    scale = "" if options["transform"] in own_scale else " (inverse normal)"
+    scale = " (rank)" if options["test"] == "spearman" else scale
     adjusted = any(analysis["covariates"] for analysis in run["analyses"])
-    return f"{'Adjusted expression' if adjusted else 'Expression'}{unit}"
+    return f"{'Adjusted expression' if adjusted else 'Expression'}{scale}"
 
 
 def _ticks(lead: Lead, panel: EffectView, ploidy: int) -> list[tuple[float, str]] | None:

@@ -41,32 +41,24 @@ def plot_gene(
         result = replace(result, _study=moved_study(result, folders))
     locus, *panels = _charts(result, lead)
     locus = replace(locus, title=gene_title(lead))
-    panels = [_with_caption_below(panel) for panel in panels]
-    if len(panels) == 1:
-        with style.new_figure(11, 4.2) as figure:
-            places = list(figure.subplots(1, 2, width_ratios=[2, 1]))
-            for axes, chart in zip(places, [locus, *panels], strict=True):
-                draw_chart(axes, chart)
-        return style.save_figure(figure, path)
     across = min(len(panels), _PANELS_PER_ROW) or 1
     rows = 1 - (-len(panels) // across)
-    with style.new_figure(max(8, 3.1 * across), 3.7 * rows) as figure:
-        grid = figure.add_gridspec(rows, across)
-        draw_chart(figure.add_subplot(grid[0, :]), locus)
-        for k, chart in enumerate(panels):
-            axes = figure.add_subplot(grid[1 + k // across, k % across])
-            draw_chart(axes, replace(chart, wide=True))  # which puts the legend at its right
-            if k % across:
-                axes.set_ylabel("")
-            if k != across - 1 and (legend := axes.get_legend()):
-                legend.remove()
+    size = (11, 4.2) if len(panels) == 1 else (max(8, 3.1 * across), 3.7 * rows)
+    with style.new_figure(*size) as figure:
+        if len(panels) == 1:
+            left, right = figure.subplots(1, 2, width_ratios=[2, 1])
+            draw_chart(left, locus)
+            draw_chart(right, panels[0])
+        else:
+            grid = figure.add_gridspec(rows, across)
+            draw_chart(figure.add_subplot(grid[0, :]), locus)
+            for k, chart in enumerate(panels):
+                axes = figure.add_subplot(grid[1 + k // across, k % across])
+                # A wide chart has its legend at the right.
+                draw_chart(axes, replace(chart, wide=True), legend=k == across - 1)
+                if k % across:
+                    axes.set_ylabel("")
     return style.save_figure(figure, path)
-
-
-def _with_caption_below(chart: Chart) -> Chart:
-    """A panel is too narrow for its caption to follow the subtitle."""
-    label = f"{chart.x.label}\n({chart.caption})" if chart.caption else chart.x.label
-    return replace(chart, x=replace(chart.x, label=label), caption="")
 
 
 def _find(genes: pl.DataFrame, gene: str, **labels: str | None) -> Lead:

@@ -1,7 +1,5 @@
 """Figures of the lineage analysis."""
 
-import os
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,34 +9,17 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from locusfit.io.output.atomic import FilePath
 from locusfit.regulation.lineage.result import ERRORS, LineageResult
 from locusfit.report.style import BLACK, BLUE, GREY, VERMILION, new_figure, save_figure
 
-Target = str | os.PathLike[str] | None
 _ROW_INCHES, _MOST_LABELS = 0.135, 250
 
 
-def tree_layout(edges: Sequence[tuple[str, str]], nodes: Sequence[str]) -> dict[str, int]:
-    """Each node's depth, in the order of an outline. A node goes under its first parent."""
-    children = defaultdict(list)
-    for parent, child in edges:
-        children[parent].append(child)
-    below = {child for _, child in edges}
-    depth: dict[str, int] = {}
-    stack = [(node, 0) for node in reversed(nodes) if node not in below]
-    while stack:
-        node, level = stack.pop()
-        if node not in depth:
-            depth[node] = level
-            stack += [(child, level + 1) for child in reversed(children[node])]
-    return depth
-
-
-def plot_contributions(result: LineageResult, module: str, path: Target = None) -> Figure:
+def plot_contributions(result: LineageResult, module: str, path: FilePath | None) -> Figure:
     """The tree as an outline, beside the module and weight × activity of its first regulators."""
     profile = result.profiles.filter(module=module)
-    edges = result.tree.rows()
-    depth = tree_layout(edges, profile["cell_type"].to_list())
+    edges, depth = result.tree.rows(), result.depths
     row = {node: index for index, node in enumerate(depth)}
     strongest = result.strongest(module)["regulator", "mean_weight"].rows()
     names = [name for name, _ in strongest]
@@ -100,7 +81,7 @@ def _heat(figure: Figure, axes: Axes, values: np.ndarray, names: Sequence[str], 
     figure.colorbar(image, cax=bar, orientation="horizontal", label=unit)
 
 
-def plot_held_out_errors(result: LineageResult, path: Target = None) -> Figure:
+def plot_held_out_errors(result: LineageResult, path: FilePath | None) -> Figure:
     errors = np.maximum(result.fit.select(ERRORS).to_numpy(), 1e-4)
     supported = result.fit["switches_supported"].to_numpy()
     with new_figure() as figure:

@@ -6,7 +6,6 @@ Every string is shown as text. The page's policy lets it run its own script and 
 import base64
 import hashlib
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
@@ -16,7 +15,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from locusfit.io.output.atomic import replacing
+from locusfit.io.output.atomic import FilePath, replacing
 from locusfit.regression.display import Table
 from locusfit.report.charts import Chart
 from locusfit.version import __version__
@@ -88,15 +87,15 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
-    """`figures` are the few numbers under the headline, by what they count."""
+    """`counts` are the few numbers under the headline, by what they count."""
 
     command: str
     headline: str
-    figures: Mapping[str, str]
+    counts: Mapping[str, int | None]
     opening: Sequence[Text]
     sections: Sequence[Section]
 
-    def html(self) -> str:
+    def write(self, path: FilePath) -> None:
         drawn: list[dict[str, Any]] = []
         sections = [section for section in self.sections if section.blocks]
         body = "\n".join(
@@ -106,12 +105,13 @@ class Page:
         )
         style, script = _asset("page.css"), _asset("charts.js") + _asset("page.js")
         data = json.dumps(drawn, separators=(",", ":"), allow_nan=False)
-        return Template(_asset("page.html")).substitute(
+        page = Template(_asset("page.html")).substitute(
             command=escape(self.command),
             headline=escape(self.headline),
             figures="".join(
-                f"<div><dt>{escape(name)}</dt><dd>{escape(value)}</dd></div>"
-                for name, value in self.figures.items()
+                f"<div><dt>{escape(name)}</dt><dd>{count:,}</dd></div>"
+                for name, count in self.counts.items()
+                if count is not None
             ),
             opening="".join(_block_html(text, drawn) for text in self.opening),
             links="".join(
@@ -126,10 +126,8 @@ class Page:
             style_hash=_hash(style),
             script_hash=_hash(script),
         )
-
-    def write(self, path: str | os.PathLike[str]) -> None:
         with replacing(path) as scratch:
-            scratch.write_bytes(self.html().encode(errors="replace"))
+            scratch.write_bytes(page.encode(errors="replace"))
 
 
 def _block_html(block: Block, drawn: list[dict[str, Any]]) -> str:

@@ -1,35 +1,31 @@
 """The pages of the motif and lineage analyses."""
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from locusfit.errors import counted
-from locusfit.regression.display import Summary, facts
-from locusfit.report.charts import COLOURS, Axis, Chart, Layer, diagonal, scatter
-from locusfit.report.command import without_home
-from locusfit.report.lineage_figures import tree_layout
+from locusfit.errors import counted, shortened
+from locusfit.io.output.atomic import FilePath
+from locusfit.regression.display import facts
+from locusfit.regulation.lineage.result import LineageResult
+from locusfit.regulation.motifs.result import MotifResult
+from locusfit.report.charts import COLOURS, Axis, Chart, Layer, diagonal, scatter, signed_bars
+from locusfit.report.command import typed_command
+from locusfit.report.motif_charts import effects_chart, overfitting_chart
 from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
-
-if TYPE_CHECKING:
-    from locusfit.regulation.lineage.result import LineageResult
-    from locusfit.regulation.motifs.result import MotifResult
 
 _MOST_DETAILS = 100
 _MOST_ROWS = 50_000
-_MOST_BARS = 10
 _MOST_LINES = 5
 _LONGEST_LABEL = 16
 
 
-def write_motif_page(result: "MotifResult", path: str | os.PathLike[str]) -> None:
+def write_motif_page(result: MotifResult, path: FilePath) -> None:
     fits = result.fit.sort("cv_r2", descending=True, nulls_last=True, maintain_order=True)
     fitted = fits.filter(status="ok")
     details = {
-        row: _condition(result, fit)
+        row: Detail(fit["condition"], [effects_chart(result, fit), overfitting_chart(result, fit)])
         for row, fit in enumerate(fits.head(_MOST_DETAILS).to_dicts())
         if fit["status"] == "ok"
     }
@@ -65,32 +61,12 @@ def write_motif_page(result: "MotifResult", path: str | os.PathLike[str]) -> Non
     sections = [
         Section("Conditions", [Browser("condition", fits, columns, details, without_detail=note)]),
         Section("Selected motifs", _listed("motif", selected, motif_columns, "condition")),
-        Section("The run", _run(result.run, result.summary())),
+        _run(result),
     ]
-    Page("motifs", headline, _figures(sizes), [], sections).write(path)
+    Page("motifs", headline, sizes, [], sections).write(path)
 
 
-def _condition(result: "MotifResult", fit: Mapping[str, Any]) -> Detail:
-    name = fit["condition"]
-    groups, steps = result.groups(name), result.path.filter(condition=name)
-    sizes = steps["num_motifs"]
-    curves = Chart(
-        "Overfitting",
-        Axis("Motifs in the model", [0]),
-        Axis("r²", [0]),
-        [
-            Layer("line", sizes, steps["train_r2"], "blue", "Training", size=2),
-            Layer("line", sizes, steps["held_out_r2"].clip(-0.5), "vermilion", "Held out", size=2),
-            Layer("points", [fit["num_motifs"]], [fit["cv_r2"]], "black", "Chosen", size=4),
-        ],
-    )
-    effects = _signed_bars(
-        "The first motifs to enter", "Standardised effect", groups["names"], groups["standardised"]
-    )
-    return Detail(name, [effects, curves])
-
-
-def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) -> None:
+def write_lineage_page(result: LineageResult, path: FilePath) -> None:
     first = pl.Series([result.leaders(module) for module in result.fit["module"]])
     fits = result.fit.with_columns(regulator=first)
     fits = fits.sort("num_genes", descending=True, maintain_order=True)
@@ -121,26 +97,24 @@ def write_lineage_page(result: "LineageResult", path: str | os.PathLike[str]) ->
     sections = [
         Section("Modules", [Browser("module", fits, columns, details, without_detail=note)]),
         Section("Genes", _listed("gene", result.modules, genes, "module")),
-        Section("The run", _run(result.run, result.summary())),
+        _run(result),
     ]
-    Page("lineage", headline, _figures(sizes), [], sections).write(path)
+    Page("lineage", headline, sizes, [], sections).write(path)
 
 
-def _module(result: "LineageResult", name: str) -> Detail:
+def _module(result: LineageResult, name: str) -> Detail:
     regulators, profile = result.strongest(name), result.profiles.filter(module=name)
     cells, seen = profile["cell_type"].to_list(), profile["expression"].to_numpy()
-    place = {cell: k for k, cell in enumerate(tree_layout(result.tree.rows(), cells))}
+    place = {cell: k for k, cell in enumerate(result.depths)}
     layers = []
     for regulator, colour in zip(regulators["regulator"][:_MOST_LINES], COLOURS, strict=False):
         own = result.weights.filter(module=name, regulator=regulator)
         known = [row for row in own["cell_type", "contribution"].rows() if row[0] in place]
         x, y = [place[cell] for cell, _ in known], [value for _, value in known]
         layers.append(Layer("points", x, y, colour, regulator, names=[cell for cell, _ in known]))
-    ticks = [(k, _short(cell)) for cell, k in place.items()]
+    ticks = [(k, shortened(cell, _LONGEST_LABEL)) for cell, k in place.items()]
     charts = [
-        _signed_bars(
-            "Regulators", "Mean weight", regulators["regulator"], regulators["mean_weight"]
-        ),
+        signed_bars("Regulators", "Mean weight", regulators["regulator", "mean_weight"].rows()),
         Chart(
             "Held-out cell types",
             Axis("Module expression"),
@@ -160,23 +134,6 @@ def _module(result: "LineageResult", name: str) -> Detail:
     return Detail(f"Module {name}", charts)
 
 
-def _signed_bars(title: str, label: str, names: pl.Series, values: pl.Series) -> Chart:
-    x = values.head(_MOST_BARS).to_numpy()
-    y = -np.arange(len(x))
-    ticks = [(-k, _short(name)) for k, name in enumerate(names.head(_MOST_BARS))]
-    layers = [
-        Layer("segments", 0 * x[x > 0], y[x > 0], "vermilion", x2=x[x > 0], size=12),
-        Layer("segments", x[x < 0], y[x < 0], "blue", x2=0 * x[x < 0], size=12),
-        Layer("rule", [0], (), "grey", size=1),
-    ]
-    rows = Axis("", [0.4, 0.6 - len(x)], ticks)
-    return Chart(title, Axis(label), rows, layers if len(x) else [], empty="None was selected.")
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= _LONGEST_LABEL else name[: _LONGEST_LABEL - 1] + "…"
-
-
 def _listed(noun: str, table: pl.DataFrame, columns: Sequence[Column], menu: str) -> list[Block]:
     if table.is_empty():
         return [Text(f"There is no {noun} to list.", "note")]
@@ -185,16 +142,12 @@ def _listed(noun: str, table: pl.DataFrame, columns: Sequence[Column], menu: str
     return [cut, browser] if len(table) > _MOST_ROWS else [browser]
 
 
-def _figures(sizes: Mapping[str, int]) -> dict[str, str]:
-    return {name: f"{size:,}" for name, size in sizes.items()}
-
-
-def _run(record: Mapping[str, Any], summary: Summary) -> list[Block]:
+def _run(result: MotifResult | LineageResult) -> Section:
     options = {
         name: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-        for name, value in record["options"].items()
+        for name, value in result.run["options"].items()
         if value is not None
     }
+    summary, command = result.summary(), typed_command(result.run)
     notes = [Text(note, "note") for note in summary.notes]
-    command = [Text(without_home(typed), "code")] if (typed := record.get("command_line")) else []
-    return [*summary.tables, facts(options, "Options"), *command, *notes]
+    return Section("The run", [*summary.tables, facts(options, "Options"), *command, *notes])

@@ -1,6 +1,6 @@
 """The checks of a scan's page: its p-values, its leads and its samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 from typing import Any
@@ -10,6 +10,7 @@ import polars as pl
 from scipy import special
 
 from locusfit.errors import counted, listing
+from locusfit.io.output.result import Record
 from locusfit.qtl.inspect.samples import FEWEST_GENES, SampleChecks
 from locusfit.qtl.results.summary import analysis_name
 from locusfit.qtl.results.swaps import SwapCheck
@@ -25,8 +26,7 @@ from locusfit.report.charts import (
     scatter,
 )
 from locusfit.report.page import Block, Text
-
-Record = Mapping[str, Any]
+from locusfit.report.scan_comparisons import rows_of
 
 _NO_PERMUTATIONS = "This needs gene-level p-values, which need permutations."
 _NO_GENES = "No gene was tested."
@@ -38,8 +38,7 @@ _EVEN_LEVERAGE = 0.01  # within this range, a plot against leverage is one line 
 
 
 def tested_in(genes: pl.DataFrame, analysis: Record) -> pl.DataFrame:
-    labels = {key: analysis[key] for key in ("population", "variant_type") if key in genes.columns}
-    return genes.filter(status="ok", **labels)
+    return rows_of(genes.filter(status="ok"), analysis["population"], analysis["variant_type"])
 
 
 def gene_checks(run: Record, genes: pl.DataFrame) -> list[Block]:
@@ -113,20 +112,20 @@ def _beta_against_empirical(run: Record, tested: pl.DataFrame) -> Chart:
     )
 
 
-def _by_call(tested: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
-    called = tested["significant"].fill_null(False)
-    if not called.all():
-        label = "Other genes" if called.any() else "Genes"
-        yield tested.filter(~called), {"colour": "grey", "label": label, "opacity": 0.45}
-    if called.any():
-        yield tested.filter(called), {"colour": "blue", "label": "eGenes", "opacity": 0.7}
+def _by_significance(tested: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[str, Any]]]:
+    egenes = tested["significant"].fill_null(False)
+    if not egenes.all():
+        label = "Other genes" if egenes.any() else "Genes"
+        yield tested.filter(~egenes), {"colour": "grey", "label": label, "opacity": 0.45}
+    if egenes.any():
+        yield tested.filter(egenes), {"colour": "blue", "label": "eGenes", "opacity": 0.7}
 
 
 def _distances(tested: pl.DataFrame) -> Chart:
     reach = max(np.abs(tested["start_distance"].to_numpy()).max(initial=0) / 1000, 1)
     edges = np.linspace(-reach, reach, 2 * _BINS + 2)
     layers = []
-    for part, look in _by_call(tested):
+    for part, look in _by_significance(tested):
         if look["colour"] == "grey":
             part = tested  # the eGenes are drawn over their share
         else:
@@ -144,7 +143,7 @@ def _distances(tested: pl.DataFrame) -> Chart:
 
 def _effect_by_frequency(run: Record, tested: pl.DataFrame) -> Chart:
     layers = []
-    for part, look in _by_call(tested):
+    for part, look in _by_significance(tested):
         af = part["af"].to_numpy()
         names = part["phenotype_id"].to_list()
         layers.append(scatter(np.minimum(af, 1 - af), part["slope"].abs(), names, **look))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations, islice
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,8 @@ from locusfit.regression.display import Table, number
 from locusfit.report.charts import Axis, Chart, Colour, Layer, diagonal, scatter
 from locusfit.report.page import Block, Text
 
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+
 _MOST_COMPARISONS = 6
 _MOST_ROWS = 10
 _REPLICATION_P = 0.05
@@ -27,35 +30,32 @@ _MOST_MAP_POINTS = 500_000
 
 
 def populations(result: ScanResult) -> list[Block]:
-    genes, effects = _snps(result.genes), result.population_effects
+    genes, effects = rows_of(result.genes, None), result.population_effects
     if "population" not in genes.columns:
         return []
-    called = genes.filter("significant")
-    if called.is_empty():
-        return [
-            Text("No gene is called in any population, so there is nothing to compare.", "note")
-        ]
-    blocks: list[Block] = [_sharing(called)]
+    egenes = genes.filter("significant")
+    if egenes.is_empty():
+        return [Text("No population has an eGene, so there is nothing to compare.", "note")]
+    blocks: list[Block] = [_sharing(egenes)]
     if effects is not None:
         keys = ["phenotype_id", "population"]
-        effects = (
-            _snps(effects)
-            .with_columns(pl.col("slope_raw", "pval_raw").cast(pl.Float64))
-            .join(called.select(keys), keys, maintain_order="left")
-            .drop_nulls("slope_raw")
-        )
+        effects = rows_of(effects, None).drop_nulls("slope_raw")
+        effects = effects.join(egenes.select(keys), keys, maintain_order="left")
         blocks += [*_replication(effects), *islice(_effect_pairs(effects), _MOST_COMPARISONS)]
     return blocks
 
 
-def _snps(table: pl.DataFrame) -> pl.DataFrame:
-    return table.filter(variant_type="snp") if "variant_type" in table.columns else table
+def rows_of(table: Frame, population: str | None = POOLED, kind: str | None = "snp") -> Frame:
+    """The rows of one population and variant type, where the table has several. None takes all."""
+    labels = {"population": population, "variant_type": kind}
+    names = [name for name in table.collect_schema() if labels.get(name) is not None]
+    return table.filter(True, **{name: labels[name] for name in names})
 
 
-def _sharing(called: pl.DataFrame) -> Table:
+def _sharing(egenes: pl.DataFrame) -> Table:
     alone = pl.col("population").filter(pl.col("population") != POOLED).sort().str.join(" + ")
     patterns = (
-        called.group_by("phenotype_id")
+        egenes.group_by("phenotype_id")
         .agg(alone)
         .group_by("population")
         .len()
@@ -68,11 +68,11 @@ def _sharing(called: pl.DataFrame) -> Table:
     ]
     if rest := sum(n for _, n in patterns[_MOST_ROWS:]):
         rows.append(("Other combinations", f"{rest:,}"))
-    return Table(("Called in", "Genes"), rows, "Sharing of eGenes")
+    return Table(("eGene in", "Genes"), rows, "Sharing of eGenes")
 
 
 def _replication(effects: pl.DataFrame) -> Iterator[Table]:
-    """Calls depend on power, so each lead is also looked up in the other populations."""
+    """Significance depends on power, so each lead is also looked up in the other populations."""
     home = pl.col("population") == pl.col("in_population")
     found = effects.filter(home).select("phenotype_id", "population", first="slope_raw")
     agrees = pl.col("slope_raw") * pl.col("first") > 0
@@ -114,11 +114,9 @@ def _effect_pairs(effects: pl.DataFrame) -> Iterator[Chart]:
 def snps_and_cnvs(result: ScanResult) -> list[Block]:
     if "variant_type" not in result.genes.columns:
         return []
-    genes = result.genes
-    if "population" in genes.columns:
-        genes = genes.filter(population=POOLED)
-    unit = "Groups" if "group_id" in genes.columns else "Genes"
-    if unit == "Groups":  # one phenotype may lead its group's SNPs, and another its CNVs
+    genes = rows_of(result.genes, kind=None)
+    noun = "Groups" if "group_id" in genes.columns else "Genes"
+    if noun == "Groups":  # one phenotype may lead its group's SNPs, and another its CNVs
         genes = genes.sort(pl.col("status") != OK, maintain_order=True).with_columns(
             phenotype_id=pl.coalesce("group " + pl.col("group_id"), "phenotype_id")
         )
@@ -130,7 +128,7 @@ def snps_and_cnvs(result: ScanResult) -> list[Block]:
     )
     both = snp.join(cnv, "phenotype_id", suffix="_cnv", maintain_order="left")
     kinds: list[tuple[str, bool, bool, Colour]] = [
-        ("Not called", False, False, "grey"),
+        ("Neither", False, False, "grey"),
         ("SNP only", True, False, "blue"),
         ("CNV only", False, True, "vermilion"),
         ("Both", True, True, "black"),
@@ -140,15 +138,15 @@ def snps_and_cnvs(result: ScanResult) -> list[Block]:
         part = both.filter(significant=by_snp, significant_cnv=by_cnv)
         x, y = part["r2"].to_numpy(), part["r2_cnv"].to_numpy()
         medians = (
-            f"{np.median(r2):.2f}" if called and len(part) else ""
-            for r2, called in ((x, by_snp), (y, by_cnv))
+            f"{np.median(r2):.2f}" if found and len(part) else ""
+            for r2, found in ((x, by_snp), (y, by_cnv))
         )
         rows.append((label, f"{len(part):,}", *medians))
         if len(part):
             layers.append(scatter(x, y, part["phenotype_id"].to_list(), colour=colour, label=label))
-    header = ("Called by", unit, "SNP r²", "CNV r²")
+    header = ("Significant by", noun, "SNP r²", "CNV r²")
     return [
-        Table(header, rows[::-1], f"{unit} by kind of effect, with the median r² of their leads"),
+        Table(header, rows[::-1], f"{noun} by kind of effect, with the median r² of their leads"),
         Chart(
             "Variance explained",
             Axis("r² of the lead SNP", [0]),
@@ -166,9 +164,8 @@ def _cnv_hits(table: pl.DataFrame | None) -> Iterator[Table]:
         return
     numbers = ("cnv_r2", "snp_r2", "joint_r2", "tag_r2")
     hits = (
-        _main(table)
+        rows_of(table)
         .filter(pl.col("effect").is_in(["cnv", "both"]))
-        .with_columns(pl.col(numbers).cast(pl.Float64))
         .sort("cnv_r2", descending=True, nulls_last=True, maintain_order=True)
     )
     rows = [
@@ -215,15 +212,13 @@ class _Genome:
 
 
 def trans_map(result: ScanResult) -> list[Block]:
-    if result.run["command"] != "trans":
+    if result.hotspots is None:
         return []
-    bins = result.hotspots
-    assert bins is not None
-    bins = _main(bins).with_columns(pl.col("pval").cast(pl.Float64))
+    bins = rows_of(result.hotspots)
     hotspots = bins.filter(pl.col("pval") <= _HOTSPOT_P)
     shown, title = hotspots, f"{counted(len(hotspots), 'hotspot')} at p ≤ {_HOTSPOT_P}"
     if hotspots.is_empty():
-        shown, title = bins, "No hotspot is called. The fullest bins"
+        shown, title = bins, "No hotspot is significant. The fullest bins"
     elif len(hotspots) > _MOST_ROWS:
         title += f": the largest {_MOST_ROWS}"
     largest = shown.sort("num_genes", descending=True, maintain_order=True).head(_MOST_ROWS)
@@ -239,20 +234,14 @@ def trans_map(result: ScanResult) -> list[Block]:
     return [_map(result, hotspots), table if rows else Text("No hotspot was found.", "note")]
 
 
-def _main(table: pl.DataFrame) -> pl.DataFrame:
-    return _snps(table.filter(population=POOLED) if "population" in table.columns else table)
-
-
 def _map(result: ScanResult, hotspots: pl.DataFrame) -> Chart:
-    genes = _main(result.genes)
+    genes = rows_of(result.genes)
     placed = genes.select("phenotype_id", "phenotype_chrom", "phenotype_start").drop_nulls()
     leads = genes.filter("significant").select("phenotype_id", "chrom", "pos")
     pairs, stored = leads.clear(), result.scan("pairs/")
     if stored is not None:
-        labels = {"population": POOLED, "variant_type": "snp"}
-        for name in labels.keys() & stored.collect_schema().keys():
-            stored = stored.filter(pl.col(name) == labels[name])
-        binned = stored.select("phenotype_id", "chrom", pl.col("pos") // _MAP_BIN_BP * _MAP_BIN_BP)
+        place = pl.col("pos") // _MAP_BIN_BP * _MAP_BIN_BP
+        binned = rows_of(stored).select("phenotype_id", "chrom", place)
         pairs = binned.unique().collect(engine="streaming").sort(pl.all())
         pairs = pairs.gather_every(len(pairs) // _MOST_MAP_POINTS + 1)
     spots = leads[:0, 1:] if hotspots.is_empty() else hotspots["chrom", "end"]

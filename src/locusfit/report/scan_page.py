@@ -1,6 +1,5 @@
 """The page of a cis or trans scan."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -8,6 +7,8 @@ from typing import Any
 import polars as pl
 
 from locusfit.errors import counted
+from locusfit.io.output.atomic import FilePath
+from locusfit.io.output.result import Record
 from locusfit.parallel import Workers
 from locusfit.qtl.inspect.effects import EffectView, effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
@@ -17,7 +18,7 @@ from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.results.summary import summarise
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.regression.display import number
-from locusfit.report.command import shown_command
+from locusfit.report.command import python_call, typed_command
 from locusfit.report.gene_charts import (
     LONGEST_NAMED_ALLELE,
     effect_charts,
@@ -28,8 +29,6 @@ from locusfit.report.gene_charts import (
 from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
 from locusfit.report.scan_checks import SampleReport, gene_checks, sample_report
 from locusfit.report.scan_comparisons import populations, snps_and_cnvs, trans_map
-
-Record = Mapping[str, Any]
 
 # These limits keep the page small and quick whatever the size of the study.
 _DETAILED_GENES = {"snp": 40, "cnv": 10}
@@ -58,7 +57,7 @@ _COLUMNS = (
 )
 
 
-def write_scan_page(result: ScanResult, path: str | os.PathLike[str], workers: Workers) -> None:
+def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> None:
     run, table = result.run, _ranked(result.genes)
     shown = _within_budget(table)
     detailed, context = _detailed(shown), Leads(result, workers)
@@ -83,7 +82,7 @@ def write_scan_page(result: ScanResult, path: str | os.PathLike[str], workers: W
         _figures(run),
         [*map(Text, findings), samples.verdict],
         [
-            Section("The run", [*tables, Text(shown_command(run), "code"), *notes]),
+            Section("The run", [*tables, *(typed_command(run) or python_call(run)), *notes]),
             Section("Genes", _gene_blocks(shown, len(table), details)),
             Section("Across the genome", trans_map(result)),
             Section("Populations", populations(result)),
@@ -94,9 +93,9 @@ def write_scan_page(result: ScanResult, path: str | os.PathLike[str], workers: W
     ).write(path)
 
 
-def _figures(run: Record) -> dict[str, str]:
+def _figures(run: Record) -> dict[str, int | None]:
     main = [analysis for analysis in run["analyses"] if analysis["variant_type"] == "snp"][-1]
-    counts = {
+    return {
         "eGenes": main["significant"] if run["options"]["permutations"] else None,
         "groups tested" if run["arguments"]["groups"] else "genes tested": main[
             "phenotypes_tested"
@@ -105,7 +104,6 @@ def _figures(run: Record) -> dict[str, str]:
         "samples": main["samples"],
         "permutations": run["options"]["permutations"],
     }
-    return {name: f"{count:,}" for name, count in counts.items() if count is not None}
 
 
 def _ranked(genes: pl.DataFrame) -> pl.DataFrame:
@@ -199,8 +197,8 @@ def _sentence(run: Record, lead: Lead) -> str:
         f"{number(lead['slope_se'], 2)}) and partial r² {number(lead['r2'], 2)}."
     )
     if lead["mlog10p_beta"] is not None:
-        call = "an eGene" if lead["significant"] else "not significant"
-        text += f" Gene-level p = {p_text(lead['mlog10p_beta'])}: {call}."
+        verdict = "an eGene" if lead["significant"] else "not significant"
+        text += f" Gene-level p = {p_text(lead['mlog10p_beta'])}: {verdict}."
     if lead.get("best_model") not in (None, "additive"):
         text += f" The {lead['best_model']} model fits better than the additive one."
     if lead.get("heterogeneity_pval") is not None:

@@ -1,36 +1,28 @@
 """A smoother's figure: the curve or surface, and its residuals."""
 
-import os
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from locusfit.arrays import Ints
+from locusfit.io.output.atomic import FilePath
 from locusfit.regression.smooth.result import Smooth
-from locusfit.report.style import BLUE, GREY, VERMILION, new_figure, save_figure
+from locusfit.report.style import BLUE, GREY, VERMILION, draw_points, new_figure, save_figure
 
 _MOST_POINTS = 20_000
 
 
-def plot_smooth(fit: Smooth, path: str | os.PathLike[str] | None = None) -> Figure:
+def plot_smooth(fit: Smooth, path: FilePath | None) -> Figure:
     shown = np.random.default_rng(0).permutation(fit.n)[:_MOST_POINTS]
-    dots = {
-        "s": 12 if fit.n < 1000 else 4,
-        "alpha": 0.6 if fit.n < 1000 else 0.3,
-        "linewidths": 0,
-        "color": GREY,
-        "rasterized": fit.n > 2000,
-    }
     with new_figure(10, 4.2) as figure:
         left, right = figure.subplots(1, 2, width_ratios=(3, 2))
         if fit.x.ndim == 1:
-            left.scatter(fit.x[shown], fit.y[shown], **dots)
+            draw_points(left, fit.x[shown], fit.y[shown], GREY)
             _draw_curve(left, fit)
         else:
             _draw_surface(figure, left, fit, shown)
         left.set_title(fit.description[0].upper() + fit.description[1:])
-        right.scatter(fit.fitted[shown], fit.residuals[shown], **dots)
+        draw_points(right, fit.fitted[shown], fit.residuals[shown], GREY)
         right.axhline(0, color=VERMILION, linewidth=1)
         sample = f" ({len(shown):,} of {fit.n:,} rows)" if len(shown) < fit.n else ""
         right.set(title=f"Residuals{sample}", xlabel=f"Fitted {fit.y_name}", ylabel="Residual")

@@ -1,18 +1,19 @@
 """What every figure shares: its look, and how it is saved. Nothing here touches pyplot."""
 
 import io
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from locusfit.arrays import Floats
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import replacing
+from locusfit.io.output.atomic import FilePath, replacing
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -57,7 +58,14 @@ def new_figure(width: float = 6.4, height: float = 4.4) -> Iterator[Figure]:
             axes.get_yticklabels()
 
 
-def figure_format(path: str | os.PathLike[str]) -> str:
+def draw_points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> None:
+    """The more points, the smaller and fainter."""
+    size, alpha = (4.5, 0.7) if len(x) < 500 else (2.5, 0.35) if len(x) < 20_000 else (1, 0.2)
+    style: dict[str, Any] = {"markersize": size, "alpha": alpha, "markeredgewidth": 0}
+    axes.plot(x, y, "o", color=colour, rasterized=len(x) > 2000, **style)
+
+
+def figure_format(path: FilePath) -> str:
     """The format that the suffix asks for. Call it early to refuse a bad name before any work."""
     suffix = Path(path).suffix.lower().lstrip(".")
     if suffix not in FORMATS:
@@ -65,7 +73,7 @@ def figure_format(path: str | os.PathLike[str]) -> str:
     return suffix
 
 
-def save_figure(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
+def save_figure(figure: Figure, path: FilePath | None) -> Figure:
     """Write the figure whole or not at all, unless `path` is None, and return it."""
     if path is not None:
         kind = figure_format(path)

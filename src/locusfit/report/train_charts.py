@@ -3,7 +3,21 @@
 import numpy as np
 import polars as pl
 
+from locusfit import report
+from locusfit.errors import InputError, listing
+from locusfit.io.output.atomic import FilePath
+from locusfit.qtl.models.result import ExpressionModels
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, histogram, scatter
+
+
+def plot_models(
+    result: ExpressionModels, gene: str | None, path: FilePath | None
+) -> "report.Figure":
+    if gene is None:
+        return report.plot_charts(accuracy_charts(result.genes), path)
+    if gene not in (known := result.genes["phenotype_id"]):
+        raise InputError(f"The result has no gene {gene!r}. It has {listing(known)}.")
+    return report.plot_charts([weight_chart(result, gene)], path)
 
 
 def accuracy_charts(genes: pl.DataFrame) -> list[Chart]:
@@ -20,7 +34,7 @@ def accuracy_charts(genes: pl.DataFrame) -> list[Chart]:
         ),
         Chart(
             "Size of the models",
-            Axis("Variants with a weight", [0]),
+            Axis("Variants with a weight", [0], whole=True),
             Axis(label, [0]),
             [scatter(fitted["num_weights"], r2, fitted["phenotype_id"].to_list())],
             "Variants in strong LD share an effect, so a model has more weights than causes.",
@@ -28,8 +42,8 @@ def accuracy_charts(genes: pl.DataFrame) -> list[Chart]:
     ]
 
 
-def weight_chart(gene: str, weights: pl.DataFrame) -> Chart:
-    """`weights` are the gene's rows of weights.tsv."""
+def weight_chart(result: ExpressionModels, gene: str) -> Chart:
+    weights = result.weights.filter(phenotype_id=gene)
     labelled = "population" in weights.columns
     parts = weights.partition_by("population") if labelled else [weights]
     layers = [

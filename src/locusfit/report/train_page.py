@@ -1,11 +1,10 @@
 """The page of `train`."""
 
-import os
-
 import polars as pl
 
+from locusfit.io.output.atomic import FilePath
 from locusfit.qtl.models.result import USEFUL, ExpressionModels
-from locusfit.report.command import without_home
+from locusfit.report.command import typed_command
 from locusfit.report.page import Browser, Column, Detail, Page, Section, Text
 from locusfit.report.train_charts import accuracy_charts, weight_chart
 
@@ -20,7 +19,7 @@ _COLUMNS = (
 )
 
 
-def write_train_page(result: ExpressionModels, path: str | os.PathLike[str]) -> None:
+def write_train_page(result: ExpressionModels, path: FilePath) -> None:
     outcome = (
         pl.when(pl.col("status") != "ok")
         .then(pl.col("status").str.replace_all("_", " "))
@@ -31,7 +30,7 @@ def write_train_page(result: ExpressionModels, path: str | os.PathLike[str]) -> 
         _MOST_ROWS
     )
     details = {
-        row: Detail(gene, [weight_chart(gene, result.weights.filter(phenotype_id=gene))])
+        row: Detail(gene, [weight_chart(result, gene)])
         for row, gene in enumerate(table.filter(status="ok")["phenotype_id"].head(_DETAILED_GENES))
     }
     elsewhere = "This page holds the best models, which are in blue. weights.tsv has them all."
@@ -41,14 +40,13 @@ def write_train_page(result: ExpressionModels, path: str | os.PathLike[str]) -> 
         "genes trained": len(result.genes.filter(status="ok")),
         "samples": len(result.run["samples"]["used"]),
     }
-    command = [Text(without_home(typed), "code")] if (typed := result.run["command_line"]) else []
     Page(
         "train",
         summary.title,
-        {name: f"{count:,}" for name, count in counts.items()},
+        counts,
         [Text(note) for note in summary.notes],
         [
-            Section("The run", [*summary.tables, *command]),
+            Section("The run", [*summary.tables, *typed_command(result.run)]),
             Section("Genes", [Browser("gene", table, _COLUMNS, details, ("result",), elsewhere)]),
             Section("Accuracy", accuracy_charts(result.genes)),
         ],

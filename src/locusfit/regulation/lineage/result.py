@@ -1,7 +1,7 @@
 """The result of the lineage analysis."""
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -143,6 +143,20 @@ class LineageResult(FolderResult, Summarised):
     def num_cell_types(self) -> int:
         """Those with expression."""
         return self.profiles.drop_nulls("expression")["cell_type"].n_unique()
+
+    @cached_property
+    def depths(self) -> dict[str, int]:
+        """Each cell type's depth, in the order of an outline. It goes under its first parent."""
+        children = dict(self.tree.group_by("parent").agg("child").rows())
+        nodes, below = self.profiles["cell_type"].unique(maintain_order=True), {*self.tree["child"]}
+        depth: dict[str, int] = {}
+        stack = [(node, 0) for node in nodes.reverse() if node not in below]
+        while stack:
+            node, level = stack.pop()
+            if node not in depth:
+                depth[node] = level
+                stack += [(child, level + 1) for child in reversed(children.get(node, []))]
+        return depth
 
     def leaders(self, module: str) -> str:
         """The first four regulators, each with the sign of its mean weight."""

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from locusfit import report
-from locusfit.errors import InputError, counted, listing
+from locusfit.errors import InputError, counted, listing, shortened
 from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.result import (
     REAL,
@@ -118,19 +118,15 @@ class MotifResult(FolderResult, Summarised):
 
     def plot(self, path: FilePath | None = None, condition: str | None = None) -> "report.Figure":
         """Training and held-out r² as motifs are added."""
-        return report.plot_overfitting(self, path, condition)
+        return report.plot_conditions(self, report.overfitting_chart, path, condition)
 
     def plot_effects(
         self, path: FilePath | None = None, condition: str | None = None
     ) -> "report.Figure":
         """The signed effects of the first motifs."""
-        return report.plot_motif_effects(self, path, condition)
+        return report.plot_conditions(self, report.effects_chart, path, condition)
 
 
 def load_motifs(folder: FilePath) -> MotifResult:
     """Open a folder that `motifs` wrote."""
     return MotifResult.load(folder)
-
-
-def shortened(label: str, width: int = 24) -> str:
-    return label if len(label) <= width else label[: width - 1] + "…"

@@ -27,7 +27,8 @@ function ticksOf(axis, wanted) {
   if (axis.ticks) return axis.ticks.filter(([at]) => at >= low && at <= high);
   const rough = (high - low) / Math.max(wanted, 2);
   const unit = 10 ** Math.floor(Math.log10(rough));
-  const step = unit * [1, 2, 5, 10].find((multiple) => multiple * unit >= rough * 0.8);
+  const round = unit * [1, 2, 5, 10].find((multiple) => multiple * unit >= rough * 0.8);
+  const step = axis.whole ? Math.max(round, 1) : round;
   const ticks = [];
   for (let k = Math.ceil(low / step); k * step <= high && ticks.length < 50; k++) {
     ticks.push([k * step, plainNumber(k * step + 0, 9)]);
