@@ -1,5 +1,6 @@
 """A lineage of cell types, from a table of parents and children."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from locusfit.errors import InputError, listing
@@ -20,7 +21,8 @@ def read_tree(source: Any) -> tuple[list[tuple[str, str]], list[str]]:
     if is_path(source) or hasattr(source, "columns"):
         name, pairs = _from_table(source)
     else:
-        name, pairs = "the tree", [tuple(map(str, pair)) for pair in source]
+        listed = (pair if isinstance(pair, Iterable) else [pair] for pair in source)
+        name, pairs = "the tree", [tuple(map(str, pair)) for pair in listed]
     if any(len(pair) != 2 for pair in pairs):
         raise InputError("Each edge of the tree must be a (parent, child) pair.")
     edges = list(dict.fromkeys((a, b) for a, b in pairs if a not in MISSING and b not in MISSING))

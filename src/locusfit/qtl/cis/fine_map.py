@@ -4,27 +4,13 @@ import numpy as np
 import polars as pl
 
 from locusfit.qtl.cis.locus import CisRegion, Locus, gathered
+from locusfit.qtl.results.columns import typed
 from locusfit.regression.susie import susie
 
-SET_SCHEMA = {
-    "_analysis": pl.Int64,
-    "_row": pl.Int64,
-    "cs_id": pl.Int64,
-    "variant_id": pl.String,
-    "chrom": pl.String,
-    "pos": pl.Int64,
-    "effect_allele": pl.String,
-    "other_allele": pl.String,
-    "af": pl.Float64,
-    "pip": pl.Float64,
-    "slope": pl.Float64,
-    "pval_nominal": pl.Float64,
-    "cs_size": pl.Int64,
-    "cs_coverage": pl.Float64,
-    "cs_purity": pl.Float64,
-    "cs_log10_bf": pl.Float64,
-    "converged": pl.Boolean,
-}
+SET_SCHEMA = typed(
+    "_analysis _row cs_id variant_id chrom pos effect_allele other_allele af pip slope "
+    "pval_nominal cs_size cs_coverage cs_purity cs_log10_bf converged"
+)
 
 
 def credible_sets(region: CisRegion, locus: Locus) -> pl.DataFrame:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,20 +16,11 @@ from locusfit.qtl.cis.plan import CisChunk
 from locusfit.qtl.engine.analysis import NOT_ESTIMABLE, OK, TOO_FEW_SAMPLES, Analysis
 from locusfit.qtl.models import nested
 from locusfit.qtl.models.options import TrainOptions
+from locusfit.qtl.results.columns import typed
 from locusfit.qtl.runner.job import ChunkTables, combined
 from locusfit.qtl.study.study import POOLED, Study
 
-WEIGHT_SCHEMA: dict[str, Any] = {
-    "phenotype_id": pl.String,
-    "variant_id": pl.String,
-    "effect_allele": pl.String,
-    "other_allele": pl.String,
-    "weight": pl.Float64,
-    "chrom": pl.String,
-    "pos": pl.Int64,
-    "af": pl.Float64,
-    "n": pl.Int64,
-}
+WEIGHT_SCHEMA = typed("phenotype_id variant_id effect_allele other_allele weight chrom pos af n")
 
 
 @dataclass(frozen=True, eq=False)

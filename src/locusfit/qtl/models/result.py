@@ -25,7 +25,7 @@ class ExpressionModels(StudyResult):
     """`genes` says how well each model predicts, and `weights` holds the models."""
 
     commands = ("train",)
-    weights = RequiredTable("weights.tsv", columns.TYPES | columns.MODEL)
+    weights = RequiredTable("weights.tsv", columns.ALL)
 
     @classmethod
     def _defaults(cls, command: str) -> Mapping[str, Record]:

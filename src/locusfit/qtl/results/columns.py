@@ -62,23 +62,26 @@ TYPES = {
     **GENE_OPTIONAL,
 }
 
-# What the other tables add to TYPES.
-CREDIBLE_SET: dict[str, Any] = {
-    **dict.fromkeys(("cs_id", "cs_size"), pl.Int64),
-    **dict.fromkeys(("pip", "cs_coverage", "cs_purity", "cs_log10_bf"), pl.Float64),
-    "converged": pl.Boolean,
+# With the columns of the other tables, and the keys that join the chunks' rows to their genes.
+ALL: dict[str, Any] = {
+    **TYPES,
+    **dict.fromkeys(("_analysis", "_row"), pl.Int64),
+    **dict.fromkeys(("cs_id", "cs_size", "start", "num_genes", "num_weights"), pl.Int64),
+    **dict.fromkeys(("pip", "cs_coverage", "cs_purity", "cs_log10_bf", "pval"), pl.Float64),
+    **dict.fromkeys(("slope_raw_se", "pval_raw", "weight", "cv_r2*", "cv_pval"), pl.Float64),
+    **dict.fromkeys(("snp_r2", "cnv_r2", "joint_r2", "tag_r2"), pl.Float64),
+    **dict.fromkeys(("snp_pval_given_cnv", "cnv_pval_given_snp"), pl.Float64),
+    **dict.fromkeys(("_swapped", "converged", "snp_survives", "cnv_survives"), pl.Boolean),
+    **dict.fromkeys(("in_population", "snp_id", "cnv_id", "tag_id"), pl.String),
+    **dict.fromkeys(("effect", "group_effect", "snp_status", "cnv_status"), pl.String),
 }
-EFFECT = {"in_population": pl.String, "slope_raw_se": pl.Float64, "pval_raw": pl.Float64}
-SNP_AND_CNV: dict[str, Any] = {
-    **dict.fromkeys(("effect", "group_effect", "snp_id", "cnv_id", "tag_id"), pl.String),
-    **dict.fromkeys(("snp_status", "cnv_status"), pl.String),
-    **dict.fromkeys(("*_r2", "*_pval_given_*"), pl.Float64),
-    "*_survives": pl.Boolean,
-}
-HOTSPOT = {"start": pl.Int64, "num_genes": pl.Int64, "pval": pl.Float64}
-MODEL = {"num_weights": pl.Int64, **dict.fromkeys(("weight", "cv_r2*", "cv_pval"), pl.Float64)}
 # A phenotype or a population is never missing, so there NA is its name.
-OPTIONAL_TEXT = frozenset(TYPES | SNP_AND_CNV) - {"phenotype_id", "population"}
+OPTIONAL_TEXT = frozenset(ALL) - {"phenotype_id", "population", "in_population"}
+
+
+def typed(names: str) -> dict[str, Any]:
+    """The schema of these columns, which are separated by spaces."""
+    return {name: ALL[name] for name in names.split()}
 
 
 def arranged(table: pl.LazyFrame, required: dict[str, Any]) -> pl.LazyFrame:

@@ -16,28 +16,16 @@ from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
 from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results.columns import typed
 from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.results.significance import GeneResults
 from locusfit.qtl.study.study import Study
 from locusfit.stats import tails
 
 _GENES_AT_ONCE = 256
-_LEAD: dict[str, Any] = {
-    "status": pl.String,
-    "significant": pl.Boolean,
-    "variant_id": pl.String,
-    "chrom": pl.String,
-    "pos": pl.Int64,
-    "_swapped": pl.Boolean,
-    "pval_nominal_threshold": pl.Float64,
-}
-_FIT: dict[str, Any] = {
-    "_row": pl.Int64,
-    "n": pl.Int64,
-    **dict.fromkeys(("snp_r2", "cnv_r2", "joint_r2"), pl.Float64),
-    **dict.fromkeys(("snp_pval_given_cnv", "cnv_pval_given_snp"), pl.Float64),
-}
-_TAG: dict[str, Any] = {"cnv_variant_id": pl.String, "tag_id": pl.String, "tag_r2": pl.Float64}
+_LEAD = typed("status significant variant_id chrom pos _swapped pval_nominal_threshold")
+_FIT = typed("_row n snp_r2 cnv_r2 joint_r2 snp_pval_given_cnv cnv_pval_given_snp")
+_TAG = {"cnv_variant_id": pl.String, **typed("tag_id tag_r2")}
 # A phenotype without a group stands alone.
 _GROUP = (pl.col("group_id"), pl.when(pl.col("group_id").is_null()).then("phenotype_id"))
 

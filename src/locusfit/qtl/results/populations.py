@@ -10,20 +10,12 @@ from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.coding import Verdict
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.results.columns import typed
 from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.study.study import POOLED, Study
 from locusfit.stats import tails
 
-EFFECT_SCHEMA = {
-    "_analysis": pl.Int64,
-    "_row": pl.Int64,
-    "in_population": pl.String,
-    "n": pl.Int64,
-    "af": pl.Float64,
-    "slope_raw": pl.Float64,
-    "slope_raw_se": pl.Float64,
-    "pval_raw": pl.Float64,
-}
+EFFECT_SCHEMA = typed("_analysis _row in_population n af slope_raw slope_raw_se pval_raw")
 
 
 def population_effects(

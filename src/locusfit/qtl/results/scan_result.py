@@ -31,11 +31,11 @@ class ScanResult(StudyResult):
     commands = tuple(_OPTIONS)
     significant_pairs = OptionalTable("significant_pairs.parquet")
     pairs = OptionalTable("pairs/")
-    signals = OptionalTable("signals.tsv", columns.TYPES)
-    credible_sets = OptionalTable("credible_sets.tsv", columns.TYPES | columns.CREDIBLE_SET)
-    population_effects = OptionalTable("population_effects.tsv", columns.TYPES | columns.EFFECT)
-    snp_and_cnv = OptionalTable("snp_and_cnv.tsv", columns.TYPES | columns.SNP_AND_CNV)
-    hotspots = OptionalTable("hotspots.tsv", columns.TYPES | columns.HOTSPOT)
+    signals = OptionalTable("signals.tsv", columns.ALL)
+    credible_sets = OptionalTable("credible_sets.tsv", columns.ALL)
+    population_effects = OptionalTable("population_effects.tsv", columns.ALL)
+    snp_and_cnv = OptionalTable("snp_and_cnv.tsv", columns.ALL)
+    hotspots = OptionalTable("hotspots.tsv", columns.ALL)
 
     @classmethod
     def _defaults(cls, command: str) -> Mapping[str, Record]:

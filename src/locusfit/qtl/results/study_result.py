@@ -29,7 +29,7 @@ class StudyResult(FolderResult, Summarised):
     """A result that is always in a folder. A table is None if the options did not call for it."""
 
     optional_text = columns.OPTIONAL_TEXT
-    genes = RequiredTable("genes.tsv", columns.TYPES | columns.MODEL)
+    genes = RequiredTable("genes.tsv", columns.ALL)
 
     folder: Path
     _study: Study | None = None
@@ -46,10 +46,11 @@ class StudyResult(FolderResult, Summarised):
         analyses: Sequence[Analysis] = (),
     ) -> Self:
         """Draw the report from the staged tables, then put everything in place."""
+        types = {name: columns.ALL.get(name, kind) for name, kind in genes.schema.items()}
         draft = cls(
             run={**record, "command": run.command, "files": run.folder.staged()},
             folder=run.folder.stage(REPORT).parent,
-            _tables={"genes.tsv": genes},
+            _tables={"genes.tsv": genes.cast(pl.Schema(types))},
             _study=run.study,
             _analyses=analyses,
         )

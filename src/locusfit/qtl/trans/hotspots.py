@@ -15,19 +15,14 @@ from locusfit.kernels.trans_scan import best_outside
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import TransOptions
+from locusfit.qtl.results.columns import typed
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import CHROMOSOME_SPAN, GenomeAxis, Spans
 from locusfit.qtl.trans.null import Segments
 from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, PreparedPhenotypes, as_table
 from locusfit.stats import tails
 
-HOTSPOT_SCHEMA = {
-    "chrom": pl.String,
-    "start": pl.Int64,
-    "end": pl.Int64,
-    "num_genes": pl.Int64,
-    "pval": pl.Float64,
-}
+HOTSPOT_SCHEMA = typed("chrom start end num_genes pval")
 _BINS, _VARIANTS_PER_BIN = 500, 4
 _NARROWEST, _WIDEST = 20_000, 1_000_000
 _PAIR_BUDGET = 1e10
