@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import locusfit as lf
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 from locusfit.regression.stepwise import LinearModels, stepwise
 
 
@@ -19,7 +19,7 @@ def test_scores_equal_refits_through_any_moves():
     X[:, 4], X[:, 7], X[:, 9] = X[:, 0] + X[:, 1], X[:, 2], 3.0
     edges = [1, 2, 3, 6, 7, 9, 10, 11]
     slices = [slice(a, b) for a, b in itertools.pairwise(edges)]
-    models, inside = LinearModels(Matrix(X, True), y, None, slices), set()
+    models, inside = LinearModels(DesignMatrix(X, True), y, None, slices), set()
     dense = np.column_stack([np.ones(40), X])
     for move in rng.integers(0, 7, 60):
         for term, score in enumerate(models.neighbours(range(7))):

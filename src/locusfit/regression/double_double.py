@@ -3,13 +3,13 @@
 import numpy as np
 
 from locusfit.arrays import Floats
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 Pair = tuple[Floats, Floats]  # a value, and the error of its rounding
 
 
 def residuals_and_gradient(
-    X: Matrix, y: Floats, weights: Floats | None, coef: Floats
+    X: DesignMatrix, y: Floats, weights: Floats | None, coef: Floats
 ) -> tuple[Floats, Floats]:
     """e = y - X coef and X'We, each rounded only at the end."""
     residuals = np.empty(len(X))

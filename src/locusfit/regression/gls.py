@@ -11,7 +11,7 @@ from locusfit.errors import InputError
 from locusfit.regression.display import Table, number
 from locusfit.regression.formula.design import Design
 from locusfit.regression.least_squares import factorise, least_squares
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 from locusfit.regression.model import with_gaps
 from locusfit.regression.problem import Problem
 
@@ -56,10 +56,10 @@ class Whitener:
     def log_determinant(self) -> float:
         return 2 * float(np.log(np.diag(self.lower)).sum())
 
-    def apply(self, X: Matrix, y: Floats) -> tuple[Matrix, Floats]:
+    def apply(self, X: DesignMatrix, y: Floats) -> tuple[DesignMatrix, Floats]:
         both = np.column_stack([X.dense(), y])
         both = linalg.solve_triangular(self.lower, both, lower=True, check_finite=False)
-        return Matrix(both[:, :-1], False), both[:, -1]
+        return DesignMatrix(both[:, :-1], False), both[:, -1]
 
 
 @dataclass(frozen=True)

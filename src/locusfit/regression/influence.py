@@ -8,7 +8,7 @@ import numpy as np
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
 from locusfit.regression.least_squares import Factorisation
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 _FULL_LEVERAGE = 1 - 1e-10
 
@@ -17,7 +17,7 @@ _FULL_LEVERAGE = 1 - 1e-10
 class Influence:
     """Each quantity costs a pass over X, and is computed when first asked for."""
 
-    X: Matrix  # the columns that are not aliased
+    X: DesignMatrix  # the columns that are not aliased
     factorisation: Factorisation
     weights: Floats | None
     residuals: Floats  # times the root of the weight

@@ -12,7 +12,7 @@ from scipy.linalg import lapack
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
 from locusfit.regression import double_double
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 _GRAM_CONDITION = 1e5  # of the centred and scaled X'X: Cholesky then keeps about 11 digits
 _SMALL_WORK = 1e6  # below this n p², the careful route costs nothing worth saving
@@ -47,12 +47,12 @@ class Factorisation:
 @dataclass(frozen=True)
 class Solution:
     factorisation: Factorisation
-    matrix: Matrix  # the kept columns
+    matrix: DesignMatrix  # the kept columns
     coef: Floats
     residuals: Floats
 
 
-def least_squares(X: Matrix, y: Floats, weights: Floats | None = None) -> Solution:
+def least_squares(X: DesignMatrix, y: Floats, weights: Floats | None = None) -> Solution:
     """Of dependent columns, the later ones are left out."""
     factorisation = factorise(X, y, weights)
     X = X.keep(factorisation.kept)
@@ -77,7 +77,7 @@ def least_squares(X: Matrix, y: Floats, weights: Floats | None = None) -> Soluti
 
 
 def factorise(
-    X: Matrix, y: Floats, weights: Floats | None = None, *, find_aliases: bool = True
+    X: DesignMatrix, y: Floats, weights: Floats | None = None, *, find_aliases: bool = True
 ) -> Factorisation:
     shift = _rough_centre(X, y, weights)
     r = _by_cholesky(X, y, weights, shift) if len(X) * X.width**2 > _SMALL_WORK else None
@@ -92,7 +92,7 @@ def factorise(
     return Factorisation(r[:rank, :rank], r[:rank, rank], kept, aliases, by_cholesky)
 
 
-def triangle(X: Matrix, y: Floats, weights: Floats | None = None) -> Floats:
+def triangle(X: DesignMatrix, y: Floats, weights: Floats | None = None) -> Floats:
     """R of √W [X y] = QR. Any subset of its columns has the data's sums of squares."""
     shift = _rough_centre(X, y, weights)
     r = _by_qr(X, y, weights, shift)
@@ -109,7 +109,7 @@ def is_negligible(unexplained: Any, spread: Any, combined: Any) -> Bools:
     return unexplained <= np.maximum(_NEGLIGIBLE * spread, _ROUNDING * combined)
 
 
-def _rough_centre(X: Matrix, y: Floats, weights: Floats | None) -> Floats:
+def _rough_centre(X: DesignMatrix, y: Floats, weights: Floats | None) -> Floats:
     """Centring removes most ill conditioning, and a sample's mean does it without a pass."""
     if not X.intercept:
         return np.zeros(X.width + 1)
@@ -120,7 +120,7 @@ def _rough_centre(X: Matrix, y: Floats, weights: Floats | None) -> Floats:
 
 
 def _centred_blocks(
-    X: Matrix, y: Floats, weights: Floats | None, shift: Floats, cells: int
+    X: DesignMatrix, y: Floats, weights: Floats | None, shift: Floats, cells: int
 ) -> Iterator[Floats]:
     first, buffer = int(X.intercept), None
     for rows in X.blocks(cells):
@@ -137,7 +137,9 @@ def _centred_blocks(
         yield buffer
 
 
-def _by_cholesky(X: Matrix, y: Floats, weights: Floats | None, shift: Floats) -> Floats | None:
+def _by_cholesky(
+    X: DesignMatrix, y: Floats, weights: Floats | None, shift: Floats
+) -> Floats | None:
     """The triangle from one pass over X, or None if it would not be accurate."""
     gram = np.zeros((X.width + 1, X.width + 1))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -154,7 +156,7 @@ def _by_cholesky(X: Matrix, y: Floats, weights: Floats | None, shift: Floats) ->
     return np.vstack([np.column_stack([upper * scale, effects]), np.zeros(X.width + 1)])
 
 
-def _by_qr(X: Matrix, y: Floats, weights: Floats | None, shift: Floats) -> Floats:
+def _by_qr(X: DesignMatrix, y: Floats, weights: Floats | None, shift: Floats) -> Floats:
     r: Floats = np.empty((0, X.width + 1))
     for block in _centred_blocks(X, y, weights, shift, 100_000):
         r = upper_factor(np.vstack([r, block]))

@@ -12,15 +12,15 @@ _CACHED_CELLS = 100_000
 
 
 @dataclass(frozen=True)
-class Matrix:
+class DesignMatrix:
     values: Floats
     intercept: bool
 
     def __len__(self) -> int:
         return len(self.values)
 
-    def __getitem__(self, rows: Any) -> "Matrix":
-        return Matrix(self.values[rows], self.intercept)
+    def __getitem__(self, rows: Any) -> "DesignMatrix":
+        return DesignMatrix(self.values[rows], self.intercept)
 
     def __matmul__(self, coef: Floats) -> Floats:
         if not self.intercept:
@@ -37,11 +37,11 @@ class Matrix:
         product = vector @ self.values
         return np.concatenate([[vector.sum()], product]) if self.intercept else product
 
-    def keep(self, columns: Bools) -> "Matrix":
+    def keep(self, columns: Bools) -> "DesignMatrix":
         """The intercept, if any, stays."""
         if columns.all():
             return self
-        return Matrix(self.values[:, columns[self.intercept :]], self.intercept)
+        return DesignMatrix(self.values[:, columns[self.intercept :]], self.intercept)
 
     def dense(self) -> Floats:
         return np.column_stack([np.ones(len(self)), self.values]) if self.intercept else self.values

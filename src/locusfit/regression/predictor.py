@@ -18,7 +18,7 @@ from locusfit.regression.formula.evaluate import Evaluator, needed_columns
 from locusfit.regression.formula.syntax import Node
 from locusfit.regression.glm.links import LINKS, Link
 from locusfit.regression.glm.multinomial import log_probabilities
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 from locusfit.regression.problem import as_expression
 
 
@@ -39,12 +39,12 @@ class Aliasing:
     sizes: Floats  # each aliased column's largest value
 
     @classmethod
-    def of(cls, X: Matrix, kept: Bools, recipes: Floats) -> "Aliasing | None":
+    def of(cls, X: DesignMatrix, kept: Bools, recipes: Floats) -> "Aliasing | None":
         if kept.all():
             return None
         return cls(kept, recipes, np.abs(X.values[:, ~kept[X.intercept :]]).max(axis=0))
 
-    def estimable(self, X: Matrix) -> Bools:
+    def estimable(self, X: DesignMatrix) -> Bools:
         """Rows that obey the same dependence: for others, the prediction would be arbitrary."""
         dense = X.dense()
         gaps = np.abs(dense[:, ~self.kept] - dense[:, self.kept] @ self.recipes)
@@ -161,7 +161,7 @@ class Predictor:
             names.update(self.noise.weights.columns())
         return names
 
-    def _linear(self, data: Any, offset: Any) -> tuple[Columns, Bools, Matrix, Floats]:
+    def _linear(self, data: Any, offset: Any) -> tuple[Columns, Bools, DesignMatrix, Floats]:
         columns = self.read(data)
         by_array = Node("name", "(offset)") in self.design.terms.offsets
         if offset is not None and not by_array:

@@ -14,7 +14,7 @@ from locusfit.regression.formula.design import Design
 from locusfit.regression.formula.evaluate import Evaluator, check_functions, needed_columns
 from locusfit.regression.formula.syntax import Node, parse_expression, parse_formula
 from locusfit.regression.formula.terms import Terms, expand
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 MAX_COEFFICIENTS = 10_000  # without a penalty
 MAX_CLASSES = 100
@@ -44,7 +44,7 @@ class Problem:
         return f"{self.response.label} ~ {self.design.terms.text}"
 
     @cached_property
-    def X(self) -> Matrix:
+    def X(self) -> DesignMatrix:
         return self.design.matrix(self.columns, self.rows)
 
     @cached_property

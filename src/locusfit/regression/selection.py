@@ -15,9 +15,9 @@ from locusfit.regression.glm.model import log_likelihood, maximum_of
 from locusfit.regression.glm.multinomial_model import multinomial_of
 from locusfit.regression.gls import Whitener
 from locusfit.regression.least_squares import least_squares
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 from locusfit.regression.problem import Problem
-from locusfit.regression.stepwise import LinearModels, Models, Score, Selection, search
+from locusfit.regression.stepwise import Candidates, LinearModels, Score, Selection, search
 
 
 @dataclass
@@ -65,7 +65,7 @@ def select_terms(
             f"The {family} family has no likelihood, and so no AIC or BIC to select by."
         )
     design, terms = problem.design, problem.design.terms
-    models: Models
+    models: Candidates
     # Without an intercept, a factor's columns depend on which terms come before it.
     fixed_columns = terms.intercept or not any(coding.levels for coding in design.codings.values())
     if (family, link.name) == ("gaussian", "identity") and fixed_columns:
@@ -88,7 +88,7 @@ def select_terms(
     return problem.with_terms(terms.subset(selection.selected)), selection
 
 
-def _whitened(problem: Problem, whitener: Whitener | None) -> tuple[Matrix, Floats]:
+def _whitened(problem: Problem, whitener: Whitener | None) -> tuple[DesignMatrix, Floats]:
     y = problem.y - problem.offset
     return whitener.apply(problem.X, y) if whitener else (problem.X, y)
 

@@ -13,7 +13,7 @@ from locusfit.errors import InputError
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.formula.columns import matrix_columns
 from locusfit.regression.least_squares import is_negligible, least_squares, triangle
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Selection:
         return Table(("step", "residual df", "deviance", "criterion"), rows, caption)
 
 
-class Models(Protocol):
+class Candidates(Protocol):
     """A current model, and those one term away from it."""
 
     def toggle(self, term: int) -> None: ...
@@ -65,7 +65,7 @@ class Models(Protocol):
 
 
 def search(
-    models: Models,
+    models: Candidates,
     labels: Sequence[str],
     n: int,
     criterion: str,
@@ -114,7 +114,7 @@ class LinearModels:
     """Q'[X y], rotated so that the active columns form a triangle in its first rows."""
 
     def __init__(
-        self, X: Matrix, y: Floats, weights: Floats | None, slices: Sequence[slice]
+        self, X: DesignMatrix, y: Floats, weights: Floats | None, slices: Sequence[slice]
     ) -> None:
         self.n, self.rotated = len(X), triangle(X, y, weights)
         self.columns: list[Sequence[int]] = [range(part.start, part.stop) for part in slices]
@@ -250,12 +250,12 @@ def stepwise(
     if np.ptp(y) == 0:
         raise InputError("y is constant, so there is nothing to explain.")
     models = LinearModels(
-        Matrix(values, True), y, None, [slice(j + 1, j + 2) for j in range(width)]
+        DesignMatrix(values, True), y, None, [slice(j + 1, j + 2) for j in range(width)]
     )
     labels = [f"x{j + 1}" for j in range(width)]
     selection = search(models, labels, n, criterion, direction, max_terms=max_terms)
     chosen = np.array(selection.selected, int)
-    solution = least_squares(Matrix(values[:, chosen], True), y)
+    solution = least_squares(DesignMatrix(values[:, chosen], True), y)
     coef = np.zeros(width)
     coef[chosen[solution.factorisation.kept[1:]]] = solution.coef[1:]
     return StepwiseFit(selection.selected, float(solution.coef[0]), coef, selection)

@@ -1,4 +1,4 @@
-"""Fits a Beta distribution to the smallest p-value of each shuffle (Ongen et al. 2016)."""
+"""Fits a Beta distribution to the smallest p-value of each permutation (Ongen et al. 2016)."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The list of variants on disk, cut into pieces by position so that a stretch is quick to find.
+"""The list of variants on disk, cut into pieces by position so that a region is quick to find.
 
 Only the table of pieces stays in memory, whether or not the input was sorted.
 """

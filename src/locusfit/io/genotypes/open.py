@@ -32,7 +32,7 @@ def open_genotypes(
     samples: Sequence[str] | None = None,
     scratch: Path | None = None,
 ) -> GenotypeSource:
-    """Read through the genotypes once, and return a source for any stretch of them.
+    """Read through the genotypes once, and return a source for any region of them.
 
     `source` is a path or PLINK prefix; a list of them, a glob pattern or a name with `{chrom}`;
     a pandas or polars frame; or a `GenotypeSource`. A plain matrix takes its `positions` from

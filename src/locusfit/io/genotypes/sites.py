@@ -94,7 +94,7 @@ def told_apart(
 
 
 def overlapping(sites: pl.DataFrame, start: int, end: int) -> pl.DataFrame:
-    """The sites of one chromosome that overlap a stretch, in the order of a block."""
+    """The sites of one chromosome that overlap a region, in the order of a block."""
     sites = sites.filter(pl.col("pos") <= end, pl.col("end") >= start)
     return sites if (np.diff(sites["pos"].to_numpy()) > 0).all() else sites.sort(SITE_ORDER)
 

@@ -1,4 +1,4 @@
-"""What every genotype reader provides: cheap facts up front, and any stretch on request."""
+"""What every genotype reader provides: cheap facts up front, and any region on request."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""One pass over the input files, which leaves a store that any stretch can be read from."""
+"""One pass over the input files, which leaves a store that any region can be read from."""
 
 import hashlib
 import json

@@ -60,7 +60,7 @@ class Sheet:
         """Whether the first column is the row numbers that pandas and R put ahead of a table."""
         if self.header[0]:
             return False
-        if self.columns is not None:  # a filtered or shuffled frame keeps its old numbers
+        if self.columns is not None:  # a filtered or reordered frame keeps its old numbers
             return self.columns[0].dtype.is_integer()
         return any(first_cells == [str(i + k) for i in range(len(first_cells))] for k in (0, 1))
 

@@ -1,4 +1,4 @@
-"""Variants in a chosen set of samples, read a stretch at a time, and their correlations."""
+"""Variants in a chosen set of samples, read a region at a time, and their correlations."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -55,12 +55,12 @@ class LdReference:
     filters: ScanOptions
 
     @cached_property
-    def stretches(self) -> list[tuple[str, int, int]]:
+    def regions(self) -> list[tuple[str, int, int]]:
         return list(variant_regions(self.source, len(self.columns)))
 
     def read(self, chrom: str, start: int, end: int) -> Iterator[Variants]:
-        """The variants from `start` to `end` that pass the filters, a stretch at a time."""
-        for name, first, last in self.stretches:
+        """The variants from `start` to `end` that pass the filters, a region at a time."""
+        for name, first, last in self.regions:
             if name == chrom and first <= end and last >= start:
                 first = max(first, start)
                 block = self.source.read(chrom, first, min(last, end), self.columns)

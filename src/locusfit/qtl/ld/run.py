@@ -78,7 +78,7 @@ def ld(
         raise InputError("--min-r2 must be from 0 to 1, and --max-rows at least 1.")
     if frequencies + (proxies is not None) + (cnv is not None) > 1:
         raise InputError("--frequencies, --proxies and --cnv each give a table. Choose one.")
-    stretch = parse_region(region)
+    span = parse_region(region)
     with Workers(threads) as workers:
         with progress_bar("Reading", None):
             source = open_genotypes(genotypes, positions=variant_positions)
@@ -87,7 +87,7 @@ def ld(
         reference = LdReference(
             source, AlignedVariants.align(source, kept, [], "genotypes").columns, filters
         )
-        job = _Job(reference, _spans(cnvs or source, stretch), min_r2, notes)
+        job = _Job(reference, _spans(cnvs or source, span), min_r2, notes)
         variants = sum(int(counts.sum()) for counts in (cnvs or source).variant_counts.values())
         with progress_bar("Computing", None if region or proxies else variants) as advance:
             if cnvs is not None:

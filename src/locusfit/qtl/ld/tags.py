@@ -50,7 +50,7 @@ def _snps_near(
     reference: LdReference, names: Sequence[str], starts: Ints, ends: Ints
 ) -> Iterator[Variants]:
     """A file may hold both kinds of variant, and a structural one must not tag itself."""
-    for chrom, first, last in reference.stretches:
+    for chrom, first, last in reference.regions:
         near = (starts <= last) & (ends >= first)
         if chrom in names and near.any():
             span = max(first, int(starts[near].min())), min(last, int(ends[near].max()))

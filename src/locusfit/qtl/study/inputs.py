@@ -21,16 +21,16 @@ def open_main_inputs(
     sample_map: Any,
 ) -> tuple[GenotypeSource, Phenotypes, SampleSelection]:
     """Each side's IDs tell which way round the other's matrix lies, so `open_source` gets them."""
-    traits = read_phenotypes(phenotypes, positions)
+    measured = read_phenotypes(phenotypes, positions)
     mapped = [] if sample_map is None else [*chain(*read_sample_map(sample_map).items())]
-    source = open_source([*traits.samples, *traits.table["phenotype_id"], *mapped])
+    source = open_source([*measured.samples, *measured.table["phenotype_id"], *mapped])
     known = {*source.samples, *mapped}
-    if lies_in_rows(traits.table["phenotype_id"].to_list(), traits.samples, known):
-        traits = read_phenotypes(phenotypes, positions, known)
+    if lies_in_rows(measured.table["phenotype_id"].to_list(), measured.samples, known):
+        measured = read_phenotypes(phenotypes, positions, known)
     renamed = {}
     if sample_map is not None:
-        renamed = read_sample_map(sample_map, traits.samples, source.samples)
-    return source, traits, SampleSelection(source.samples, traits.samples, renamed)
+        renamed = read_sample_map(sample_map, measured.samples, source.samples)
+    return source, measured, SampleSelection(source.samples, measured.samples, renamed)
 
 
 def read_sample_tables(

@@ -19,7 +19,7 @@ def variants_per_region(samples: int) -> int:
 
 
 def variant_regions(source: GenotypeSource, samples: int) -> Iterator[tuple[str, int, int]]:
-    """Chromosome, first and last base. Each variant starts in exactly one stretch."""
+    """Chromosome, first and last base. Each variant starts in exactly one region."""
     for chrom in sorted(source.variant_counts, key=chromosome_order):
         counts = source.variant_counts[chrom]
         part = (np.cumsum(counts) - counts) // variants_per_region(samples)

@@ -79,13 +79,13 @@ def read_study(
     read in place are converted once into `scratch`, by default a temporary folder.
     """
     given = {name: value for name, value in locals().items() if name != "scratch"}
-    stretch = parse_region(region)
+    span = parse_region(region)
 
     def open_source(ids: list[str]) -> GenotypeSource:
         folder = scratch and scratch / "genotypes"
         return open_genotypes(genotypes, positions=variant_positions, samples=ids, scratch=folder)
 
-    source, traits, selection = open_main_inputs(
+    source, measured, selection = open_main_inputs(
         open_source, phenotypes, phenotype_positions, sample_map
     )
     tables = read_sample_tables(
@@ -100,8 +100,8 @@ def read_study(
         raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
     kept = selection.samples
 
-    table = _arranged(traits.table, stretch, groups)
-    chromosomes = traits.table["chrom"].drop_nulls().unique().to_list()
+    table = _arranged(measured.table, span, groups)
+    chromosomes = measured.table["chrom"].drop_nulls().unique().to_list()
     copy_numbers = None
     if cnv is not None:
         cnv_source = open_copy_numbers(cnv, samples=kept, scratch=scratch and scratch / "cnv")
@@ -116,7 +116,7 @@ def read_study(
         genotypes=AlignedVariants.align(source, kept, chromosomes, "genotypes"),
         copy_numbers=copy_numbers,
         phenotypes=table.drop("row"),
-        values=traits.values[np.ix_(table["row"].to_numpy(), selection.phenotype_columns)],
+        values=measured.values[np.ix_(table["row"].to_numpy(), selection.phenotype_columns)],
         covariates=matrix.reshape(len(kept), len(names)),
         covariate_names=names,
         populations=tables["population"].to_series().to_numpy() if "population" in tables else None,
@@ -170,7 +170,7 @@ def _grouped(table: pl.DataFrame, groups: Any) -> pl.DataFrame:
     if len(split):
         raise InputError(
             f"The group {listing(split['group_id'].unique(maintain_order=True))} has phenotypes on "
-            "several chromosomes. A group is tested against one stretch of variants."
+            "several chromosomes. A group is tested against one region of variants."
         )
     whole_groups = pl.col("selected").any().over("group_id") & pl.col("group_id").is_not_null()
     return table.with_columns(pl.col("selected") | whole_groups)

@@ -68,7 +68,7 @@ class AlignedVariants:
         return {name: np.r_[0, np.cumsum(bins)] for name, bins in counts.items()}
 
     def count(self, chrom: str, start: Ints | int, end: Ints | int) -> Ints:
-        """The variants that start in each stretch, or in the bins at its ends."""
+        """The variants that start in each region, or in the bins at its ends."""
         total = np.zeros(np.broadcast(start, end).shape, np.int64)
         for name in self.names.get(chrom, []):
             running = self._running_counts[name]
@@ -99,8 +99,8 @@ class AlignedVariants:
         ):
             chrom, pos = part["chrom"][0], part["pos"].to_numpy()
             before = self._running_counts[chrom].take(pos // BIN_BP, mode="clip")
-            stretch = (before - before[0]) // variants_per_region(4 * len(samples))
-            for near in np.split(pos, np.flatnonzero(np.diff(stretch)) + 1):
+            region = (before - before[0]) // variants_per_region(4 * len(samples))
+            for near in np.split(pos, np.flatnonzero(np.diff(region)) + 1):
                 block = self.source.read(chrom, int(near[0]), int(near[-1]), columns)
                 found = block.sites["variant_id"].is_in(part["variant_id"].implode())
                 blocks.append(_taken(block, found.arg_true()))

@@ -92,7 +92,7 @@ def extract(
             positions = _stand_in_positions(genotypes, ids)
         return open_genotypes(genotypes, positions=positions, samples=ids)
 
-    source, traits, selection = open_main_inputs(open_source, phenotypes, None, sample_map)
+    source, measured, selection = open_main_inputs(open_source, phenotypes, None, sample_map)
     tables = read_sample_tables(
         selection, samples, populations, population_column, covariate=covariates
     )
@@ -103,7 +103,7 @@ def extract(
     ]
     columns = [_Column("sample", pl.Series(selection.samples))]
     if genes is not None:
-        columns += _gene_columns(genes, traits, selection, phenotypes, phenotype_positions)
+        columns += _gene_columns(genes, measured, selection, phenotypes, phenotype_positions)
     if variants is not None:
         columns += _variant_columns(variants, sources, selection)
     columns += [_Column(c.name, c) for table in tables.values() for c in table]
@@ -140,14 +140,14 @@ def _stand_in_positions(genotypes: Any, samples: Sequence[str]) -> pl.DataFrame 
 
 
 def _gene_columns(
-    genes: Any, traits: Phenotypes, selection: SampleSelection, phenotypes: Any, positions: Any
+    genes: Any, measured: Phenotypes, selection: SampleSelection, phenotypes: Any, positions: Any
 ) -> Iterator[_Column]:
-    ids = traits.table["phenotype_id"].to_list()
+    ids = measured.table["phenotype_id"].to_list()
     names = read_names(genes, lookup.GENE_HEADINGS, "--genes")
     row, columns = {id_: k for k, id_ in enumerate(ids)}, selection.phenotype_columns
     for name, found in lookup.find_genes(ids, names, phenotypes, positions).items():
         for id_ in found:
-            values = pl.Series(traits.values[row[id_], columns], nan_to_null=True)
+            values = pl.Series(measured.values[row[id_], columns], nan_to_null=True)
             meaning = "values as in the file" + (f", for {name}" if len(found) > 1 else "")
             yield _Column(
                 id_ if len(found) > 1 else name, values, ("gene", id_, None, None, meaning)

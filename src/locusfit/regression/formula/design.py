@@ -15,7 +15,7 @@ from locusfit.regression.formula.columns import Columns, Factor, as_factor
 from locusfit.regression.formula.evaluate import Evaluator, Learnt, Value, needed_columns
 from locusfit.regression.formula.syntax import Node
 from locusfit.regression.formula.terms import Terms
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 MAX_CELLS = 1_000_000_000
 INTERCEPT = "(Intercept)"
@@ -85,10 +85,10 @@ class Design:
             f"out, as in 'y ~ . - {name}'."
         )
 
-    def matrix(self, columns: Columns, rows: Bools) -> Matrix:
+    def matrix(self, columns: Columns, rows: Bools) -> DesignMatrix:
         size, intercept = int(np.count_nonzero(rows)), self.terms.intercept
         if columns.block is not None and rows.all() and self._is_leading(columns):
-            return Matrix(columns.block, intercept)
+            return DesignMatrix(columns.block, intercept)
         if size * self.width > MAX_CELLS:
             raise InputError(
                 f"The design matrix would have {size:,} rows and {self.width:,} columns, past the "
@@ -97,7 +97,7 @@ class Design:
         values = np.empty((size, self.width - intercept), order="F")
         for place, column in enumerate(self._columns(Evaluator(columns, self.learnt), rows)):
             values[:, place] = column
-        return Matrix(values, intercept)
+        return DesignMatrix(values, intercept)
 
     def offset(self, columns: Columns, rows: Bools) -> Floats | None:
         evaluator = Evaluator(columns, self.learnt)

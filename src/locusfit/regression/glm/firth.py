@@ -10,7 +10,7 @@ from locusfit.arrays import Floats
 from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.glm.irls import Likelihood, bfgs_update
 from locusfit.regression.least_squares import factorise
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 MAX_WORK = 1e11  # rows times coefficients cubed: each coefficient's test is a fit of its own
 
@@ -141,7 +141,7 @@ def firth_fit(likelihood: Likelihood) -> Profile:
     """Works on orthonormal columns, so that their units and overlap do not matter."""
     basis = factorise(likelihood.X, likelihood.y, likelihood.weights, find_aliases=False).root
     Z = likelihood.X @ basis
-    inner = replace(likelihood, X=Matrix(Z, False))
+    inner = replace(likelihood, X=DesignMatrix(Z, False))
     family, link = likelihood.family, likelihood.link
 
     row_terms = _binary_terms if link.name in _LOG_TAILS else _general_terms

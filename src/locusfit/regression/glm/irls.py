@@ -10,7 +10,7 @@ from locusfit.errors import ConvergenceError
 from locusfit.regression.glm.families import EPSILON, Counts, Family
 from locusfit.regression.glm.links import Link
 from locusfit.regression.least_squares import Factorisation, factorise
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 
 # Steps are measured in standard errors.
 _SETTLED = 1e-11
@@ -32,7 +32,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Likelihood:
-    X: Matrix
+    X: DesignMatrix
     y: Floats
     weights: Floats
     offset: Floats

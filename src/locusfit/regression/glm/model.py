@@ -23,7 +23,7 @@ from locusfit.regression.glm.irls import (
 from locusfit.regression.glm.links import Link
 from locusfit.regression.influence import Influence
 from locusfit.regression.least_squares import factorise
-from locusfit.regression.matrix import Matrix
+from locusfit.regression.matrix import DesignMatrix
 from locusfit.regression.model import (
     Comparison,
     Model,
@@ -127,7 +127,7 @@ class GeneralisedModel(LikelihoodModel, SingleModel):
     @cached_property
     def null_deviance(self) -> float:
         """Of the model with only the intercept and the offset."""
-        null = replace(self.likelihood, X=Matrix(np.empty((self.n, 0)), True))
+        null = replace(self.likelihood, X=DesignMatrix(np.empty((self.n, 0)), True))
         with np.errstate(all="ignore"):
             if not self.likelihood.X.intercept:
                 return null.deviance(null.at_predictor(null.offset))

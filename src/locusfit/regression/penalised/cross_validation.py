@@ -13,7 +13,7 @@ from locusfit.parallel import Workers
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.losses import ByPopulation
 from locusfit.regression.penalised.path import CrossValidation
-from locusfit.regression.penalised.problem import Problem
+from locusfit.regression.penalised.problem import PathProblem
 from locusfit.regression.penalised.solver import Solver
 
 LAMBDAS_PER_ROUND = 8
@@ -68,7 +68,7 @@ def _deal_groups(group: Ints, stratum: Ints, order: Ints, folds: int) -> Ints:
 class _Fold:
     """One fold's progress along the path."""
 
-    problem: Problem
+    problem: PathProblem
     rows: Ints  # held out
     solver: Solver | None = None
     etas: list[Floats] = field(default_factory=list)
@@ -93,7 +93,7 @@ class _Fold:
 
 
 def cross_validate(
-    problem: Problem,
+    problem: PathProblem,
     lambdas: Floats,
     *,
     folds: Any,
@@ -160,7 +160,7 @@ def _past_minimum(totals: Floats, weights: Floats, lambdas: Floats) -> bool:
     return bool(lambdas[last] <= lambdas[best] / 2 and rise[0] > 2 * error[0])
 
 
-def _held_out(problem: Problem, folds: list[_Fold], index: int) -> Floats:
+def _held_out(problem: PathProblem, folds: list[_Fold], index: int) -> Floats:
     loss, eta = problem.data.loss, np.empty_like(problem.data.offset, order="C")
     for fold in folds:
         eta[fold.rows] = np.concatenate(fold.etas)[index]

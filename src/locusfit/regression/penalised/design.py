@@ -34,7 +34,7 @@ def _sparse_moments(matrix: Any, weights: Floats) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class Design:
+class ScaledDesign:
     """(matrix − means) × factors, under row weights that sum to 1. Constants have factor 0."""
 
     matrix: Any
@@ -46,7 +46,7 @@ class Design:
     removed: Floats | float = 0.0  # already taken from the user's matrix
 
     @classmethod
-    def of(cls, matrix: Any, weights: Floats, standardize: bool) -> "Design":
+    def of(cls, matrix: Any, weights: Floats, standardize: bool) -> "ScaledDesign":
         weights = weights / weights.sum()
         means, variances = moments(matrix, weights)
         sds = np.sqrt(variances)
@@ -59,17 +59,17 @@ class Design:
     def is_dense(self) -> bool:
         return isinstance(self.matrix, np.ndarray)
 
-    def recentred(self) -> "Design":
+    def recentred(self) -> "ScaledDesign":
         """On a centred copy, for means so large that products with the matrix would lose digits."""
-        centred = Design.of(self.matrix - self.means, self.weights, self.standardize)
+        centred = ScaledDesign.of(self.matrix - self.means, self.weights, self.standardize)
         return replace(centred, factors=centred.factors * (self.factors > 0), removed=self.means)
 
-    def reweighted(self, weights: Floats) -> "Design":
-        return Design.of(self.matrix, weights, self.standardize)
+    def reweighted(self, weights: Floats) -> "ScaledDesign":
+        return ScaledDesign.of(self.matrix, weights, self.standardize)
 
-    def subset(self, columns: Ints) -> "Design":
+    def subset(self, columns: Ints) -> "ScaledDesign":
         parts = (self.means[columns], self.sds[columns], self.factors[columns])
-        return Design(self.matrix[:, columns], self.weights, self.standardize, *parts)
+        return ScaledDesign(self.matrix[:, columns], self.weights, self.standardize, *parts)
 
     def rows_of(self, columns: Ints, out: Floats | None = None) -> Floats:
         """These columns as the rows of a dense array."""

@@ -6,7 +6,7 @@ from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
 from locusfit.regression.penalised.path import CrossValidation, Path
 from locusfit.regression.penalised.penalties import SparseGroup
-from locusfit.regression.penalised.problem import Data, Problem, read_data
+from locusfit.regression.penalised.problem import Data, PathProblem, read_data
 
 
 def elastic_net(
@@ -90,7 +90,7 @@ def elastic_net_cv(
 
 def _problem(
     data: Data, l1_ratio: float, penalty_factors: Any, grouped: bool | None, tolerance: float
-) -> Problem:
+) -> PathProblem:
     share = inputs.as_share(l1_ratio, "l1_ratio")
     count = len(data.design.means)
     factors = inputs.as_weights(penalty_factors, "penalty_factors", count, "columns of X")
@@ -99,4 +99,6 @@ def _problem(
     )
     penalty = SparseGroup.by_column(factors, 0.0 if joint else share, share * joint, 1 - share)
     title = {0.0: "Ridge", 1.0: "Lasso"}.get(share, f"Elastic net (l1_ratio {share:g})")
-    return Problem(data, penalty, title + (", grouped over outputs" if joint else ""), tolerance)
+    return PathProblem(
+        data, penalty, title + (", grouped over outputs" if joint else ""), tolerance
+    )

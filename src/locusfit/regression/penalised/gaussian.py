@@ -10,11 +10,11 @@ import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.kernels.active_set import Quadratic, active_set_path, workspace
-from locusfit.regression.penalised.design import Design, moments
+from locusfit.regression.penalised.design import ScaledDesign, moments
 from locusfit.regression.penalised.losses import Loss
 from locusfit.regression.penalised.once import once
 from locusfit.regression.penalised.penalties import SparseGroup
-from locusfit.regression.penalised.solver import GAP, Segment, WorkingSetSolver, join
+from locusfit.regression.penalised.solver import GAP, PathSegment, WorkingSetSolver, join
 from locusfit.regression.penalised.steps import gram_quadratic
 
 MOST_ACTIVE = 2500
@@ -31,7 +31,7 @@ class GaussianSolver:
 
     def __init__(
         self,
-        design: Design,
+        design: ScaledDesign,
         weights: Floats,
         loss: Loss,
         offset: Floats,
@@ -48,7 +48,7 @@ class GaussianSolver:
         self.handed_over = False
 
     @once
-    def own_design(self) -> Design:
+    def own_design(self) -> ScaledDesign:
         whole = self.weights is self.design.weights
         return self.design if whole else self.design.reweighted(self.weights)
 
@@ -67,13 +67,15 @@ class GaussianSolver:
     def lambda_max(self) -> float:
         return self.penalty.lambda_max(self.null_pull[:, None])
 
-    def solve(self, lambdas: Floats, keep_coef: bool) -> Segment:
+    def solve(self, lambdas: Floats, keep_coef: bool) -> PathSegment:
         segments = []
         if not self.handed_over and lambdas[0] > 0:
             coef, residuals, gaps = self._attempt(lambdas[lambdas > 0], keep_coef)
             eta = np.subtract(self.loss.y, residuals[:, :, None])
             if len(gaps):
-                segments.append(Segment(eta, gaps, (GAP,), coef[:, :, None] if keep_coef else None))
+                segments.append(
+                    PathSegment(eta, gaps, (GAP,), coef[:, :, None] if keep_coef else None)
+                )
             lambdas = lambdas[len(gaps) :]
         if len(lambdas):
             if not self.handed_over:
@@ -95,7 +97,7 @@ class GaussianSolver:
 
 
 @dataclass(frozen=True)
-class DistinctColumns:
+class MergedColumns:
     """The design with identical columns merged, laid out for the kernel."""
 
     kept: Ints
@@ -108,7 +110,7 @@ class DistinctColumns:
     signs: Floats
 
     @classmethod
-    def of(cls, design: Design, factors: Floats) -> "DistinctColumns":
+    def of(cls, design: ScaledDesign, factors: Floats) -> "MergedColumns":
         first, signs = design.representatives(factors)
         sharers = np.flatnonzero(design.factors > 0)
         kept, places, copies = np.unique(first[sharers], return_inverse=True, return_counts=True)
@@ -121,7 +123,7 @@ class DistinctColumns:
 class WideSolver(GaussianSolver):
     """For few rows: the whole path in one compiled call, with products taken from the data."""
 
-    def use(self, distinct: DistinctColumns) -> "WideSolver":
+    def use(self, distinct: MergedColumns) -> "WideSolver":
         self.distinct = distinct
         weights, target = np.zeros((2, distinct.rows.shape[1]))
         weights[: len(self.target)], target[: len(self.target)] = self.weights, self.target

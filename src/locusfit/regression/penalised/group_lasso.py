@@ -12,7 +12,7 @@ from locusfit.regression.penalised.cross_validation import cross_validate
 from locusfit.regression.penalised.losses import ByPopulation
 from locusfit.regression.penalised.path import CrossValidation, Path
 from locusfit.regression.penalised.penalties import SparseGroup
-from locusfit.regression.penalised.problem import Problem, read_data
+from locusfit.regression.penalised.problem import PathProblem, read_data
 
 _GRID_OPTIONS = {"lambdas": None, "n_lambdas": 100, "lambda_min_ratio": None}
 
@@ -93,7 +93,7 @@ def population_lasso_cv(
     )
 
 
-def _with_grid(build: Any, *arguments: Any, **options: Any) -> tuple[Problem, Any]:
+def _with_grid(build: Any, *arguments: Any, **options: Any) -> tuple[PathProblem, Any]:
     grid = [options.pop(name, default) for name, default in _GRID_OPTIONS.items()]
     problem = build(*arguments, **options)
     return problem, problem.grid(*grid)
@@ -111,7 +111,7 @@ def _group_problem(
     offset: Any = None,
     standardize: bool = True,
     tolerance: float = 1e-6,
-) -> Problem:
+) -> PathProblem:
     data = read_data(X, y, family, weights, offset, standardize)
     count, share = len(data.design.means), inputs.as_share(sparsity, "sparsity")
     group: Ints = np.arange(count)
@@ -120,7 +120,7 @@ def _group_problem(
     widths = np.sqrt(np.bincount(group))
     factors = inputs.as_weights(penalty_factors, "penalty_factors", len(widths), "groups")
     penalty = SparseGroup(group, factors, widths, share, 1 - share, 0.0)
-    return Problem(data, penalty, "Group lasso", tolerance)
+    return PathProblem(data, penalty, "Group lasso", tolerance)
 
 
 def _population_problem(
@@ -134,7 +134,7 @@ def _population_problem(
     offset: Any = None,
     standardize: bool = True,
     tolerance: float = 1e-6,
-) -> Problem:
+) -> PathProblem:
     data = read_data(X, y, "gaussian", weights, offset, standardize)
     (n, count), share = data.design.matrix.shape, inputs.as_share(sparsity, "sparsity")
     if data.outputs:
@@ -152,4 +152,4 @@ def _population_problem(
     )
     factors = inputs.as_weights(penalty_factors, "penalty_factors", count, "columns of X")
     penalty = SparseGroup.by_column(factors, share, 1 - share, 0.0)
-    return Problem(data, penalty, "Multi-population group lasso", tolerance)
+    return PathProblem(data, penalty, "Multi-population group lasso", tolerance)

@@ -47,7 +47,7 @@ class Loss:
         return replace(self, **{name: value[rows] for name, value in vars(self).items()})
 
 
-class Gaussian(Loss):
+class GaussianLoss(Loss):
     name = "gaussian"
     measure = "mean squared error"
 
@@ -66,7 +66,7 @@ class Gaussian(Loss):
 
 
 @dataclass(frozen=True)
-class ByPopulation(Gaussian):
+class ByPopulation(GaussianLoss):
     """Squared error in which each row sees only the output of its own population."""
 
     member: Floats  # rows by populations, 0 or 1
@@ -87,7 +87,7 @@ class ByPopulation(Gaussian):
         return self.member.argmax(axis=1)
 
 
-class Binomial(Loss):
+class BinomialLoss(Loss):
     name = "binomial"
 
     @staticmethod
@@ -112,7 +112,7 @@ class Binomial(Loss):
         return self.y[:, 0] > 0.5
 
 
-class Multinomial(Loss):
+class MultinomialLoss(Loss):
     name = "multinomial"
 
     @staticmethod
@@ -139,7 +139,7 @@ class Multinomial(Loss):
         return self.y.argmax(axis=1)
 
 
-class Poisson(Loss):
+class PoissonLoss(Loss):
     name = "poisson"
 
     @staticmethod
@@ -168,5 +168,5 @@ def _first_empty(totals: Floats) -> int | None:
 
 
 LOSSES: dict[str, type[Loss]] = {
-    loss.name: loss for loss in (Gaussian, Binomial, Multinomial, Poisson)
+    loss.name: loss for loss in (GaussianLoss, BinomialLoss, MultinomialLoss, PoissonLoss)
 }

@@ -9,12 +9,12 @@ import numpy as np
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
 from locusfit.regression.penalised import gaussian, inputs
-from locusfit.regression.penalised.design import Design
-from locusfit.regression.penalised.losses import ByPopulation, Gaussian, Loss
+from locusfit.regression.penalised.design import ScaledDesign
+from locusfit.regression.penalised.losses import ByPopulation, GaussianLoss, Loss
 from locusfit.regression.penalised.once import once
 from locusfit.regression.penalised.path import Path
 from locusfit.regression.penalised.penalties import Penalty, SparseGroup
-from locusfit.regression.penalised.solver import Segment, Solver, WorkingSetSolver
+from locusfit.regression.penalised.solver import PathSegment, Solver, WorkingSetSolver
 
 MOST_FITTED_VALUES = 10_000_000  # held at once by one solver
 # Up to either size, products from the data cost less than keeping a Gram matrix.
@@ -24,7 +24,7 @@ MOST_WIDE_ENTRIES = 500_000
 
 @dataclass(frozen=True)
 class Data:
-    design: Design
+    design: ScaledDesign
     loss: Loss
     offset: Floats
     has_offset: bool
@@ -38,7 +38,9 @@ def read_data(X: Any, y: Any, family: str, weights: Any, offset: Any, standardiz
     if n < 2:
         raise InputError(f"At least 2 rows are needed, but X has {n} (n_samples = {n}).")
     loss, outputs = inputs.as_response(y, family, n)
-    design = Design.of(matrix, inputs.as_weights(weights, "weights", n, "rows of X"), standardize)
+    design = ScaledDesign.of(
+        matrix, inputs.as_weights(weights, "weights", n, "rows of X"), standardize
+    )
     if not np.isfinite(design.sds).all():
         inputs.require_finite(matrix, "X", names)
         raise InputError("X has values too large to square. Rescale it first.")
@@ -53,7 +55,7 @@ def read_data(X: Any, y: Any, family: str, weights: Any, offset: Any, standardiz
 
 
 @dataclass(frozen=True)
-class Problem:
+class PathProblem:
     data: Data
     penalty: Penalty
     title: str
@@ -69,9 +71,9 @@ class Problem:
         return self.solver(self.data.design.weights)
 
     @once
-    def distinct(self) -> gaussian.DistinctColumns:
+    def distinct(self) -> gaussian.MergedColumns:
         assert isinstance(self.penalty, SparseGroup)
-        return gaussian.DistinctColumns.of(self.data.design, self.penalty.factors)
+        return gaussian.MergedColumns.of(self.data.design, self.penalty.factors)
 
     @once
     def redundant(self) -> Bools | None:
@@ -93,7 +95,7 @@ class Problem:
         """For the rows' own weights, or for a fold's: those with some set to zero, summing to 1."""
         design, loss, offset = self.data.design, self.data.loss, self.data.offset
         penalty, (n, p), is_whole = self.penalty, design.matrix.shape, weights is design.weights
-        if type(loss) is Gaussian and loss.y.shape[1] == 1 and isinstance(penalty, SparseGroup):
+        if type(loss) is GaussianLoss and loss.y.shape[1] == 1 and isinstance(penalty, SparseGroup):
             # glmnet scales y to unit variance, which divides the ridge term by its deviation.
             target = (loss.y - offset)[:, 0]
             spread = float(np.sqrt(weights @ (target - weights @ target) ** 2))
@@ -132,7 +134,7 @@ class Problem:
             raise InputError("n_lambdas must be at least 1, and lambda_min_ratio between 0 and 1.")
         used = (loss.y - self.data.offset)[design.weights > 0]
         used = used.sum(axis=1) if isinstance(loss, ByPopulation) else used
-        if isinstance(loss, Gaussian) and (used == used[0]).all():
+        if isinstance(loss, GaussianLoss) and (used == used[0]).all():
             raise InputError("y is constant, so there is nothing to explain.")
         if not design.factors[~self.penalty.free].any():
             raise InputError("Every penalised column of X is constant.")
@@ -141,7 +143,7 @@ class Problem:
     def _most_coefficients(self) -> int:
         return len(self.data.design.means) * self.data.loss.y.shape[1]
 
-    def segments(self, solver: Solver, lambdas: Floats, keep_coef: bool) -> Iterator[Segment]:
+    def segments(self, solver: Solver, lambdas: Floats, keep_coef: bool) -> Iterator[PathSegment]:
         size = max(1, MOST_FITTED_VALUES // self.data.offset.size)
         for start in range(0, len(lambdas), size):
             yield solver.solve(lambdas[start : start + size], keep_coef)
@@ -187,7 +189,7 @@ class Problem:
         data, weights = self.data, self.data.design.weights
         eta: Floats = data.offset + data.loss.start(weights, data.offset)
         if data.has_offset and data.loss.name in ("binomial", "multinomial"):
-            constant = Design.of(np.zeros((len(weights), 1)), weights, True)
+            constant = ScaledDesign.of(np.zeros((len(weights), 1)), weights, True)
             penalty = SparseGroup.by_column(np.ones(1), 1, 0, 0)
             eta = WorkingSetSolver(constant, data.loss, data.offset, penalty, self.tolerance).eta
         return float(weights @ data.loss.values(eta))

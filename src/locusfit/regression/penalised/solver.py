@@ -7,8 +7,8 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import ConvergenceError
-from locusfit.regression.penalised.design import Design
-from locusfit.regression.penalised.losses import Gaussian, Loss
+from locusfit.regression.penalised.design import ScaledDesign
+from locusfit.regression.penalised.losses import GaussianLoss, Loss
 from locusfit.regression.penalised.penalties import Penalty, SparseGroup
 from locusfit.regression.penalised.steps import Restricted, accelerated_descent, newton
 
@@ -20,7 +20,7 @@ MOST_NEWTON_ENTRIES = 50_000_000
 
 
 @dataclass(frozen=True)
-class Segment:
+class PathSegment:
     """Solutions at consecutive λ, on the design's scale."""
 
     eta: Floats  # λ by row by output, offset included
@@ -29,11 +29,11 @@ class Segment:
     coef: Floats | None  # λ by column by output, where asked for
 
 
-def join(segments: list[Segment]) -> Segment:
+def join(segments: list[PathSegment]) -> PathSegment:
     if len(segments) == 1:
         return segments[0]
     coefs = [segment.coef for segment in segments if segment.coef is not None]
-    return Segment(
+    return PathSegment(
         np.concatenate([segment.eta for segment in segments]),
         np.concatenate([segment.certificate for segment in segments]),
         tuple(dict.fromkeys(kind for segment in segments for kind in segment.kinds)),
@@ -44,7 +44,7 @@ def join(segments: list[Segment]) -> Segment:
 class Solver(Protocol):
     def lambda_max(self) -> float: ...
 
-    def solve(self, lambdas: Floats, keep_coef: bool) -> Segment:
+    def solve(self, lambdas: Floats, keep_coef: bool) -> PathSegment:
         """Continue the path from the last solution."""
 
 
@@ -53,7 +53,7 @@ class WorkingSetSolver:
 
     def __init__(
         self,
-        design: Design,
+        design: ScaledDesign,
         loss: Loss,
         offset: Floats,
         penalty: Penalty,
@@ -93,7 +93,7 @@ class WorkingSetSolver:
         self.eta = self.offset + self.intercept + self.design.times(coef)
         self._update_gradient()
 
-    def solve(self, lambdas: Floats, keep_coef: bool) -> Segment:
+    def solve(self, lambdas: Floats, keep_coef: bool) -> PathSegment:
         etas, certificates = np.empty((len(lambdas), *self.eta.shape)), np.empty(len(lambdas))
         coefs = np.empty((len(lambdas), *self.coef.shape)) if keep_coef else None
         for index, lam in enumerate(lambdas):
@@ -101,7 +101,7 @@ class WorkingSetSolver:
             etas[index] = self.eta
             if coefs is not None:
                 coefs[index] = self.coef
-        return Segment(etas, certificates, (VIOLATION,), coefs)
+        return PathSegment(etas, certificates, (VIOLATION,), coefs)
 
     def _solve_one(self, lam: float) -> float:
         scale = max(lam * self.penalty.sparsity, self.floor)
@@ -164,7 +164,7 @@ class WorkingSetSolver:
 
     def _refuse_divergence(self, columns: Ints) -> None:
         """Without a penalty, a gradient also vanishes on the way to infinity."""
-        if isinstance(self.loss, Gaussian):
+        if isinstance(self.loss, GaussianLoss):
             return
         before = self.eta
         self._minimise(columns, 0.0, 1e-3 * self.tolerance * self.floor)

@@ -8,7 +8,7 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.kernels.active_set import Quadratic, active_set_path, workspace
 from locusfit.kernels.group_newton import Blocks, minimise_blocks
-from locusfit.regression.penalised.design import Design
+from locusfit.regression.penalised.design import ScaledDesign
 from locusfit.regression.penalised.losses import Loss
 from locusfit.regression.penalised.penalties import Penalty, SparseGroup
 
@@ -18,7 +18,7 @@ MOST_GRADIENT_STEPS = 20_000
 
 @dataclass(frozen=True)
 class Restricted:
-    design: Design
+    design: ScaledDesign
     columns: Ints  # each group's are adjacent
     loss: Loss
     offset: Floats
