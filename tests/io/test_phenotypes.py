@@ -9,9 +9,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from locusfit.errors import InputError
-from locusfit.io.formats.annotation import read_genes
 from locusfit.io.formats.phenotypes import read_phenotypes
-from locusfit.io.formats.positions import read_positions
+from locusfit.io.formats.positions import read_genes_or_table, read_positions
 from locusfit.io.table import text
 from locusfit.io.table.matrices import iter_matrix, read_matrix
 
@@ -152,7 +151,14 @@ def test_an_exponent_is_a_position_only_with_all_its_digits(save):
 
 
 def test_gff3_names_are_unescaped(save):
-    assert read_genes(save(POSITIONS["a.gff3"])).row(0) == ("ENSG01", "A,1", "chr1", 101, 200, "+")
+    assert read_genes_or_table(save(POSITIONS["a.gff3"])).row(0) == (
+        "ENSG01",
+        "A,1",
+        "chr1",
+        101,
+        200,
+        "+",
+    )
 
 
 def test_numeric_ids_on_both_sides(save):

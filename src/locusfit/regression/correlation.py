@@ -2,15 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
 
 from locusfit.arrays import Floats
-from locusfit.errors import InputError, counted
+from locusfit.errors import counted
 from locusfit.regression.display import Summarised, Summary, facts, number, pvalue
-from locusfit.regression.paired import complete_pairs, names_of
+from locusfit.regression.paired import complete_pairs
 from locusfit.stats import tails
 from locusfit.stats.ranks import average_ranks
 
@@ -41,11 +41,10 @@ class Correlation(Summarised):
 
     def conf_int(self, level: float = 0.95) -> tuple[float, float]:
         """From Fisher's z; one-sided if the test is."""
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, not {level}.")
+        two_sided = tails.critical_value(level, None)
         if self.n == 3:
             return -1.0, 1.0
-        quantile = special.ndtri((1 + level) / 2 if self.alternative == "two-sided" else level)
+        quantile = two_sided if self.alternative == "two-sided" else special.ndtri(level)
         margin = math.tanh(quantile * math.sqrt(_VARIANCE_OF_Z[self.method] / (self.n - 3)))
         low, high = ((self.r + shift) / (1 + self.r * shift) for shift in (-margin, margin))
         return (
@@ -81,16 +80,9 @@ def correlate(
 
     Rows where either value is missing are left out.
     """
-    for name, value, kind in (
-        ("method", method, Method),
-        ("alternative", alternative, Alternative),
-    ):
-        if value not in get_args(kind):
-            raise InputError(f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}.")
-    x_names, y_name = names_of(x, "x"), names_of(y, "y")[0]
-    if len(x_names) != 1:
-        raise InputError(f"x must be one column, not {len(x_names)}.")
-    columns, second, rows = complete_pairs(x, y, x_names, y_name)
+    columns, second, rows, x_names, y_name = complete_pairs(
+        x, y, 1, "x must be one column, not {}."
+    )
     first = columns[:, 0]
     if method == "spearman":
         first, second = _ranks(first), _ranks(second)

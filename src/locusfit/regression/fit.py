@@ -19,6 +19,7 @@ from locusfit.regression.glm.multinomial_model import fit_multinomial
 from locusfit.regression.gls import Whitener
 from locusfit.regression.linear import fit_linear
 from locusfit.regression.model import Model
+from locusfit.regression.numeric import as_floats
 from locusfit.regression.problem import Problem, build_problem
 from locusfit.regression.response import settle_family
 from locusfit.regression.selection import select_terms
@@ -190,7 +191,7 @@ def _covariance(covariance: Any, columns: Columns) -> Floats:
         series = {name: raw for name, raw in columns.raw.items() if isinstance(raw, pl.Series)}
         values = read_covariance(covariance, series)
     else:
-        values = np.asarray(covariance, float)
+        values = as_floats(covariance, "covariance")
     if values.ndim == 1 and (len(values) != columns.size or np.any(values <= 0)):
         raise InputError(f"Give one positive variance for each of the {columns.size:,} rows.")
     return values

@@ -13,10 +13,11 @@ from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.regression.display import Summarised, Summary, Table, facts, number, plain, pvalue
 from locusfit.regression.least_squares import least_squares
-from locusfit.regression.predictor import Predicting, Predictor, critical_value
+from locusfit.regression.predictor import Predicting, Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.stepwise import Selection
 from locusfit.stats import tails
+from locusfit.stats.tails import critical_value
 
 
 @dataclass(frozen=True)

@@ -6,41 +6,35 @@ import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
+from locusfit.regression.numeric import as_rows, frame_names
 
 
-def as_columns(values: Any, name: str) -> Floats:
-    """A row for each observation, with NaN for missing."""
-    try:
-        array = np.ma.filled(np.ma.asarray(values).astype(float), np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be numeric: {error}.") from None
-    if array.ndim > 2:
-        raise InputError(f"{name} must be a vector or a table, not of shape {array.shape}.")
-    array = array if array.ndim == 2 else array.reshape(-1, 1)
+def finite_or_missing(values: Any, name: str) -> Floats:
+    array = as_rows(values, name)
     if np.isinf(array).any():
         row = np.isinf(array).any(axis=1).argmax() + 1
         raise InputError(f"{name} is infinite in row {row:,}. Correct it, or mark it as missing.")
     return array
 
 
-def names_of(values: Any, default: str) -> tuple[str, ...]:
-    """The names that a frame or a series carries, or else `default`, numbered if need be."""
-    if hasattr(values, "columns"):
-        return tuple(map(str, values.columns))
-    shape = np.shape(values)
-    if len(shape) == 2 and shape[1] != 1:
-        return tuple(f"{default}{column + 1}" for column in range(shape[1]))
-    return (str(getattr(values, "name", None) or default),)
+def _read(values: Any, default: str) -> tuple[Floats, tuple[str, ...]]:
+    """The numbers, and the names that they carry, or else `default`, numbered if need be."""
+    names = frame_names(values) or (str(getattr(values, "name", None) or default),)
+    array = finite_or_missing(values, ", ".join(names))
+    numbered = tuple(f"{default}{column + 1}" for column in range(array.shape[1]))
+    return array, names if len(names) == len(numbered) else numbered
 
 
 def complete_pairs(
-    x: Any, y: Any, x_names: tuple[str, ...], y_name: str
-) -> tuple[Floats, Floats, Ints]:
-    """x as a matrix and y as a vector, without incomplete rows, and the rows that were kept."""
-    x_name = ", ".join(x_names)
-    predictors, response = as_columns(x, x_name), as_columns(y, y_name)
+    x: Any, y: Any, most_columns: int, too_many: str
+) -> tuple[Floats, Floats, Ints, tuple[str, ...], str]:
+    """x as a matrix and y as a vector, without incomplete rows; the rows kept; and the names."""
+    (predictors, x_names), (response, y_names) = _read(x, "x"), _read(y, "y")
+    if not 1 <= len(x_names) <= most_columns:
+        raise InputError(too_many.format(len(x_names)))
     if response.shape[1] != 1:
         raise InputError(f"The response must be one column, not {response.shape[1]}.")
+    x_name, y_name = ", ".join(x_names), y_names[0]
     if len(predictors) != len(response):
         raise InputError(
             f"{x_name} has {len(predictors):,} values and {y_name} has {len(response):,}. "
@@ -57,4 +51,4 @@ def complete_pairs(
     for name, values in zip((*x_names, y_name), (*predictors.T, response), strict=True):
         if np.ptp(values) <= 4 * np.spacing(abs(values[0])):
             raise InputError(f"{name} is {values[0]:g} in every complete row. It must vary.")
-    return predictors, response, rows
+    return predictors, response, rows, x_names, y_name

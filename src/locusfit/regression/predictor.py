@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import special
 
 from locusfit.arrays import Array, Bools, Floats
 from locusfit.errors import InputError, counted, listing
@@ -20,14 +19,7 @@ from locusfit.regression.glm.links import LINKS, Link
 from locusfit.regression.glm.multinomial import log_probabilities
 from locusfit.regression.matrix import DesignMatrix
 from locusfit.regression.problem import as_expression
-
-
-def critical_value(level: float, dof: float | None) -> float:
-    """Two-sided, from t, or from the normal where there are no degrees of freedom to count."""
-    if not 0 < level < 1:
-        raise InputError(f"The confidence level must lie between 0 and 1, like 0.95, not {level}.")
-    tail = (1 - level) / 2
-    return -float(special.ndtri(tail) if dof is None else special.stdtrit(dof, tail))
+from locusfit.stats.tails import critical_value
 
 
 @dataclass(frozen=True)
@@ -95,48 +87,6 @@ class Predictor:
     noise: Noise | None = None
     array_columns: tuple[str, ...] = ()
 
-    def predict(self, data: Any, scale: str = "response", offset: Any = None) -> Floats:
-        """NaN for rows with a missing input."""
-        _, rows, _, eta = self._linear(data, offset)
-        return _spread_over(rows, self.on_scale(eta, scale))
-
-    def classify(self, data: Any, offset: Any = None) -> Array:
-        if not self.classes:
-            raise InputError("Only a model of a categorical response can classify.")
-        return self._most_probable(self.predict(data, offset=offset))
-
-    def table(
-        self,
-        data: Any,
-        interval: str = "confidence",
-        level: float = 0.95,
-        scale: str = "response",
-        offset: Any = None,
-        weights: Any = None,
-    ) -> pl.DataFrame:
-        if interval not in ("confidence", "prediction"):
-            raise InputError(f"The interval is confidence or prediction, not {interval!r}.")
-        if interval == "prediction" and self.noise is None:
-            raise InputError("Prediction intervals exist only for unpenalised linear models.")
-        columns, rows, X, eta = self._linear(data, offset)
-        fit = self.on_scale(eta, scale)
-        if fit.ndim == 2:
-            prefix = "p" if scale == "response" else "link"
-            parts = {f"{prefix}_{name}": fit[:, k] for k, name in enumerate(self.classes)}
-        else:
-            parts = {"fit": fit}
-        if self.root is not None:
-            reach = se = (X.keep(self.aliasing.kept) if self.aliasing else X).row_norms(self.root)
-            if interval == "prediction" and self.noise is not None:
-                reach = np.hypot(se, self.noise.at(columns, rows, weights))
-            reach = reach * critical_value(level, self.dof)
-            parts |= self._limits(eta, se, reach, scale)
-        frame = pl.DataFrame({name: _spread_over(rows, part) for name, part in parts.items()})
-        if self.classes:
-            labels = self._most_probable(_spread_over(rows, self.on_scale(eta, "response")))
-            frame = frame.with_columns(pl.Series("class", labels.tolist(), pl.String))
-        return frame.fill_nan(None)
-
     def read(self, data: Any, copied: Sequence[str] = ()) -> Columns:
         """Those `copied` columns that the model does not use stay text, so IDs are not respelt."""
         if isinstance(data, str | os.PathLike | Mapping | Columns) or hasattr(data, "columns"):
@@ -161,7 +111,7 @@ class Predictor:
             names.update(self.noise.weights.columns())
         return names
 
-    def _linear(self, data: Any, offset: Any) -> tuple[Columns, Bools, DesignMatrix, Floats]:
+    def linear(self, data: Any, offset: Any) -> tuple[Columns, Bools, DesignMatrix, Floats]:
         columns = self.read(data)
         by_array = Node("name", "(offset)") in self.design.terms.offsets
         if offset is not None and not by_array:
@@ -177,7 +127,7 @@ class Predictor:
             warnings.warn(
                 f"No prediction for {counted(int(np.sum(~estimable)), 'row')}: it would depend on "
                 f"the effect of {aliased}, which the training data could not estimate.",
-                stacklevel=4,
+                stacklevel=3,
             )
             rows[rows], X = estimable, X[estimable]
         eta = X @ self.coef
@@ -193,7 +143,7 @@ class Predictor:
         with np.errstate(all="ignore"):
             return np.exp(log_probabilities(eta)) if eta.ndim == 2 else self.link.inverse(eta)
 
-    def _limits(self, eta: Floats, se: Floats, reach: Floats, scale: str) -> dict[str, Floats]:
+    def limits(self, eta: Floats, se: Floats, reach: Floats, scale: str) -> dict[str, Floats]:
         """The interval is symmetric on the link scale; `se` follows by the delta method."""
         with np.errstate(all="ignore"):
             slope = self.link.slope(eta) if scale == "response" else np.ones_like(eta)
@@ -205,7 +155,7 @@ class Predictor:
         lower, upper = np.where(lower <= fit, lower, np.nan), np.where(upper >= fit, upper, np.nan)
         return {"se": se * np.abs(slope), "lower": lower, "upper": upper}
 
-    def _most_probable(self, means: Floats) -> Array:
+    def most_probable(self, means: Floats) -> Array:
         means = np.column_stack([1 - means, means]) if means.ndim == 1 else means
         choice = np.where(np.isnan(means[:, 0]), -1, means.argmax(axis=1))
         return np.array([*self.classes, None], object)[choice]
@@ -222,7 +172,8 @@ class Predicting:
         `data` is a path, frame, dict or array, by default the table that was fitted.
         `scale="link"` gives the linear predictor.
         """
-        return self.predictor.predict(self._or_own(data), scale, offset)
+        _, rows, _, eta = self.predictor.linear(self._or_own(data), offset)
+        return _spread_over(rows, self.predictor.on_scale(eta, scale))
 
     def predict_table(
         self,
@@ -235,11 +186,39 @@ class Predicting:
         weights: Any = None,
     ) -> pl.DataFrame:
         """`fit se lower upper`, with a `confidence` interval for the mean or a `prediction` one."""
-        return self.predictor.table(self._or_own(data), interval, level, scale, offset, weights)
+        predictor = self.predictor
+        if interval not in ("confidence", "prediction"):
+            raise InputError(f"The interval is confidence or prediction, not {interval!r}.")
+        if interval == "prediction" and predictor.noise is None:
+            raise InputError("Prediction intervals exist only for unpenalised linear models.")
+        columns, rows, X, eta = predictor.linear(self._or_own(data), offset)
+        fit = predictor.on_scale(eta, scale)
+        if fit.ndim == 2:
+            prefix = "p" if scale == "response" else "link"
+            parts = {f"{prefix}_{name}": fit[:, k] for k, name in enumerate(predictor.classes)}
+        else:
+            parts = {"fit": fit}
+        if predictor.root is not None:
+            reach = se = (X.keep(predictor.aliasing.kept) if predictor.aliasing else X).row_norms(
+                predictor.root
+            )
+            if interval == "prediction" and predictor.noise is not None:
+                reach = np.hypot(se, predictor.noise.at(columns, rows, weights))
+            reach = reach * critical_value(level, predictor.dof)
+            parts |= predictor.limits(eta, se, reach, scale)
+        frame = pl.DataFrame({name: _spread_over(rows, part) for name, part in parts.items()})
+        if predictor.classes:
+            labels = predictor.most_probable(
+                _spread_over(rows, predictor.on_scale(eta, "response"))
+            )
+            frame = frame.with_columns(pl.Series("class", labels.tolist(), pl.String))
+        return frame.fill_nan(None)
 
     def classify(self, data: Any = None, *, offset: Any = None) -> Array:
         """The most probable class of each row."""
-        return self.predictor.classify(self._or_own(data), offset)
+        if not self.predictor.classes:
+            raise InputError("Only a model of a categorical response can classify.")
+        return self.predictor.most_probable(self.predict(data, offset=offset))
 
     def _or_own(self, data: Any) -> Any:
         if data is None:

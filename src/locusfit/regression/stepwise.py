@@ -11,9 +11,10 @@ from scipy import linalg
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.regression.display import Summarised, Summary, Table, number
-from locusfit.regression.formula.columns import matrix_columns
 from locusfit.regression.least_squares import is_negligible, least_squares, triangle
 from locusfit.regression.matrix import DesignMatrix
+from locusfit.regression.numeric import as_floats, as_rows
+from locusfit.regression.penalised.inputs import as_vector, require_finite
 
 
 @dataclass(frozen=True)
@@ -216,7 +217,7 @@ class StepwiseFit(Summarised):
     selection: Selection
 
     def predict(self, X: Any) -> Floats:
-        return np.asarray(X, float) @ self.coef + self.intercept
+        return as_floats(X, "X") @ self.coef + self.intercept
 
     def summary(self) -> Summary:
         title = f"Stepwise regression: {len(self.selected)} of {len(self.coef)} columns"
@@ -236,12 +237,9 @@ def stepwise(
     `forward` and `both` start from the intercept, and allow more columns than rows if
     `max_terms` bounds the model.
     """
-    values, y = matrix_columns(X).block, np.asarray(y, float)
-    if values is None or not np.isfinite(y).all():
-        raise InputError("X and y must be finite. Remove or fill the rows with missing values.")
-    n, width = values.shape
-    if y.shape != (n,):
-        raise InputError(f"X has {n:,} rows, but the shape of y is {y.shape}.")
+    values = as_rows(X, "X")
+    require_finite(values, "X")
+    (n, width), y = values.shape, as_vector(y, "y", len(values), "rows of X")
     if (width if max_terms is None or direction == "backward" else min(width, max_terms)) + 1 >= n:
         raise InputError(
             f"{width:,} columns could fit {n:,} rows exactly. Go forward with a smaller "

@@ -9,7 +9,8 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted, listing
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
-from locusfit.regression.penalised.inputs import as_floats
+from locusfit.regression.numeric import as_floats, frame_names, in_fitted_order
+from locusfit.regression.penalised.inputs import as_weights
 from locusfit.regression.single_effects import DistinctColumns, SingleEffects
 
 _ABSENT = 1e-9  # an effect with a smaller prior variance, relative to that of y, is not there
@@ -53,9 +54,7 @@ class SusieFit(Summarised):
     converged: bool
 
     def predict(self, X: Any) -> Floats:
-        if self.names and set(self.names) <= set(getattr(X, "columns", ())):
-            X = X[list(self.names)]
-        values = _numbers(X, "X")
+        values = as_floats(in_fitted_order(X, self.names), "X", keep_width=True)
         if values.shape[-1:] != self.coef.shape:
             raise InputError(f"X must have {len(self.coef):,} columns, as it had in the fit.")
         return values @ self.coef + self.intercept
@@ -102,10 +101,13 @@ def susie(
     """
     values, response = _checked_data(X, y)
     n, width = values.shape
-    _check_options(effects, coverage, min_purity, prior_method, max_iterations)
+    if effects < 1 or max_iterations < 1:
+        raise InputError("effects and max_iterations must each be at least 1.")
+    if not (0 < coverage < 1 and 0 <= min_purity <= 1):
+        raise InputError("coverage and min_purity must each lie between 0 and 1.")
     if not 0 <= removed_dof <= n - 3:
         raise InputError(f"removed_dof must be from 0 to {n - 3:,} for {n:,} rows.")
-    weights = _checked_weights(prior_weights, width)
+    weights = as_weights(prior_weights, "prior_weights", width, "columns of X")
     columns = DistinctColumns.of(values, weights)
     kept, group = columns.kept, columns.group
     mass = np.bincount(group, weights[kept])
@@ -123,7 +125,7 @@ def susie(
         pip = 0.0 - np.expm1(np.log1p(-alpha[present]).sum(axis=0))
     return SusieFit(
         n=n,
-        names=tuple(map(str, X.columns)) if hasattr(X, "columns") else None,
+        names=frame_names(X),
         pip=pip,
         credible_sets=_credible_sets(alpha, state.log_bf, present, columns, coverage, min_purity),
         intercept=float(response.mean() - columns.means @ coef),
@@ -172,14 +174,8 @@ def _purity(unit: Floats, members: Ints, floor: float) -> float:
     return 1.0 if len(members) == 1 else min(least, 1.0)
 
 
-def _numbers(values: Any, name: str) -> Floats:
-    """An array of calls stays at its own width, which can be an eighth of float64's."""
-    is_plain = type(values) is np.ndarray and values.dtype.kind in "fiub"
-    return values if is_plain else as_floats(values, name)
-
-
 def _checked_data(X: Any, y: Any) -> tuple[Floats, Floats]:
-    values, response = _numbers(X, "X"), np.squeeze(_numbers(y, "y")).astype(float)
+    values, response = as_floats(X, "X", keep_width=True), np.squeeze(as_floats(y, "y"))
     if values.ndim != 2 or response.shape != values.shape[:1] or not values.size:
         raise InputError(
             f"X must have a row for each value of y, but their shapes are {values.shape} and "
@@ -190,23 +186,3 @@ def _checked_data(X: Any, y: Any) -> tuple[Floats, Floats]:
     if np.ptp(response) <= 4 * np.spacing(abs(response[0])):
         raise InputError("y is constant, so there is nothing to explain.")
     return values, response
-
-
-def _checked_weights(prior_weights: Any, width: int) -> Floats:
-    if prior_weights is None:
-        return np.ones(width)
-    weights = _numbers(prior_weights, "prior_weights").astype(float)
-    if weights.shape != (width,) or weights.min() < 0 or not 0 < weights.sum() < math.inf:
-        raise InputError(f"prior_weights must be {width:,} numbers, none negative, not all zero.")
-    return weights
-
-
-def _check_options(
-    effects: int, coverage: float, min_purity: float, prior_method: str, max_iterations: int
-) -> None:
-    if effects < 1 or max_iterations < 1:
-        raise InputError("effects and max_iterations must each be at least 1.")
-    if not (0 < coverage < 1 and 0 <= min_purity <= 1):
-        raise InputError("coverage and min_purity must each lie between 0 and 1.")
-    if prior_method not in ("em", "optim"):
-        raise InputError(f"prior_method must be em or optim, not {prior_method!r}.")

@@ -1,12 +1,14 @@
 """Tail probabilities as natural logarithms, which stay exact where the probability underflows."""
 
 from collections.abc import Callable
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from locusfit.arrays import Floats
+from locusfit.errors import InputError
 
 _UNDERFLOW = 1e-280
 _FRACTION_TERMS = 200  # this far into a tail, the continued fractions settle within a few dozen
@@ -77,3 +79,11 @@ def _far_gamma_tail(x: Floats, a: Floats) -> Floats:
     for m in range(_FRACTION_TERMS, 0, -1):
         fraction = x + 2 * m - 1 - a - m * (m - a) / fraction
     return a * np.log(x) - x - special.gammaln(a) - np.log(fraction)
+
+
+def critical_value(level: float, dof: float | None) -> float:
+    """Two-sided, from t, or from the normal where there are no degrees of freedom to count."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"The confidence level must lie between 0 and 1, like 0.95, not {level}.")
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if dof is None else special.stdtrit(dof, tail))

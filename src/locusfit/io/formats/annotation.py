@@ -1,6 +1,5 @@
 """Genes from a GTF or GFF3 annotation."""
 
-import os
 import re
 from collections.abc import Iterable
 from urllib.parse import unquote
@@ -8,7 +7,6 @@ from urllib.parse import unquote
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.table.text import iter_lines
 
 _FEATURE_LINE = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[.012]\t.*[= ]")
 _FIELDS = ("chrom", "source", "kind", "start", "end", "score", "strand", "frame", "attributes")
@@ -20,16 +18,12 @@ def is_annotation(lines: list[str]) -> bool:
     return lines[0].startswith("##gff-version") or _FEATURE_LINE.match(first) is not None
 
 
-def read_genes(path: str | os.PathLike[str]) -> pl.DataFrame:
+def parse_genes(chunks: Iterable[list[str]], name: str) -> pl.DataFrame:
     """`id name chrom start end strand` of each gene in file order, 1-based and inclusive.
 
     `name` and `strand` may be null. A GTF without `gene` lines gives the span of the features
     that share a `gene_id`.
     """
-    return parse_genes(iter_lines(path), os.fspath(path))
-
-
-def parse_genes(chunks: Iterable[list[str]], name: str) -> pl.DataFrame:
     genes, parts, first = [], [], 1
     for lines in chunks:
         sequence = next((i for i, line in enumerate(lines) if line == "##FASTA"), None)

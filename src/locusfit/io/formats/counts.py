@@ -1,7 +1,6 @@
 """Raw read counts, as a matrix or as featureCounts, htseq-count and STAR report them."""
 
 import re
-from dataclasses import dataclass
 from itertools import compress
 from pathlib import PurePosixPath
 
@@ -18,12 +17,6 @@ _SUMMARY_ROW = re.compile(
     r"|(__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
 )
 _ALIGNMENT_SUFFIX = re.compile(r"[._]?(Aligned(\.sortedByCoord)?\.out|sorted)?\.(bam|sam|cram)$")
-
-
-@dataclass(frozen=True)
-class Counts:
-    matrix: Matrix  # genes by samples
-    summary_rows: tuple[str, ...]  # left out of the matrix
 
 
 def read_counts(source: Source) -> Matrix:
@@ -43,8 +36,8 @@ def _sample_names(columns: tuple[str, ...]) -> tuple[str, ...]:
     return next(n for n in (stems, folders, columns) if all(n) and len(set(n)) == len(n))
 
 
-def gene_counts(matrix: Matrix, name: str) -> Counts:
-    """Set the summary rows aside, and check that the others could be counts."""
+def gene_counts(matrix: Matrix, name: str) -> tuple[Matrix, tuple[str, ...]]:
+    """Genes by samples, checked to be counts, and the summary rows that were set aside."""
     is_sample = [not is_note(column) for column in matrix.columns]
     if not all(is_sample):  # a matrix that was turned round had them as rows
         samples = tuple(compress(matrix.columns, is_sample))
@@ -63,4 +56,4 @@ def gene_counts(matrix: Matrix, name: str) -> Counts:
             f"{'missing' if np.isnan(value) else value}. Give raw read counts, with 0 for no "
             "reads. Normalised expression needs no preparing: map it as it is."
         )
-    return Counts(matrix, summary)
+    return matrix, summary

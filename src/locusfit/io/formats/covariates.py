@@ -8,16 +8,17 @@ import polars as pl
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.samples import id_column
 from locusfit.io.table.cells import (
+    PADDED,
+    as_levels,
     decimal_mark,
     name_key,
     null_if_missing,
     parse_numbers,
-    refuse_respelt_levels,
     why_not_a_number,
 )
 from locusfit.io.table.matrices import lies_in_rows
 from locusfit.io.table.sheets import Source, refuse_repeats
-from locusfit.io.table.tables import TextTable, column_names, read_text, stray_word
+from locusfit.io.table.tables import TextTable, column_names, read_text, type_column
 
 _PEDIGREE = ("fid", "sid", "pat", "mat")  # PLINK's columns that are neither the ID nor covariates
 
@@ -84,25 +85,24 @@ def _typed(table: TextTable, ids: list[str], text: dict[str, pl.Series]) -> pl.D
     cells = pl.concat(text.values())
     parsed = parse_numbers(cells, decimal_mark(cells, sheet.separator))
     values, words = (part.reshape(len(text), -1) for part in parsed)
-    padded = cells.str.contains(r"^0\d+$").to_numpy().reshape(len(text), -1)
+    padded = cells.str.contains(PADDED).to_numpy().reshape(len(text), -1)
     factors = {c.name for c in sheet.columns or [] if c.dtype in (pl.Categorical, pl.Enum)}
     columns = {"sample": pl.Series(ids, dtype=pl.String)}
     for i, (name, spelt) in enumerate(text.items()):
-        is_code = name in factors or (
-            padded[i].any() and not (values[i] > np.floor(values[i])).any()
-        )
-        at = None if is_code else stray_word(spelt, values[i], words[i])
-        if at is None and not is_code and not words[i].any() and np.isinf(values[i]).any():
-            at = int(np.isinf(values[i]).argmax())
-        if at is not None:
-            place = f"{sheet.name}, {name} of sample {ids[at]}"
-            raise InputError(f"{place}: {why_not_a_number(spelt[at])}")
+        where = f"{sheet.name}, covariate {name!r}"
+
+        def place(row: int, name: str = name) -> str:
+            return f"{sheet.name}, {name} of sample {ids[row]}"
+
+        if name in factors:
+            column = null_if_missing(spelt)
+        elif padded[i].any() and not (values[i] > np.floor(values[i])).any():
+            column = as_levels(spelt, where)
+        else:
+            column = type_column(spelt, values[i], words[i], where, place)
+        if column.dtype.is_float() and len(rows := column.is_infinite().arg_true()):
+            raise InputError(f"{place(rows[0])}: {why_not_a_number(spelt[rows[0]])}")
         while name in columns:
             name += "_"
-        is_text = is_code or words[i].any()
-        if is_text and name not in factors:
-            refuse_respelt_levels(null_if_missing(spelt), f"{sheet.name}, covariate {name!r}")
-        columns[name] = (
-            null_if_missing(spelt) if is_text else pl.Series(values[i], nan_to_null=True)
-        )
+        columns[name] = column
     return pl.DataFrame(columns)

@@ -14,14 +14,10 @@ from locusfit.errors import InputError, counted, listing
 from locusfit.io.formats.positions import parse_spans, read_positions
 from locusfit.io.output.atomic import replacing
 from locusfit.io.table import columns as names
-from locusfit.io.table.layout import GCT_VERSIONS
 from locusfit.io.table.matrices import Matrix, collect_matrix
 from locusfit.io.table.sheets import (
-    Sheet,
     Source,
-    file_format,
     open_sheet,
-    paths_of,
     refuse_repeats,
     source_name,
 )
@@ -49,12 +45,6 @@ class Phenotypes:
     table: pl.DataFrame
     samples: tuple[str, ...]
     values: Floats
-    description: str
-    paths: tuple[Path, ...]
-
-    def __repr__(self) -> str:
-        size = f"{counted(len(self.table), 'phenotype')}, {counted(len(self.samples), 'sample')}"
-        return f"Phenotypes({size}; {self.description})"
 
 
 def read_phenotypes(
@@ -87,9 +77,7 @@ def read_phenotypes(
     if spans is None:
         spans = _own_spans(matrix, is_bed, sheet.name)
     table = anchor(matrix.rows, spans, source_name(positions))
-    description = "BED" if is_bed else _describe(sheet, source, matrix)
-    paths = paths_of(source, positions)
-    return Phenotypes(table, matrix.columns, matrix.values, description, paths)
+    return Phenotypes(table, matrix.columns, matrix.values)
 
 
 def _check_header(header: tuple[str, ...], name: str) -> None:
@@ -160,13 +148,6 @@ def _refuse_infinities(matrix: Matrix, name: str) -> None:
             f"({counted(int(infinite.sum()), 'such value')} in all). If it is the logarithm of "
             "zero, add a pseudocount first; if it is missing, write NA."
         )
-
-
-def _describe(sheet: Sheet, source: Source, matrix: Matrix) -> str:
-    kind = file_format(source)
-    if sheet.titles and sheet.titles[0][0] in GCT_VERSIONS:
-        kind = "GCT"
-    return f"{kind} matrix" + (", samples in rows" if matrix.labels is None else "")
 
 
 def write_bed(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:

@@ -38,16 +38,8 @@ def read_positions(
     none of them, `or_else` takes their place.
     """
     name = source_name(source)
-    if file_format(source) != "text":
-        spans, candidates = _from_table(read_text(source))
-    else:
-        with closing(iter_lines(source)) as rest:
-            head = next(rest, [""])
-            if is_annotation(head):
-                spans, candidates = _from_genes(parse_genes(chain([head], rest), name))
-            else:
-                head = ["" if line.startswith(("track ", "browser ")) else line for line in head]
-                spans, candidates = _from_table(collect_text(text_sheet(chain([head], rest), name)))
+    table = read_genes_or_table(source)
+    spans, candidates = _from_table(table) if isinstance(table, TextTable) else _from_genes(table)
     if ids is None:
         found = spans.select(candidates[0].alias("id"), pl.all())
     else:
@@ -58,6 +50,18 @@ def read_positions(
         )
         found = _match(spans, candidates, or_else if is_other else ids, name)
     return found.drop_nulls(["id", "chrom", "start"]).unique(maintain_order=True)
+
+
+def read_genes_or_table(source: Source) -> pl.DataFrame | TextTable:
+    """The genes of a GTF or GFF3 file, as `parse_genes` gives them, or else the table's text."""
+    if file_format(source) != "text":
+        return read_text(source)
+    with closing(iter_lines(source)) as rest:
+        head = next(rest, [""])
+        if is_annotation(head):
+            return parse_genes(chain([head], rest), source_name(source))
+        head = ["" if line.startswith(("track ", "browser ")) else line for line in head]
+        return collect_text(text_sheet(chain([head], rest), source_name(source)))
 
 
 def _from_genes(genes: pl.DataFrame) -> tuple[pl.DataFrame, list[pl.Series]]:

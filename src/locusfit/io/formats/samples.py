@@ -7,7 +7,7 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.table import columns as names
-from locusfit.io.table.cells import MISSING, name_key, null_if_missing, refuse_respelt_levels
+from locusfit.io.table.cells import MISSING, as_levels, name_key, null_if_missing
 from locusfit.io.table.sheets import Source, is_path, refuse_repeats
 from locusfit.io.table.tables import TextTable, read_text
 
@@ -185,7 +185,7 @@ def read_labels(source: Source, column: str | None, ids: Collection[str]) -> dic
         )
     refuse_repeats([a for a, _ in wanted], "IDs with different labels", name)
     labels = dict(wanted)
-    refuse_respelt_levels(pl.Series(list(labels.values()), dtype=pl.String), name)
+    as_levels(pl.Series(list(labels.values()), dtype=pl.String), name)
     return {key: labels.get(key) for key in ids}
 
 

@@ -15,6 +15,7 @@ _MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "null"})
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234: a little over one, or over a thousand
 _LEDGER_NEGATIVE = r"^(\(\d+[.,]\d+\)|\d+[.,]\d+-)$"  # (0.5) and 0.5-
+PADDED = r"^0\d+$"  # 007 is a code: a number would not keep its zeros
 _MOST_LEVELS = 50  # beyond this a column holds names rather than categories
 _ALLELES = re.compile(r"[^mfyn]|((.)[/|]?\2)+")  # A and a, or AaBb, differ by case on purpose
 _OTHER = {".": ",", ",": "."}
@@ -103,8 +104,9 @@ def level_key(level: str) -> str:
     return unicodedata.normalize("NFKC", level).casefold().strip().removesuffix(".")
 
 
-def refuse_respelt_levels(text: pl.Series, place: str) -> None:
-    """`male` beside `Male` would silently split a category in two."""
+def as_levels(text: pl.Series, place: str) -> pl.Series:
+    """Text as categories. `male` beside `Male` is refused: it would silently split one in two."""
+    text = null_if_missing(text)
     levels = text.drop_nulls().unique(maintain_order=True)
     first_spelling: dict[str, str] = {}
     for level in levels if len(levels) <= _MOST_LEVELS else []:
@@ -115,3 +117,4 @@ def refuse_respelt_levels(text: pl.Series, place: str) -> None:
                 f"{place} has both {earlier!r} and {level!r}. Spell them alike if they are one "
                 "category, or rename one if they are two."
             )
+    return text

@@ -1,7 +1,7 @@
 """The one table reader: text, Excel, Parquet or a frame, as a typed polars frame."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +10,12 @@ import polars as pl
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError
 from locusfit.io.table.cells import (
+    PADDED,
+    as_levels,
     decimal_mark,
     is_other_notation,
     null_if_missing,
     parse_numbers,
-    refuse_respelt_levels,
     why_not_a_number,
 )
 from locusfit.io.table.frames import as_text
@@ -146,7 +147,7 @@ def _parse_columns(
         mark = mark or decimal_mark(cells.filter(free), sheet.separator)
         parsed = parse_numbers(cells, mark)
         values[:, start:stop], words[:, start:stop] = (a.reshape(-1, width).T for a in parsed)
-        for flags, pattern in ((fractional, rf"\d[{mark}]|[{mark}]\d"), (padded, r"^0\d+$")):
+        for flags, pattern in ((fractional, rf"\d[{mark}]|[{mark}]\d"), (padded, PADDED)):
             flags |= cells.str.contains(pattern).to_numpy().reshape(-1, width).any(axis=0)
         start = stop
     codes = {j for j in range(width) if not fractional[j] and _is_code(values[j], padded[j])}
@@ -190,27 +191,34 @@ def _numeric(values: Floats, fractional: bool) -> pl.Series:
     return column.cast(pl.Int64) if whole else column
 
 
-def stray_word(text: pl.Series, values: Floats, words: Bools) -> int | None:
-    """Where the first word is, if the cells are better read as numbers with faults than as text."""
+def type_column(
+    text: pl.Series, values: Floats, words: Bools, column: str, place: Callable[[int], str]
+) -> pl.Series:
+    """Decide whether parsed cells are numbers or categories, for files, frames and covariates.
+
+    Numbers with a stray word among them are refused, as is a category that is spelt two ways.
+    `column` and `place(row)` say where, for messages.
+    """
     if not words.any():
-        return None
+        return pl.Series(values, nan_to_null=True)
     numbers, unread = values[~np.isnan(values)], text.filter(words)
     misspelt = int(is_other_notation(unread).sum())
     mostly_numbers = len(numbers) + misspelt > len(unread) - misspelt
     finite = numbers[np.isfinite(numbers)]
     measurements = len(np.unique(finite[finite % 1 != 0])) >= unread.n_unique()  # 0.3, <LOD, <LOD
-    return int(words.argmax()) if mostly_numbers or measurements else None
+    if mostly_numbers or measurements:
+        row = int(words.argmax())
+        raise InputError(f"{place(row)}: {why_not_a_number(text[row])}")
+    return as_levels(text, column)
 
 
 def _check_text(
     sheet: Sheet, j: int, lines: Ints, text: pl.Series, values: Floats, words: Bools
 ) -> None:
     name = sheet.header[j]
-    if not name or _LABEL_NAME.fullmatch(name):
-        return
-    if (at := stray_word(text, values, words)) is not None:
-        raise InputError(f"{sheet.place(lines[at], j)}: {why_not_a_number(text[at])}")
-    refuse_respelt_levels(null_if_missing(text), f"{sheet.name}, column {name!r}")
+    if name and not _LABEL_NAME.fullmatch(name):
+        column = f"{sheet.name}, column {name!r}"
+        type_column(text, values, words, column, lambda row: sheet.place(lines[row], j))
 
 
 def _tidy(sheet: Sheet, j: int, column: pl.Series, keep_text: bool) -> pl.Series:
@@ -223,7 +231,7 @@ def _tidy(sheet: Sheet, j: int, column: pl.Series, keep_text: bool) -> pl.Series
     if not keep_text and column.dtype == pl.String:
         cells = text.fill_null("").str.strip_chars()
         values, words = parse_numbers(cells, decimal_mark(cells, ""))
-        if not cells.str.contains(r"^0\d+$").any():
+        if not cells.str.contains(PADDED).any():
             _check_text(sheet, j, np.arange(len(text)) + 1, cells, values, words)
             # Whole numbers kept as text are codes. Decimals are numbers that were never parsed.
             if not words.any() and (values[np.isfinite(values)] % 1).any():

@@ -21,7 +21,7 @@ from locusfit.progress import Advance, progress_bar
 from locusfit.qtl.engine.coding import Verdict, code_copy_numbers
 from locusfit.qtl.ld.pairs import PAIR_SCHEMA, pairs_within, proxies_of
 from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
-from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
+from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.study.lookup import VARIANT_HEADINGS, find_variants
 from locusfit.qtl.study.regions import parse_region, variant_regions
@@ -199,7 +199,9 @@ class _Job:
     def tags(
         self, source: GenotypeSource, samples: Sequence[str], advance: Advance
     ) -> Iterator[pl.DataFrame]:
-        names = reference_names(self.reference, list(source.variant_counts))
+        names = match_chromosomes(
+            list(source.variant_counts), list(self.reference.source.variant_counts)
+        )
         if not any(names.values()):
             raise InputError(
                 f"The copy numbers are on {listing(names, 8)} and the genotypes on "

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,13 +11,9 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.chromosomes import match_chromosomes
-from locusfit.io.formats.annotation import is_annotation, read_genes
-from locusfit.io.formats.positions import ENSEMBL_VERSION
+from locusfit.io.formats.positions import ENSEMBL_VERSION, read_genes_or_table
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.table.matrices import iter_matrix
-from locusfit.io.table.sheets import file_format
-from locusfit.io.table.tables import read_text
-from locusfit.io.table.text import iter_lines
 from locusfit.qtl.study.regions import variant_regions
 
 VARIANT_HEADINGS = ("variantid", "snpid", "rsid", "snp", "marker", "variant", "variants", "id")
@@ -131,11 +126,10 @@ def _other_names(ids: Sequence[str], phenotypes: Any, positions: Any) -> Iterato
 
 
 def _text_columns(positions: Any) -> list[pl.Series]:
-    if file_format(positions) == "text":
-        with closing(iter_lines(positions)) as chunks:
-            if is_annotation(next(chunks, [""])):
-                return read_genes(positions).select("id", "name").get_columns()
-    table = read_text(positions).with_header_as_row()
+    table = read_genes_or_table(positions)
+    if isinstance(table, pl.DataFrame):
+        return table.select("id", "name").get_columns()
+    table = table.with_header_as_row()
     return [table.column(j) for j in range(len(table.sheet.header))]
 
 

@@ -16,6 +16,7 @@ from locusfit.io.chromosomes import (
     is_plain_name,
     match_chromosomes,
 )
+from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import BIN_BP, SITE_SCHEMA, GenotypeSource, VariantBlock
 from locusfit.qtl.study.regions import variants_per_region
 
@@ -117,9 +118,7 @@ def _taken(block: VariantBlock, rows: pl.Series) -> VariantBlock:
 def _joined(blocks: list[VariantBlock]) -> VariantBlock:
     values = [block.values for block in blocks]
     if len({part.dtype.kind for part in values}) > 1:
-        values = [
-            np.where(part < 0, np.nan, part) if part.dtype == np.int8 else part for part in values
-        ]
+        values = [as_floats(part) for part in values]
     masks = [np.zeros(b.values.shape, bool) if b.haploid is None else b.haploid for b in blocks]
     haploid = np.concatenate(masks) if any(b.haploid is not None for b in blocks) else None
     return VariantBlock(pl.concat(block.sites for block in blocks), np.concatenate(values), haploid)

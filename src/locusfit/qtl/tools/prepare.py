@@ -97,8 +97,7 @@ def prepare(
         raise InputError(f"The scale is log2-cpm or cpm, not {scale!r}.")
     name = source_name(counts)
     matrix, spans = _with_positions(read_counts(counts), genes)
-    counted_reads = gene_counts(matrix, name)
-    matrix = counted_reads.matrix
+    matrix, summary_rows = gene_counts(matrix, name)
     totals = matrix.values.sum(axis=0)
     used = totals > 0
     if not used.any():
@@ -127,7 +126,7 @@ def prepare(
         _bed(table.filter(kept), samples["sample"].filter(used).to_list(), cpm, scale),
         pl.DataFrame({"phenotype_id": matrix.rows, "status": status}),
         samples,
-        counted_reads.summary_rows,
+        summary_rows,
         scale,
         min_count,
         min_samples,

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from locusfit.errors import InputError, listing
 from locusfit.io.table.sheets import refuse_repeats
 from locusfit.io.table.tables import hold_table, read_table
 from locusfit.regression.formula.syntax import number_label
+from locusfit.regression.numeric import as_rows
 
 _ACCENT = re.compile("[\u0300-\u036f]")
 _SIGNS_FIRST = {ord(sign): i for i, sign in enumerate(" _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$")}
@@ -65,23 +66,21 @@ class Untyped:
     read: Callable[[list[str]], Mapping[str, Any]] = dict.fromkeys
 
 
+@dataclass(eq=False, repr=False)
 class Columns:
     """Columns are converted when first used, so the others may hold anything."""
 
-    def __init__(
-        self,
-        raw: Mapping[str, Any],
-        size: int,
-        origin: str = "the table",
-        text: Collection[str] = (),
-        row_labels: Collection[str] = (),
-    ) -> None:
-        self.raw, self.size, self.origin = raw, size, origin
-        self.text, self.row_labels = set(text), row_labels
-        self.block: Floats | None = None  # the leading columns as one matrix, if all are finite
-        self.finite: set[str] = set()
-        self.untyped = Untyped()
-        self._converted: dict[str, tuple[Array | Factor, Bools | None]] = {}
+    raw: Mapping[str, Any]
+    size: int
+    origin: str = "the table"
+    text: Collection[str] = ()
+    row_labels: Collection[str] = ()
+    untyped: Untyped = field(default_factory=Untyped)
+    block: Floats | None = None  # the leading columns as one matrix, if all are finite
+    finite: set[str] = field(default_factory=set)
+    _converted: dict[str, tuple[Array | Factor, Bools | None]] = field(
+        default_factory=dict, init=False
+    )
 
     def __contains__(self, name: object) -> bool:
         return name in self.raw
@@ -183,9 +182,8 @@ def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
     if hasattr(data, "iloc") and (data.index.name or data.index.dtype.kind == "O"):
         index = str(data.index.name or "id")
         raw.setdefault(index, _vector(index, data.index.to_series(), data.index.dtype.kind == "O"))
-    columns = Columns(raw, len(raw[names[0]]), "the table", text_columns, raw.keys() - names)
-    columns.untyped = Untyped(faulty, lambda used: {n: _vector(n, faulty[n]) for n in used})
-    return columns
+    untyped = Untyped(faulty, lambda used: {name: _vector(name, faulty[name]) for name in used})
+    return Columns(raw, len(raw[names[0]]), "the table", text_columns, raw.keys() - names, untyped)
 
 
 def _file_columns(path: str | os.PathLike[str], text_columns: Sequence[str]) -> Columns:
@@ -201,20 +199,12 @@ def _file_columns(path: str | os.PathLike[str], text_columns: Sequence[str]) -> 
         untyped = Untyped(raw.keys(), read)
     first = next(iter(raw), "")
     row_names = {"id"} & {first}  # the reader's name for an unnamed first column
-    columns = Columns(raw, len(raw.get(first, ())), str(path), text_columns, row_names)
-    columns.untyped = untyped
-    return columns
+    return Columns(raw, len(raw.get(first, ())), str(path), text_columns, row_names, untyped)
 
 
 def matrix_columns(X: Any, names: Sequence[str] | None = None) -> Columns:
     """The columns of an array, named x1, x2 and so on, without copying it."""
-    try:
-        block: Floats = np.ma.filled(np.ma.asarray(X, float), np.nan)
-    except (TypeError, ValueError) as error:
-        raise InputError("X must be a dense array of numbers, or a data frame.") from error
-    block = block[:, None] if block.ndim == 1 else block
-    if block.ndim != 2:
-        raise InputError(f"X must have rows and columns, but its shape is {block.shape}.")
+    block = as_rows(X, "X")
     names = [f"x{j + 1}" for j in range(block.shape[1])] if names is None else list(names)
     if not len(set(names)) == len(names) == block.shape[1]:
         raise InputError(f"X has {block.shape[1]} columns, but {len(set(names))} distinct names.")
@@ -229,11 +219,7 @@ def with_column(columns: Columns, name: str, values: Any) -> Columns:
     values = _vector(name, values)
     if len(values) != columns.size:
         raise InputError(f"{name} has {len(values):,} values for {columns.size:,} rows.")
-    raw = {**columns.raw, name: values}
-    extended = Columns(raw, columns.size, columns.origin, columns.text, columns.row_labels)
-    extended.block, extended.finite = columns.block, columns.finite - {name}
-    extended.untyped = columns.untyped
-    return extended
+    return replace(columns, raw={**columns.raw, name: values}, finite=columns.finite - {name})
 
 
 def _vector(name: str, values: Any, is_text: bool = False) -> Array | pl.Series:

@@ -32,9 +32,10 @@ from locusfit.regression.model import (
     wald_tests,
     with_gaps,
 )
-from locusfit.regression.predictor import Aliasing, Predictor, critical_value
+from locusfit.regression.predictor import Aliasing, Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.single import SingleModel
+from locusfit.stats.tails import critical_value
 
 _QUICK_PROFILE = 2e7  # rows times coefficients cubed, up to which a summary finds the intervals
 

@@ -1,6 +1,7 @@
 """scikit-learn estimators, for pipelines and searches. They need the `sklearn` extra."""
 
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,18 +15,21 @@ validation = import_extra("sklearn.utils.validation", "sklearn", "A scikit-learn
 multiclass = import_extra("sklearn.utils.multiclass", "sklearn", "A scikit-learn estimator")
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class _Penalised(base.BaseEstimator):
     """With `lam=None`, λ is the one with the least held-out loss, and `cv_` holds the search.
 
     `cv` is a number of folds, a fold label per row, or (train, test) pairs that partition the rows.
     """
 
-    _functions: tuple[Any, Any]
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store the constructor's arguments unchanged, as scikit-learn requires."""
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
+    _functions: ClassVar[tuple[Any, Any]]
+    lam: float | None = field(default=None, kw_only=False)
+    standardize: bool = True
+    n_lambdas: int = 100
+    tolerance: float = 1e-6
+    cv: Any = 10
+    seed: int = 1
+    threads: int | None = 1
 
     def _fit(self, X: Any, y: Any, family: str, sample_weight: Any) -> Self:
         fit, cross_validate = self._functions
@@ -64,8 +68,9 @@ def _fold_labels(cv: Any, X: Any, y: Any) -> Any:
     return np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])[np.argsort(tested)]
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class _Regressor(base.RegressorMixin, _Penalised):
-    family: str
+    family: str = "gaussian"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validation.validate_data(
@@ -83,70 +88,32 @@ class _Regressor(base.RegressorMixin, _Penalised):
         return tags
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class ElasticNetRegressor(_Regressor):
     """`elastic_net` for Gaussian responses, one or several, or with family="poisson" for counts."""
 
     _functions = (elastic_net, elastic_net_cv)
-
-    def __init__(
-        self,
-        lam: float | None = None,
-        *,
-        l1_ratio: float = 0.5,
-        family: str = "gaussian",
-        penalty_factors: Any = None,
-        standardize: bool = True,
-        n_lambdas: int = 100,
-        tolerance: float = 1e-6,
-        cv: Any = 10,
-        seed: int = 1,
-        threads: int | None = 1,
-    ) -> None:
-        self._keep(locals())
+    l1_ratio: float = 0.5
+    penalty_factors: Any = None
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class GroupLassoRegressor(_Regressor):
     """`group_lasso`, with a group label for each column."""
 
     _functions = (group_lasso, group_lasso_cv)
-
-    def __init__(
-        self,
-        lam: float | None = None,
-        *,
-        groups: Any = None,
-        sparsity: float = 0.0,
-        family: str = "gaussian",
-        standardize: bool = True,
-        n_lambdas: int = 100,
-        tolerance: float = 1e-6,
-        cv: Any = 10,
-        seed: int = 1,
-        threads: int | None = 1,
-    ) -> None:
-        self._keep(locals())
+    groups: Any = None
+    sparsity: float = 0.0
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class ElasticNetClassifier(base.ClassifierMixin, _Penalised):
     """`elastic_net` for two classes (binomial) or more (multinomial)."""
 
     _functions = (elastic_net, elastic_net_cv)
-
-    def __init__(
-        self,
-        lam: float | None = None,
-        *,
-        l1_ratio: float = 0.5,
-        grouped: bool = False,
-        penalty_factors: Any = None,
-        standardize: bool = True,
-        n_lambdas: int = 100,
-        tolerance: float = 1e-6,
-        cv: Any = 10,
-        seed: int = 1,
-        threads: int | None = 1,
-    ) -> None:
-        self._keep(locals())
+    l1_ratio: float = 0.5
+    grouped: bool = False
+    penalty_factors: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, y = validation.validate_data(self, X, y, accept_sparse="csc")

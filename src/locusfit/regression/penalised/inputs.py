@@ -6,24 +6,12 @@ import numpy as np
 
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.errors import InputError, listing
+from locusfit.regression.numeric import as_floats, frame_names
 from locusfit.regression.penalised.losses import LOSSES, Loss
-
-
-def as_floats(values: Any, name: str) -> Floats:
-    try:
-        if np.ma.isMaskedArray(values):
-            values = np.ma.filled(values.astype(float), np.nan)
-        array = np.asarray(values)
-        if array.dtype.kind in "cmM":
-            raise TypeError(f"it holds {array.dtype}")
-        return array.astype(np.float64, copy=False)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold only real numbers ({error}).") from error
 
 
 def as_matrix(X: Any) -> tuple[Any, tuple[str, ...] | None]:
     """A contiguous array or a sparse matrix by columns, and a frame's column names."""
-    names = tuple(map(str, X.columns)) if hasattr(X, "columns") else None
     if hasattr(X, "tocsc"):
         from scipy.sparse import csc_array
 
@@ -35,7 +23,7 @@ def as_matrix(X: Any) -> tuple[Any, tuple[str, ...] | None]:
             matrix = np.ascontiguousarray(matrix)
     if matrix.ndim != 2 or matrix.shape[1] == 0:
         raise InputError(f"X must be rows by at least one column, but its shape is {matrix.shape}.")
-    return matrix, names
+    return matrix, frame_names(X)
 
 
 def require_finite(values: Any, name: str, columns: tuple[str, ...] | None = None) -> None:

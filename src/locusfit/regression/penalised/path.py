@@ -10,6 +10,7 @@ from locusfit import report
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.errors import InputError, counted, listing
 from locusfit.regression.display import Summarised, Summary, Table, number
+from locusfit.regression.numeric import in_fitted_order
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.losses import LOSSES
 
@@ -101,12 +102,7 @@ class Path(Summarised):
         return values if lam is None else values[0]
 
     def _columns_of(self, X: Any) -> Any:
-        if self.names and hasattr(X, "columns") and tuple(map(str, X.columns)) != self.names:
-            present = {str(name): name for name in X.columns}
-            if absent := [name for name in self.names if name not in present]:
-                raise InputError(f"X lacks columns that the model uses: {listing(absent)}.")
-            X = X[[present[name] for name in self.names]]
-        matrix, names = inputs.as_matrix(X)
+        matrix, names = inputs.as_matrix(in_fitted_order(X, self.names, required=True))
         if matrix.shape[1] != self.coef.shape[-1]:
             raise InputError(
                 f"X has {counted(matrix.shape[1], 'column')}, but the model was fitted to "

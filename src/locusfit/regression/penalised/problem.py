@@ -8,6 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
+from locusfit.regression.numeric import as_floats
 from locusfit.regression.penalised import gaussian, inputs
 from locusfit.regression.penalised.design import ScaledDesign
 from locusfit.regression.penalised.losses import ByPopulation, GaussianLoss, Loss
@@ -122,7 +123,7 @@ class PathProblem:
         """The given λ from the largest down, or a geometric sequence from λ_max."""
         design, loss = self.data.design, self.data.loss
         if lambdas is not None:
-            given = inputs.as_floats(lambdas, "lambdas").ravel()
+            given = as_floats(lambdas, "lambdas").ravel()
             if not len(given) or not np.isfinite(given).all() or given.min() < 0:
                 raise InputError("lambdas must be one or more finite numbers, none negative.")
             if given.min() == 0 and np.count_nonzero(design.factors) >= len(design.weights):

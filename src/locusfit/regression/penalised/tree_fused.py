@@ -9,6 +9,7 @@ from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError, counted
 from locusfit.kernels.tree_prox import prox_rows
 from locusfit.regression.display import Summarised, Summary, Table, number
+from locusfit.regression.numeric import as_floats
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.solver import GAP
 from locusfit.regression.penalised.tree import Tree
@@ -129,7 +130,7 @@ def _read(
     if len(tree.nodes) != n:
         raise InputError(f"X has {counted(n, 'row')}, but the tree has {len(tree.nodes)} nodes.")
     seen = inputs.as_weights(observed, "observed", n, "nodes") > 0
-    values = inputs.as_floats(y, "y")
+    values = as_floats(y, "y")
     values = np.where(seen, values.ravel(), 0) if values.size == n else values
     target = inputs.as_vector(values, "y", n, "nodes")[tree.order]
     activity = np.ascontiguousarray((matrix * seen[:, None])[tree.order].T)

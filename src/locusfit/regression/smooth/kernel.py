@@ -10,7 +10,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
 from locusfit.kernels.gauss_sums import gauss_sums
 from locusfit.regression.display import number
-from locusfit.regression.paired import complete_pairs, names_of
+from locusfit.regression.paired import complete_pairs
 from locusfit.regression.smooth.result import Smooth, residual_scale
 
 _MOST_HALVINGS = 60
@@ -95,10 +95,8 @@ def kernel_regression(x: Any, y: Any, bandwidth: float | None = None) -> KernelR
     Without a bandwidth, the one with the least leave-one-out error is used. Rows with a missing
     value are left out.
     """
-    x_names, y_name = names_of(x, "x"), names_of(y, "y")[0]
-    if len(x_names) != 1:
-        raise InputError(f"Kernel regression takes one predictor, not {len(x_names)}. Use LOESS.")
-    predictors, response, rows = complete_pairs(x, y, x_names, y_name)
+    too_many = "Kernel regression takes one predictor, not {}. Use LOESS."
+    predictors, response, rows, x_names, y_name = complete_pairs(x, y, 1, too_many)
     if bandwidth is not None and not 1e-100 * np.ptp(predictors) < bandwidth < math.inf:
         raise InputError(f"bandwidth must be a positive distance in {x_names[0]}, not {bandwidth}.")
     centred = response - response.mean()

@@ -8,7 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
-from locusfit.regression.paired import complete_pairs, names_of
+from locusfit.regression.paired import complete_pairs
 from locusfit.regression.smooth.result import Smooth, residual_scale
 from locusfit.regression.smooth.surface import Neighbourhoods, Targets, evaluate, term_count
 
@@ -65,10 +65,8 @@ def loess(
     5,000 rows the surface is interpolated between exact fits, to within 0.001 SD of y, unless
     `exact` is set. Rows with a missing value are left out.
     """
-    x_names, y_name = names_of(x, "x"), names_of(y, "y")[0]
-    if len(x_names) not in (1, 2):
-        raise InputError(f"LOESS takes one or two predictors, not {len(x_names)}.")
-    predictors, response, rows = complete_pairs(x, y, x_names, y_name)
+    too_many = "LOESS takes one or two predictors, not {}."
+    predictors, response, rows, x_names, y_name = complete_pairs(x, y, 2, too_many)
     n = len(rows)
     neighbours = _neighbour_count(n, len(x_names), span, degree)
     divisor = _divisor(predictors)

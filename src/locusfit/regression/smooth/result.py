@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from locusfit import report
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
-from locusfit.regression.paired import as_columns
+from locusfit.regression.numeric import in_fitted_order
+from locusfit.regression.paired import finite_or_missing
+from locusfit.stats.tails import critical_value
 
 _SHOWN_POINTS = 11
 _FARTHEST = 1e8  # in ranges of the data; beyond, rounding makes all rows equally distant
@@ -30,9 +31,7 @@ class Curve(Summarised):
 
     def conf_int(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """Pointwise limits. They allow for noise, not for the bias of smoothing."""
-        if not 0 < level < 1:
-            raise InputError(f"level must lie between 0 and 1, not {level}.")
-        margin = special.stdtrit(self.df, (1 + level) / 2) * self.se
+        margin = critical_value(level, self.df) * self.se
         return self.fitted - margin, self.fitted + margin
 
     def table(self, rows: Ints | None = None) -> Table:
@@ -65,9 +64,10 @@ class Smooth(Curve):
 
     def predict(self, at: Any) -> Curve:
         """The smoother at new points, given as the data were. A missing point gives NaN."""
-        if hasattr(at, "columns") and set(self.x_names) <= set(at.columns):
-            at = at[list(self.x_names)]
-        points, width = as_columns(at, "at"), len(self.x_names)
+        points, width = (
+            finite_or_missing(in_fitted_order(at, self.x_names), "at"),
+            len(self.x_names),
+        )
         if np.ndim(at) == 1 and len(points) == width:
             points = points.T
         if points.shape[1] != width:

@@ -114,7 +114,7 @@ class Targets:
 
     @classmethod
     def of(cls, points: Floats) -> Self:
-        """Each run is in a fixed random order, so that the first few in any cell are a fair sample."""
+        """Each run is in a fixed random order, so the first few in a cell are a fair sample."""
         keys = points[0] if len(points) == 1 else points[0] + 1j * points[1]
         _, first, index = np.unique(keys, return_index=True, return_inverse=True)
         count = 1 + len(first) // _RUN if len(points) == 1 else 1
