@@ -7,10 +7,17 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from locusfit.cli.study_options import Genotypes
+from locusfit.parameters import (
+    documented,
+)
+from locusfit.qtl.study.parameters import (
+    EXTRACT_PARAMETERS,
+)
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
 
+@documented(EXTRACT_PARAMETERS)
 def extract(
     genotypes: Genotypes,
     phenotypes: Path,
@@ -28,35 +35,7 @@ def extract(
     population_column: str = "population",
     cnv: Path | None = None,
 ) -> None:
-    """Write chosen variants and genes as one table, for `fit`.
-
-    Parameters
-    ----------
-    phenotypes
-        A phenotype BED file or a plain matrix.
-    out
-        The table to write: tab-separated, or .csv or .parquet.
-    variants
-        IDs or CHROM:POS, parted by commas or spaces, or a file of them.
-    genes
-        IDs or other names, parted by commas or spaces, or a file of them.
-    covariates
-        Add these as columns. Samples may be in rows or in columns.
-    variant_positions
-        Positions for a plain genotype matrix, to find its variants by CHROM:POS.
-    phenotype_positions
-        A table, GTF or GFF3 that has other names for the genes.
-    samples
-        Keep only the samples listed in this file.
-    sample_map
-        A table of phenotype sample IDs and their genotype IDs.
-    populations
-        A table of each sample's population, which is added as a column.
-    population_column
-        The column of --populations that holds the labels.
-    cnv
-        Also look for --variants among these copy numbers.
-    """
+    """Write chosen variants and genes as one table, for `fit`."""
     from locusfit.progress import progress_bar
     from locusfit.qtl.tools.extract import extract as extract_columns
 

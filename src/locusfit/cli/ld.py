@@ -7,8 +7,15 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from locusfit.cli.study_options import Genotypes
+from locusfit.parameters import (
+    documented,
+)
+from locusfit.qtl.study.parameters import (
+    LD_PARAMETERS,
+)
 
 
+@documented(LD_PARAMETERS)
 def ld(
     genotypes: Genotypes,
     /,
@@ -27,37 +34,7 @@ def ld(
     max_rows: int = 50_000_000,
     threads: int | None = None,
 ) -> None:
-    """Allele frequencies, r² between variants, proxies, and the SNPs that tag CNVs.
-
-    Parameters
-    ----------
-    out
-        The table to write: tab-separated (.gz compresses it), or .csv or .parquet.
-    frequencies
-        Write each variant's allele frequency, in place of pairs.
-    proxies
-        Write the partners of these variants alone: IDs or CHROM:POS, or a file of them.
-    cnv
-        Write the best tag SNP of each of these copy-number variants (VCF or BED matrix).
-    window
-        The most base pairs between two variants, inclusive. A CNV counts by its whole span.
-    min_r2
-        Leave out pairs and proxies with a lower r².
-    maf
-        Leave out variants with a lower minor allele frequency in these samples.
-    min_carriers
-        Leave out variants that fewer samples carry. Lower than in cis, as nothing is tested here.
-    region
-        Keep the variants in CHROM or CHROM:START-END; with --cnv, the CNVs there.
-    samples
-        Keep only the samples listed in this file.
-    variant_positions
-        Positions for a plain genotype matrix.
-    max_rows
-        Stop, and write nothing, if the table would be longer.
-    threads
-        How many to run at once. The default is every usable core.
-    """
+    """Allele frequencies, r² between variants, proxies, and the SNPs that tag CNVs."""
     from locusfit.qtl.ld.run import ld as measure
 
     result = measure(

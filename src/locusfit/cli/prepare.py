@@ -6,7 +6,19 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from locusfit.parameters import (
+    documented,
+)
+from locusfit.qtl.study.parameters import (
+    PREPARE_PARAMETERS,
+)
 
+
+@documented(
+    PREPARE_PARAMETERS,
+    out="The BED file to write, such as expression.bed.gz. Each gene's status and each sample's "
+    "factor go beside it, in NAME.genes.tsv and NAME.samples.tsv.",
+)
 def prepare(
     counts: Path,
     /,
@@ -17,24 +29,7 @@ def prepare(
     min_fraction: float = 0.2,
     scale: Literal["log2-cpm", "cpm"] = "log2-cpm",
 ) -> None:
-    """Turn raw RNA-seq counts into a TMM-normalised phenotype file.
-
-    Parameters
-    ----------
-    counts
-        Read counts of genes by samples: a table, GCT, .h5ad or featureCounts output.
-    genes
-        Gene positions: GTF, GFF3, BED, or a table with chrom, start, end and strand.
-    out
-        The BED file to write, such as expression.bed.gz. Each gene's status and each sample's
-        factor go beside it, in NAME.genes.tsv and NAME.samples.tsv.
-    min_count
-        Keep genes that have this many reads in enough samples.
-    min_fraction
-        The share of samples that is enough.
-    scale
-        log2(CPM + 1), or counts per million.
-    """
+    """Turn raw RNA-seq counts into a TMM-normalised phenotype file."""
     from locusfit.io.output.atomic import refuse_overwriting, write_tsv
     from locusfit.qtl.tools.prepare import prepare as prepare_counts
 

@@ -9,6 +9,11 @@ from scipy import special
 
 from locusfit.arrays import Floats
 from locusfit.errors import counted
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.display import Summarised, Summary, facts, number, pvalue
 from locusfit.regression.paired import complete_pairs
 from locusfit.stats import tails
@@ -73,14 +78,21 @@ class Correlation(Summarised):
         return Summary(title, [facts(values)], notes)
 
 
+@checked
+@documented(
+    x="A number for each row.",
+    y="Another.",
+    method="Spearman's test is Pearson's on average ranks.",
+    alternative="Whether to look for either sign of r, a positive one or a negative one.",
+)
 def correlate(
-    x: Any, y: Any, method: Method = "pearson", alternative: Alternative = "two-sided"
+    x: Values, y: Values, method: Method = "pearson", alternative: Alternative = "two-sided"
 ) -> Correlation:
     """Test r by t = r √((n − 2) / (1 − r²)), on average ranks for Spearman.
 
     Rows where either value is missing are left out.
     """
-    columns, second, rows, x_names, y_name = complete_pairs(
+    columns, second, rows, n_missing, x_names, y_name = complete_pairs(
         x, y, 1, "x must be one column, not {}."
     )
     first = columns[:, 0]
@@ -99,7 +111,7 @@ def correlate(
         method=method,
         alternative=alternative,
         n=len(rows),
-        n_missing=len(x) - len(rows),
+        n_missing=n_missing,
         r=r,
         statistic=t,
         pval=math.exp(log_p),

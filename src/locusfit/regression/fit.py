@@ -1,9 +1,9 @@
 """`fit`: from a formula and a table, or from plain arrays, to the right kind of model."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,12 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.io.formats.covariance import read_covariance
+from locusfit.parameters import (
+    FilePath,
+    TableSource,
+    Values,
+    checked,
+)
 from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
 from locusfit.regression.glm.families import FAMILIES
 from locusfit.regression.glm.links import Link, find_link
@@ -24,6 +30,16 @@ from locusfit.regression.problem import Problem, build_problem
 from locusfit.regression.response import settle_family
 from locusfit.regression.selection import select_terms
 
+if TYPE_CHECKING:
+    from locusfit.regression.glm.model import GeneralisedModel
+    from locusfit.regression.linear import LinearModel
+    from locusfit.regression.penalised_model import PenalisedModel
+
+    class FittedModel(LinearModel, GeneralisedModel, PenalisedModel):  # type: ignore[misc]
+        """The data decide the kind of model, so a type checker is shown the members of all."""
+else:
+    FittedModel = Model
+
 # Each option, and those that it cannot be combined with.
 _EXCLUDES = {
     "covariance": ("weights", "variance", "robust"),
@@ -36,15 +52,16 @@ _NEEDS = dict.fromkeys(("direction", "start", "keep"), "select") | dict.fromkeys
 )
 
 
+@checked
 def fit(
-    formula: Any,
-    data: Any,
+    formula: TableSource | Values,
+    data: TableSource | Values,
     *,
     family: str | None = None,
     link: str | Link | None = None,
-    weights: Any = None,
-    offset: Any = None,
-    covariance: Any = None,
+    weights: str | Values | None = None,
+    offset: str | Values | None = None,
+    covariance: FilePath | Values | None = None,
     variance: str | None = None,
     known_scale: bool = False,
     robust: bool = False,
@@ -56,12 +73,12 @@ def fit(
     penalty: str | None = None,
     l1_ratio: float | None = None,
     lambda_: float | str | None = None,
-    folds: Any = None,
+    folds: int | str | Values | None = None,
     seed: int = 1,
     threads: int | None = None,
-    names: Sequence[str] | None = None,
+    names: Iterable[str] | None = None,
     intercept: bool = True,
-) -> Any:
+) -> FittedModel:
     """Fit a regression model: `fit("y ~ x + group", table)` or `fit(X, y)`.
 
     Parameters
@@ -113,7 +130,8 @@ def fit(
     if penalty is not None:
         from locusfit.regression.penalised_model import fit_penalised
 
-        return fit_penalised(problem, family, penalty, l1_ratio, lambda_, folds, seed, threads)
+        shrunk = fit_penalised(problem, family, penalty, l1_ratio, lambda_, folds, seed, threads)
+        return cast(FittedModel, shrunk)
 
     found_link = _link(family, link, given)
     problem.check_size(0 if _grouped(problem, family) else 1, max(len(problem.classes) - 1, 1))
@@ -131,10 +149,10 @@ def fit(
         model = fit_linear(problem, whitener, robust=robust, known_scale=known_scale)
     else:
         model = fit_generalised(problem, FAMILIES[family], found_link, robust=robust, firth=firth)
-    if selection is None:
-        return model
-    withheld = np.full(model.coef.shape, np.nan)
-    return replace(model, selection=selection, statistic=withheld, log_p=withheld)
+    if selection is not None:
+        withheld = np.full(model.coef.shape, np.nan)
+        model = replace(model, selection=selection, statistic=withheld, log_p=withheld)
+    return cast(FittedModel, model)
 
 
 def _grouped(problem: Problem, family: str) -> bool:
@@ -166,7 +184,7 @@ def _link(family: str, link: str | Link | None, given: set[str]) -> Link:
 
 
 def _inputs(
-    first: Any, second: Any, names: Sequence[str] | None, intercept: bool
+    first: Any, second: Any, names: Iterable[str] | None, intercept: bool
 ) -> tuple[str, Columns, tuple[str, ...]]:
     """The formula, the table, and the names of the columns if they came as plain X."""
     if isinstance(second, str) and "~" in second and not (isinstance(first, str) and "~" in first):

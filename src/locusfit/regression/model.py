@@ -11,6 +11,10 @@ import polars as pl
 from locusfit import report
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError, listing
+from locusfit.parameters import (
+    FilePath,
+    checked,
+)
 from locusfit.regression.display import Summarised, Summary, Table, facts, number, plain, pvalue
 from locusfit.regression.least_squares import least_squares
 from locusfit.regression.predictor import Predicting, Predictor
@@ -166,7 +170,8 @@ class Model(Summarised, Predicting):
         """A matplotlib figure of the fit and its diagnostics, saved if `path` is given."""
         raise NotImplementedError
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    @checked
+    def save(self, path: FilePath) -> None:
         """Write versioned JSON for `load_model` and `locusfit predict`. It holds no data rows."""
         from locusfit.regression.saved import save_model
 

@@ -27,8 +27,8 @@ def _read(values: Any, default: str) -> tuple[Floats, tuple[str, ...]]:
 
 def complete_pairs(
     x: Any, y: Any, most_columns: int, too_many: str
-) -> tuple[Floats, Floats, Ints, tuple[str, ...], str]:
-    """x as a matrix and y as a vector, without incomplete rows; the rows kept; and the names."""
+) -> tuple[Floats, Floats, Ints, int, tuple[str, ...], str]:
+    """The complete rows of x and y, their places, the number left out, and the names."""
     (predictors, x_names), (response, y_names) = _read(x, "x"), _read(y, "y")
     if not 1 <= len(x_names) <= most_columns:
         raise InputError(too_many.format(len(x_names)))
@@ -45,10 +45,10 @@ def complete_pairs(
         raise InputError(
             f"At least 3 rows must have values for {x_name} and {y_name}; there are {len(rows)}."
         )
-    if len(rows) < len(response):
+    if n_missing := len(response) - len(rows):
         predictors, response = predictors[rows], response[rows]
     response = response[:, 0]
     for name, values in zip((*x_names, y_name), (*predictors.T, response), strict=True):
         if np.ptp(values) <= 4 * np.spacing(abs(values[0])):
             raise InputError(f"{name} is {values[0]:g} in every complete row. It must vary.")
-    return predictors, response, rows, x_names, y_name
+    return predictors, response, rows, n_missing, x_names, y_name

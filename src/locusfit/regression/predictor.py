@@ -11,6 +11,11 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools, Floats
 from locusfit.errors import InputError, counted, listing
+from locusfit.parameters import (
+    TableSource,
+    Values,
+    documented,
+)
 from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
 from locusfit.regression.formula.design import Design
 from locusfit.regression.formula.evaluate import Evaluator, needed_columns
@@ -20,6 +25,16 @@ from locusfit.regression.glm.multinomial import log_probabilities
 from locusfit.regression.matrix import DesignMatrix
 from locusfit.regression.problem import as_expression
 from locusfit.stats.tails import critical_value
+
+NewRows = TableSource | Values | float | Columns
+_PARAMETERS = {
+    "data": "A path, frame, dict or array; by default the table that was fitted.",
+    "scale": "response for the mean, or link for the linear predictor.",
+    "offset": "One for each row, if the model's offset was given as an array.",
+    "interval": "confidence for the mean, or prediction for a new observation.",
+    "level": "The interval's coverage.",
+    "weights": "Each new row's weight in a prediction interval: an expression or an array.",
+}
 
 
 @dataclass(frozen=True)
@@ -166,24 +181,24 @@ class Predicting:
 
     predictor: Predictor
 
-    def predict(self, data: Any = None, *, scale: str = "response", offset: Any = None) -> Floats:
-        """The mean for each row (rows by classes for a multinomial); NaN where an input is missing.
-
-        `data` is a path, frame, dict or array, by default the table that was fitted.
-        `scale="link"` gives the linear predictor.
-        """
+    @documented(_PARAMETERS)
+    def predict(
+        self, data: NewRows | None = None, *, scale: str = "response", offset: Values | None = None
+    ) -> Floats:
+        """The mean for each row (rows by classes if multinomial); NaN where an input is missing."""
         _, rows, _, eta = self.predictor.linear(self._or_own(data), offset)
         return _spread_over(rows, self.predictor.on_scale(eta, scale))
 
+    @documented(_PARAMETERS)
     def predict_table(
         self,
-        data: Any = None,
+        data: NewRows | None = None,
         *,
         interval: str = "confidence",
         level: float = 0.95,
         scale: str = "response",
-        offset: Any = None,
-        weights: Any = None,
+        offset: Values | None = None,
+        weights: Values | None = None,
     ) -> pl.DataFrame:
         """`fit se lower upper`, with a `confidence` interval for the mean or a `prediction` one."""
         predictor = self.predictor
@@ -214,7 +229,8 @@ class Predicting:
             frame = frame.with_columns(pl.Series("class", labels.tolist(), pl.String))
         return frame.fill_nan(None)
 
-    def classify(self, data: Any = None, *, offset: Any = None) -> Array:
+    @documented(_PARAMETERS)
+    def classify(self, data: NewRows | None = None, *, offset: Values | None = None) -> Array:
         """The most probable class of each row."""
         if not self.predictor.classes:
             raise InputError("Only a model of a categorical response can classify.")

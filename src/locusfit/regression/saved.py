@@ -12,6 +12,11 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.io.output.atomic import replacing
+from locusfit.parameters import (
+    FilePath,
+    checked,
+    documented,
+)
 from locusfit.regression.display import Summarised, Summary, Table, number, plain
 from locusfit.regression.formula.design import Coding, Design
 from locusfit.regression.formula.evaluate import check_functions
@@ -53,7 +58,8 @@ class SavedModel(Summarised, Predicting):
         table = Table([*labels, "estimate"], cells, labels=len(labels))
         return Summary(title, [table], self.results["notes"])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    @checked
+    def save(self, path: FilePath) -> None:
         save_model(self.predictor, self.results, path)
 
 
@@ -83,8 +89,12 @@ def save_model(predictor: Predictor, results: dict[str, Any], path: str | os.Pat
         scratch.write_text(json.dumps(plain(record), indent=1, allow_nan=False) + "\n")
 
 
-def load_model(path: str | os.PathLike[str], *, link: Link | None = None) -> SavedModel:
-    """Read a model written by `.save()` or `fit --save`. A user's own `link` is given again."""
+@checked
+@documented(
+    path="The JSON file.", link="Your own link, if the model has one: code is never stored."
+)
+def load_model(path: FilePath, *, link: Link | None = None) -> SavedModel:
+    """Read a model written by `.save()` or `fit --save`."""
     advice = "Write the model again with 'locusfit fit --save'."
     try:
         record = json.loads(Path(path).read_bytes())

@@ -8,6 +8,11 @@ import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted, listing
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
 from locusfit.regression.numeric import as_floats, frame_names, in_fitted_order
 from locusfit.regression.penalised.inputs import as_weights
@@ -53,7 +58,7 @@ class SusieFit(Summarised):
     elbo: Floats
     converged: bool
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Values) -> Floats:
         values = as_floats(in_fitted_order(X, self.names), "X", keep_width=True)
         if values.shape[-1:] != self.coef.shape:
             raise InputError(f"X must have {len(self.coef):,} columns, as it had in the fit.")
@@ -79,14 +84,27 @@ class SusieFit(Summarised):
         return Summary(title, tables if rows else tables[:1], notes)
 
 
+@checked
+@documented(
+    X="Rows by columns, such as samples by variants.",
+    y="A number for each row.",
+    effects="The most columns to choose.",
+    coverage="The probability that a credible set holds its effect.",
+    min_purity="Sets with a lower absolute correlation between two members are not reported.",
+    prior_weights="Each column's prior chance of being an effect, up to a factor.",
+    prior_method="Prior variances by one EM step a sweep (tensorQTL), or by maximising (susieR).",
+    removed_dof="How many covariates were regressed out of X and y, without the intercept.",
+    tolerance="Stop when a sweep gains less than this in the evidence lower bound.",
+    max_iterations="The most sweeps.",
+)
 def susie(
-    X: Any,
-    y: Any,
+    X: Values,
+    y: Values,
     effects: int = 10,
     *,
     coverage: float = 0.95,
     min_purity: float = 0.5,
-    prior_weights: Any = None,
+    prior_weights: Values | None = None,
     prior_method: Literal["em", "optim"] = "em",
     removed_dof: int = 0,
     tolerance: float = 1e-3,
@@ -94,10 +112,7 @@ def susie(
 ) -> SusieFit:
     """Regress y on at most `effects` of the columns of X, and say how sure each choice is.
 
-    Columns are standardised, and constant ones are never chosen. Prior variances are estimated
-    by one EM step a sweep, as in tensorQTL, or by maximising, as in susieR (`optim`). If
-    covariates were regressed out of X and y, `removed_dof` is their number, without the
-    intercept. Sets whose purity is under `min_purity` are not reported.
+    Columns are standardised, and constant ones are never chosen.
     """
     values, response = _checked_data(X, y)
     n, width = values.shape

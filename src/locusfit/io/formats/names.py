@@ -9,7 +9,7 @@ from locusfit.errors import InputError
 from locusfit.io.table.cells import name_key
 from locusfit.io.table.columns import find_column
 from locusfit.io.table.tables import read_text
-from locusfit.io.table.text import iter_lines
+from locusfit.io.table.text import iter_lines, rereadable
 
 _GROUPED_POSITION = re.compile(r"(?<=:)\d{1,3}(,\d{3})+(?![\w:])")
 
@@ -31,6 +31,7 @@ def read_names(given: Any, headings: Sequence[str], option: str) -> list[str]:
 
 
 def _from_file(path: str, headings: Sequence[str]) -> list[str]:
+    path = rereadable(path)
     lines = [line for chunk in iter_lines(path) for line in chunk]
     for at, line in enumerate(lines[:6]):
         words = _words(line)

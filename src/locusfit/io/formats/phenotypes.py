@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,7 @@ from locusfit.io.table.sheets import (
     refuse_repeats,
     source_name,
 )
+from locusfit.io.table.text import rereadable
 
 _CELLS_WRITTEN = 20_000  # BgzfWriter copies what is left of its input after each block
 _CHROM = re.compile(r"(?i)(chr)?(\d+|[XY])")
@@ -47,6 +49,20 @@ class Phenotypes:
     values: Floats
 
 
+@runtime_checkable
+class HasExpression(Protocol):
+    """What `prepare` and `impute` return."""
+
+    @property
+    def expression(self) -> pl.DataFrame: ...
+
+
+def expression_table(source: Source) -> Source:
+    # pandas shows a column called `expression` as an attribute too.
+    is_result = isinstance(source, HasExpression) and not hasattr(source, "iloc")
+    return rereadable(source.expression if is_result else source)
+
+
 def read_phenotypes(
     source: Source, positions: Source | None = None, samples: Collection[str] | None = None
 ) -> Phenotypes:
@@ -57,7 +73,8 @@ def read_phenotypes(
     """
     with open_sheet(source) as sheet:
         header = sheet.header
-        _check_header(header, sheet.name)
+        if sheet.columns is None:  # a frame has a header, even if its samples are 1, 2, 3
+            _check_header(header, sheet.name)
         matrix = collect_matrix(sheet)
     is_bed = names.bed_offset(header) is not None
     if is_bed:

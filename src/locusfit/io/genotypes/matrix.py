@@ -13,6 +13,7 @@ from locusfit.io.genotypes.reading import Batch, Reading, batch_rows, checked_do
 from locusfit.io.table import columns as names
 from locusfit.io.table.matrices import Matrix, iter_matrix, lies_in_rows, read_matrix
 from locusfit.io.table.sheets import Source, source_name
+from locusfit.io.table.text import rereadable
 
 
 def genotype_matrices(
@@ -26,8 +27,8 @@ def genotype_matrices(
 
 class _Positions:
     def __init__(self, source: Source) -> None:
-        self._source = source
-        self._table = self._sorted(read_positions(source))
+        self._source = rereadable(source)
+        self._table = self._sorted(read_positions(self._source))
 
     @staticmethod
     def _sorted(spans: pl.DataFrame) -> pl.DataFrame:

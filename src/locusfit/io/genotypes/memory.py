@@ -1,8 +1,9 @@
 """Genotypes that are already in memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,26 +14,40 @@ from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes import sites as rules
 from locusfit.io.genotypes.reading import Batch, batch_rows, check_samples, checked_dosages
 from locusfit.io.genotypes.source import VariantBlock
+from locusfit.io.table.frames import columns_of
+from locusfit.parameters import (
+    Frame,
+    Values,
+    checked,
+    documented,
+)
 
 _WHERE = "The genotype array"
 
 
 class ArrayGenotypes:
-    """A `GenotypeSource` over a variants-by-samples array.
-
-    `sites` needs `chrom` and `pos`, and may have `variant_id`, `end`, `effect_allele` and
-    `other_allele`. Integers are hard calls, with -1 for missing. Floats, with NaN for missing,
-    are dosages, from 0 to `ploidy`; or, where they are given as `cnv`, copy numbers of any size.
-    """
+    """Genotypes in memory, for any `genotypes` or `cnv` argument."""
 
     paths: tuple[Path, ...] = ()
 
+    @checked
+    @documented(
+        sites="`chrom` and `pos`, and optionally `variant_id end effect_allele other_allele`.",
+        values="Variants by samples. Integers are hard calls, with -1 for missing. Floats, with "
+        "NaN for missing, are dosages from 0 to `ploidy`; or, as `cnv`, copy numbers of any size.",
+        samples="An ID for each column.",
+        ploidy="1 or 2.",
+    )
     def __init__(
-        self, sites: pl.DataFrame, values: Array, samples: Sequence[str], ploidy: int = 2
+        self,
+        sites: Frame | Mapping[str, Any],
+        values: Values,
+        samples: Iterable[str | int],
+        ploidy: int = 2,
     ) -> None:
         self.samples = tuple(str(name) for name in samples)
         self.ploidy = ploidy
-        sites = pl.DataFrame(sites)
+        sites = pl.DataFrame([column for column in columns_of(sites) if column.name])
         self._given_sites = sites
         self._values = _checked_values(sites, np.asarray(values), self.samples, ploidy)
         kind = "hard calls" if self._values.dtype == np.int8 else "dosages"

@@ -1,7 +1,6 @@
 """Open genotypes or copy numbers, whatever their format."""
 
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +13,13 @@ from locusfit.io.genotypes.plink import read_bed
 from locusfit.io.genotypes.reading import Reading
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.genotypes.store import open_store
+from locusfit.io.genotypes.stored import StoredGenotypes
 from locusfit.io.genotypes.vcf import read_vcf
 from locusfit.io.genotypes.vcf_copy_numbers import read_vcf_copy_numbers
+from locusfit.io.table.sheets import paths_of
+from locusfit.parameters import FilePath, Frame
 
+Genotypes = FilePath | Iterable[FilePath] | Frame | ArrayGenotypes | StoredGenotypes
 _READERS: dict[str, Callable[..., Reading]] = {
     "vcf": read_vcf,
     "bed": read_bed,
@@ -49,7 +52,7 @@ def open_genotypes(
 
         tables = [files.paths[0] for files in sets] or [source]
         inputs = [*tables, *([] if positions is None else [positions])]
-        paths = [Path(given) for given in inputs if isinstance(given, str | os.PathLike)]
+        paths = [path for path in paths_of(*inputs) if path.is_file()]  # a pipe has no fingerprint
         return open_store(
             lambda: genotype_matrices(tables, positions, samples),
             paths,

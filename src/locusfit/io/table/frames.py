@@ -30,13 +30,20 @@ def columns_of(table: Any) -> Columns:
     if hasattr(table, "iloc"):
         return _from_pandas(table.to_frame() if table.ndim == 1 else table)
     raise InputError(
-        f"Expected a table (a path, or a pandas or polars frame), not {type(table).__name__}."
+        f"Expected a table (a path, or a pandas or polars frame), not {type(table).__name__}. "
+        "An array has no IDs: give pandas.DataFrame(array, index=row_ids, columns=column_ids)."
     )
 
 
+def has_default_index(table: Any) -> bool:
+    """Whether this is a pandas table whose rows are only numbered from 0."""
+    if not hasattr(table, "iloc") or table.index.names != [None]:
+        return False
+    return np.array_equal(table.index, np.arange(len(table)))
+
+
 def _from_pandas(frame: Any) -> Columns:
-    index = frame.index
-    numbered = index.names == [None] and np.array_equal(index, np.arange(len(index)))
+    index, numbered = frame.index, has_default_index(frame)
     levels = [] if numbered else [index.get_level_values(i) for i in range(index.nlevels)]
     named = [("" if level.name is None else level.name, level) for level in levels]
     named = [(name, level) for name, level in named if name not in frame.columns]

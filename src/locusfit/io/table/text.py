@@ -5,6 +5,7 @@ import os
 import unicodedata
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 from locusfit.errors import InputError
 from locusfit.io.table.compression import decompressed
@@ -16,8 +17,26 @@ _SNIFFED_BYTES = 1 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 
 
+class _HeldPipe(type(Path())):  # type: ignore[misc]
+    content: bytes
+
+    def open(self, mode: str) -> io.BufferedReader:
+        return io.BufferedReader(io.BytesIO(self.content))
+
+
+def rereadable(source: Any) -> Any:
+    """For a reader that needs a second look: a pipe is read once, and kept under its name."""
+    if isinstance(source, _HeldPipe) or not isinstance(source, str | os.PathLike):
+        return source
+    if (file := existing_file(source)).is_file():
+        return source
+    held = _HeldPipe(file)
+    held.content = file.read_bytes()
+    return held
+
+
 def existing_file(path: str | os.PathLike[str]) -> Path:
-    file = Path(path).expanduser()
+    file = path if isinstance(path, _HeldPipe) else Path(path).expanduser()
     if file.is_dir():
         raise InputError(f"{file} is a folder. Name a file.")
     if not file.exists():

@@ -1,6 +1,5 @@
 """`ld`, from files to a table."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,18 +11,20 @@ from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import chromosome_order, match_chromosomes
 from locusfit.io.formats.names import read_names
 from locusfit.io.formats.samples import read_sample_list
-from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
+from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.output.parts import write_parts
 from locusfit.io.table.sheets import paths_of
 from locusfit.parallel import Workers
+from locusfit.parameters import FilePath, TableSource, Values, checked, documented
 from locusfit.progress import Advance, progress_bar
 from locusfit.qtl.engine.coding import Verdict, code_copy_numbers
 from locusfit.qtl.ld.pairs import PAIR_SCHEMA, pairs_within, proxies_of
 from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
-from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags
+from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.study.lookup import VARIANT_HEADINGS, find_variants
+from locusfit.qtl.study.parameters import LD_PARAMETERS
 from locusfit.qtl.study.regions import parse_region, variant_regions
 from locusfit.qtl.study.variants import AlignedVariants
 from locusfit.regression.display import Summarised, Summary
@@ -50,28 +51,29 @@ class LdResult(Summarised):
         return Summary(f"{self.description}: {sizes}", notes=self.notes)
 
 
+@checked
+@documented(LD_PARAMETERS)
 def ld(
-    genotypes: Any,
-    out: str | os.PathLike[str] | None = None,
+    genotypes: Genotypes,
+    out: FilePath | None = None,
     *,
     frequencies: bool = False,
-    proxies: Any = None,
-    cnv: Any = None,
+    proxies: FilePath | Values | None = None,
+    cnv: Genotypes | None = None,
     window: int = 1_000_000,
     min_r2: float = 0.2,
     maf: float = 0.01,
     min_carriers: int = 1,
-    region: str | None = None,
-    samples: Any = None,
-    variant_positions: Any = None,
+    region: str | int | None = None,
+    samples: TableSource | Values | None = None,
+    variant_positions: TableSource | None = None,
     max_rows: int = MOST_ROWS,
     threads: int | None = None,
 ) -> LdResult:
     """Pairs of variants within `window` whose r² is at least `min_r2`, with their frequencies.
 
-    In their place: with `frequencies`, a row for each variant; with `proxies`, the partners of
-    the named variants; with `cnv`, each copy-number variant's best tag SNP. r is Pearson's, of
-    allele counts in the samples where both are called. With `out`, the table is streamed there.
+    r is Pearson's, of allele counts in the samples where both are called. With `out`, the table
+    is streamed there.
     """
     filters = ScanOptions(maf=maf, min_carriers=min_carriers, window=window)
     if not 0 <= min_r2 <= 1 or max_rows < 1:
@@ -89,7 +91,9 @@ def ld(
         )
         job = _Job(reference, _spans(cnvs or source, span), min_r2, notes)
         variants = sum(int(counts.sum()) for counts in (cnvs or source).variant_counts.values())
-        with progress_bar("Computing", None if region or proxies else variants) as advance:
+        with progress_bar(
+            "Computing", None if span or proxies is not None else variants
+        ) as advance:
             if cnvs is not None:
                 title, parts = "Tag SNPs of CNVs", job.tags(cnvs, kept, advance)
             elif frequencies:
@@ -178,9 +182,7 @@ class _Job:
             maintain_order=True
         )
         aligned = AlignedVariants(reference.source, reference.columns, {})
-        variants = reference.measured(aligned.read_sites(sites, np.arange(len(reference.columns))))[
-            0
-        ]
+        variants, _ = reference.measured(aligned.read_sites(sites, np.arange(len(aligned.columns))))
         yield pl.DataFrame(schema=PAIR_SCHEMA)
         alone = []
         for k, (name, chrom) in enumerate(sites.select("variant_id", "chrom").rows()):
@@ -199,9 +201,7 @@ class _Job:
     def tags(
         self, source: GenotypeSource, samples: Sequence[str], advance: Advance
     ) -> Iterator[pl.DataFrame]:
-        names = match_chromosomes(
-            list(source.variant_counts), list(self.reference.source.variant_counts)
-        )
+        names = reference_names(self.reference, list(source.variant_counts))
         if not any(names.values()):
             raise InputError(
                 f"The copy numbers are on {listing(names, 8)} and the genotypes on "

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
+from locusfit.io.chromosomes import match_chromosomes
 from locusfit.qtl.ld.reference import ROUNDING, Centred, LdReference, Variants
 
 WELL_TAGGED = 0.8
@@ -39,6 +40,10 @@ def best_tags(
                 best[rows[k]] = top[k]
                 tags[rows[k]] = snps.sites["variant_id"][place], float(top[k]), int(snps.pos[place])
     return pl.DataFrame(tags.tolist(), TAG_SCHEMA, orient="row")
+
+
+def reference_names(reference: LdReference, chromosomes: Sequence[str]) -> dict[str, list[str]]:
+    return match_chromosomes(list(chromosomes), list(reference.source.variant_counts))
 
 
 def _snps_near(

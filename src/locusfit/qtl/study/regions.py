@@ -29,7 +29,7 @@ def variant_regions(source: GenotypeSource, samples: int) -> Iterator[tuple[str,
                 yield chrom, first * BIN_BP, after * BIN_BP - 1
 
 
-def parse_region(region: str | None) -> tuple[str, int, int] | None:
+def parse_region(region: str | int | None) -> tuple[str, int, int] | None:
     """The chromosome, and the first and last base."""
     if region is None:
         return None

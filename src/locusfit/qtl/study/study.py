@@ -12,11 +12,23 @@ import polars as pl
 from locusfit.arrays import Array, Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
+from locusfit.io.formats.phenotypes import HasExpression
 from locusfit.io.formats.samples import read_labels
-from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
+from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.table.text import rereadable
+from locusfit.parameters import (
+    FilePath,
+    TableSource,
+    Values,
+    checked,
+    documented,
+)
 from locusfit.qtl.study.covariates import encode_covariates, encode_variable
-from locusfit.qtl.study.inputs import open_main_inputs, read_sample_tables
+from locusfit.qtl.study.inputs import labelled_arrays, open_main_inputs, read_sample_tables
+from locusfit.qtl.study.parameters import (
+    STUDY_PARAMETERS,
+)
 from locusfit.qtl.study.regions import parse_region
 from locusfit.qtl.study.variants import ABSENT, AlignedVariants
 
@@ -56,46 +68,46 @@ class Study:
         return f"Study({', '.join(parts)})"
 
 
+@checked
+@documented(STUDY_PARAMETERS)
 def read_study(
-    genotypes: Any,
-    phenotypes: Any,
-    covariates: Any = None,
+    genotypes: Genotypes,
+    phenotypes: TableSource | HasExpression,
+    covariates: TableSource | None = None,
     *,
-    variant_positions: Any = None,
-    phenotype_positions: Any = None,
-    samples: Any = None,
-    sample_map: Any = None,
-    region: str | None = None,
-    populations: Any = None,
+    variant_positions: TableSource | None = None,
+    phenotype_positions: TableSource | None = None,
+    samples: TableSource | Values | None = None,
+    sample_map: TableSource | None = None,
+    region: str | int | None = None,
+    populations: TableSource | None = None,
     population_column: str = "population",
-    cnv: Any = None,
-    interaction: Any = None,
-    groups: Any = None,
-    scratch: Path | None = None,
+    cnv: Genotypes | None = None,
+    interaction: TableSource | None = None,
+    groups: TableSource | None = None,
+    scratch: FilePath | None = None,
 ) -> Study:
-    """Read and align a study. Each input is a path, or a pandas or polars frame.
+    """Read a study's inputs, and join them by sample ID. Genotypes stay on disk.
 
-    The arguments are those of `locusfit cis`. Genotypes stay on disk, and those that cannot be
-    read in place are converted once into `scratch`, by default a temporary folder.
+    Each input is a path, or a pandas or polars frame; phenotypes may be what `prepare` returns.
+    Beside `ArrayGenotypes`, NumPy arrays follow the order of its samples: phenotypes by samples,
+    with rows as in `phenotype_positions`, and samples by covariates.
     """
     given = {name: value for name, value in locals().items() if name != "scratch"}
-    span = parse_region(region)
+    span, store = parse_region(region), Path(scratch).expanduser() if scratch else None
+    phenotype_positions = rereadable(phenotype_positions)
+    inputs = {"phenotypes": phenotypes, "covariates": covariates, "interaction": interaction}
+    inputs = labelled_arrays(genotypes, phenotype_positions, inputs)
 
     def open_source(ids: list[str]) -> GenotypeSource:
-        folder = scratch and scratch / "genotypes"
+        folder = store and store / "genotypes"
         return open_genotypes(genotypes, positions=variant_positions, samples=ids, scratch=folder)
 
     source, measured, selection = open_main_inputs(
-        open_source, phenotypes, phenotype_positions, sample_map
+        open_source, inputs["phenotypes"], phenotype_positions, sample_map
     )
-    tables = read_sample_tables(
-        selection,
-        samples,
-        populations,
-        population_column,
-        covariate=covariates,
-        interaction=interaction,
-    )
+    files = {"covariate": inputs["covariates"], "interaction": inputs["interaction"]}
+    tables = read_sample_tables(selection, samples, populations, population_column, **files)
     if "population" in tables and POOLED in tables["population"].to_series():
         raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
     kept = selection.samples
@@ -104,13 +116,13 @@ def read_study(
     chromosomes = measured.table["chrom"].drop_nulls().unique().to_list()
     copy_numbers = None
     if cnv is not None:
-        cnv_source = open_copy_numbers(cnv, samples=kept, scratch=scratch and scratch / "cnv")
+        cnv_source = open_copy_numbers(cnv, samples=kept, scratch=store and store / "cnv")
         copy_numbers = AlignedVariants.align(cnv_source, kept, chromosomes, "copy numbers")
         selection.note_absent(copy_numbers.columns == ABSENT, cnv_source.samples, "copy numbers")
     matrix, names = encode_covariates(tables.get("covariate", pl.DataFrame()))
     variable = encode_variable(tables["interaction"]) if interaction is not None else (None, None)
     arguments = {name: _argument(name, value) for name, value in given.items()}
-    files = [Path(path) for path in _file_arguments(arguments)]
+    paths = [Path(path) for path in _file_arguments(arguments)]
     return Study(
         samples=kept,
         genotypes=AlignedVariants.align(source, kept, chromosomes, "genotypes"),
@@ -125,7 +137,7 @@ def read_study(
         samples_left_out=selection.left_out,
         arguments=arguments,
         paths=_distinct(
-            [*source.paths, *(copy_numbers.source.paths if copy_numbers else ()), *files]
+            [*source.paths, *(copy_numbers.source.paths if copy_numbers else ()), *paths]
         ),
     )
 
@@ -185,7 +197,9 @@ def _argument(name: str, value: Any) -> Any:
     if value is None or name in _NOT_FILES:
         return value if value is None else str(value)
     if isinstance(value, str | os.PathLike):
-        return os.path.abspath(os.path.expanduser(value))
+        path = os.path.abspath(os.path.expanduser(value))
+        # Piped positions have no fingerprint, so a run must not resume on their name alone.
+        return IN_MEMORY if name == "variant_positions" and not os.path.isfile(path) else path
     if isinstance(value, list | tuple):
         return [str(item) if name == "samples" else _argument(name, item) for item in value]
     return IN_MEMORY

@@ -1,6 +1,5 @@
 """Chosen variants and genes as one table, with a row for each sample."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -12,17 +11,19 @@ import polars as pl
 
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.formats.names import read_names
-from locusfit.io.formats.phenotypes import Phenotypes
+from locusfit.io.formats.phenotypes import HasExpression, Phenotypes, expression_table
 from locusfit.io.genotypes.files import find_files
-from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
+from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.output.parts import write_parts
 from locusfit.io.table import columns as headings
 from locusfit.io.table.matrices import iter_matrix, lies_in_rows
 from locusfit.io.table.sheets import paths_of
+from locusfit.parameters import FilePath, TableSource, Values, checked, documented
 from locusfit.qtl.study import lookup
 from locusfit.qtl.study.inputs import open_main_inputs, read_sample_tables
+from locusfit.qtl.study.parameters import EXTRACT_PARAMETERS
 from locusfit.qtl.study.samples import SampleSelection
 from locusfit.qtl.study.variants import ABSENT, AlignedVariants
 from locusfit.regression.display import Summarised, Summary, Table
@@ -51,7 +52,8 @@ class Extract(Summarised):
         title = f"{counted(self.table.height, 'sample')}, {counted(self.table.width, 'column')}"
         return Summary(title, [Table(("column", "ID", "holds"), rows, labels=3)], notes)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    @checked
+    def save(self, path: FilePath) -> None:
         """Tab-separated, unless the name ends in `.csv` or `.parquet`."""
         write_parts([self.table], path, self.paths)
 
@@ -62,29 +64,32 @@ class _Column(NamedTuple):
     legend: tuple[str | None, ...] = ()
 
 
+@checked
+@documented(EXTRACT_PARAMETERS)
 def extract(
-    genotypes: Any,
-    phenotypes: Any,
+    genotypes: Genotypes,
+    phenotypes: TableSource | HasExpression,
     *,
-    variants: Any = None,
-    genes: Any = None,
-    covariates: Any = None,
-    variant_positions: Any = None,
-    phenotype_positions: Any = None,
-    samples: Any = None,
-    sample_map: Any = None,
-    populations: Any = None,
+    variants: FilePath | Values | None = None,
+    genes: FilePath | Values | None = None,
+    covariates: TableSource | None = None,
+    variant_positions: TableSource | None = None,
+    phenotype_positions: TableSource | None = None,
+    samples: TableSource | Values | None = None,
+    sample_map: TableSource | None = None,
+    populations: TableSource | None = None,
     population_column: str = "population",
-    cnv: Any = None,
+    cnv: Genotypes | None = None,
 ) -> Extract:
     """Join variants (by ID or chrom:pos) and genes (by ID or another name) by sample.
 
-    `variants` and `genes` are lists, text with commas or spaces, or files. The other arguments
-    are those of `read_study`, but positions are not needed. Values are as in the files:
+    Inputs are as for `read_study`, but positions are not needed. Values are as in the files:
     nothing is filtered, transformed or imputed.
     """
     if variants is None and genes is None:
         raise InputError("Name what to extract with --variants, --genes or both.")
+
+    phenotypes = expression_table(phenotypes)
 
     def open_source(ids: list[str]) -> GenotypeSource:
         positions = variant_positions

@@ -1,6 +1,5 @@
 """Raw RNA-seq counts to normalised expression with positions."""
 
-import os
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +14,8 @@ from locusfit.io.formats.phenotypes import anchor, write_bed
 from locusfit.io.formats.positions import read_positions
 from locusfit.io.table.matrices import Matrix
 from locusfit.io.table.sheets import Source, source_name
+from locusfit.parameters import FilePath, TableSource, checked, documented
+from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
 from locusfit.stats.tmm import tmm_factors
 
 Scale = Literal["log2-cpm", "cpm"]
@@ -24,7 +25,7 @@ _BED_COLUMNS = ("#chr", "start", "end", "phenotype_id")
 
 @dataclass(frozen=True)
 class PreparedExpression:
-    """`expression` is a phenotype BED table, which `read_study` takes as it is.
+    """Normalised counts, which `read_study` takes as they are. `expression` is a BED table.
 
     `genes` has `phenotype_id status` for every gene counted. `samples` has
     `sample library_size tmm_factor`, with no factor for a sample that was left out.
@@ -70,16 +71,19 @@ class PreparedExpression:
     def __repr__(self) -> str:
         return self.summary()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    @checked
+    def save(self, path: FilePath) -> None:
         """Write the BED file, with bgzip if its name ends in `.gz`."""
         if str(path).lower().endswith((".csv", ".csv.gz", ".parquet", ".xlsx")):
             raise InputError(f"{path}: the result is a BED file, so name it .bed or .bed.gz.")
         write_bed(self.expression, path)
 
 
+@checked
+@documented(PREPARE_PARAMETERS)
 def prepare(
-    counts: Source,
-    genes: Source,
+    counts: TableSource,
+    genes: TableSource,
     *,
     min_count: float = 6,
     min_fraction: float = 0.2,
@@ -87,14 +91,11 @@ def prepare(
 ) -> PreparedExpression:
     """Normalise read counts by TMM, and keep the expressed genes that have a position.
 
-    A gene is expressed if it has `min_count` reads in `min_fraction` of the samples. The factors
-    come from all genes. `genes` is a GTF, GFF3, BED file or table of positions. `log2-cpm` is
-    log2(CPM + 1): the pseudocount is added after scaling, so that zero counts stay tied.
+    The factors come from all genes. In `log2-cpm` the pseudocount is added after scaling, so that
+    zero counts stay tied.
     """
     if not 0 <= min_fraction <= 1 or not min_count >= 0:
         raise InputError("--min-fraction must be from 0 to 1, and --min-count at least 0.")
-    if scale not in ("log2-cpm", "cpm"):
-        raise InputError(f"The scale is log2-cpm or cpm, not {scale!r}.")
     name = source_name(counts)
     matrix, spans = _with_positions(read_counts(counts), genes)
     matrix, summary_rows = gene_counts(matrix, name)

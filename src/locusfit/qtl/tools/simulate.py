@@ -1,13 +1,22 @@
 """Simulated studies with linkage disequilibrium and known eQTLs."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
+from locusfit.errors import InputError
 from locusfit.io.genotypes.memory import ArrayGenotypes
+from locusfit.io.genotypes.open import Genotypes
+from locusfit.parameters import (
+    FilePath,
+    TableSource,
+    Values,
+    checked,
+    documented,
+)
 from locusfit.qtl.study.study import Study, read_study
 
 _FOUNDERS = 48
@@ -16,6 +25,23 @@ _SWITCH_CHANCE = 0.004  # that a haplotype moves to another founder between two 
 _SPACING_BP = 2_000
 _CAUSAL_REACH_BP = 100_000
 _CAUSAL_MAF = 0.1
+
+
+class _StudyArguments(TypedDict, total=False):
+    genotypes: Genotypes
+    phenotypes: TableSource
+    covariates: TableSource | None
+    variant_positions: TableSource | None
+    phenotype_positions: TableSource | None
+    samples: TableSource | Values | None
+    sample_map: TableSource | None
+    region: str | int | None
+    populations: TableSource | None
+    population_column: str
+    cnv: Genotypes | None
+    interaction: TableSource | None
+    groups: TableSource | None
+    scratch: FilePath | None
 
 
 @dataclass(frozen=True)
@@ -29,14 +55,14 @@ class Simulation:
     covariates: pl.DataFrame
     truth: pl.DataFrame
 
-    def study(self, **arguments: Any) -> Study:
+    def study(self, **arguments: Unpack[_StudyArguments]) -> Study:
         """Any argument of `read_study` replaces the simulated one."""
         inputs: dict[str, Any] = {
             "genotypes": ArrayGenotypes(self.sites, self.calls, self.samples),
             "phenotypes": self.expression,
             "covariates": self.covariates,
         }
-        return read_study(**inputs | arguments)
+        return read_study(**{**inputs, **arguments})
 
 
 def simulate_calls(rng: np.random.Generator, variants: int, samples: int) -> Ints:
@@ -66,6 +92,15 @@ def _mutations_on_a_tree(rng: np.random.Generator) -> Ints:
     return np.array(clades)[chosen]
 
 
+@checked
+@documented(
+    samples="How many people.",
+    variants="How many variants, in all.",
+    genes="How many genes.",
+    chromosomes="How many chromosomes share them.",
+    egene_share="The share of genes that are given an eQTL.",
+    seed="For every random choice.",
+)
 def simulate_study(
     samples: int = 300,
     variants: int = 20_000,
@@ -78,6 +113,8 @@ def simulate_study(
 
     Each eQTL is a common variant near its gene that explains 5 to 30% of the remaining variance.
     """
+    if min(samples, variants, genes, chromosomes, seed + 1) < 1 or not 0 <= egene_share <= 1:
+        raise InputError("Sizes must be at least 1, seed at least 0, and egene_share from 0 to 1.")
     rng = np.random.default_rng(seed)
     names = tuple(f"S{k + 1:04}" for k in range(samples))
     chrom = np.arange(variants) * chromosomes // variants

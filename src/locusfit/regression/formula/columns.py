@@ -202,7 +202,7 @@ def _file_columns(path: str | os.PathLike[str], text_columns: Sequence[str]) -> 
     return Columns(raw, len(raw.get(first, ())), str(path), text_columns, row_names, untyped)
 
 
-def matrix_columns(X: Any, names: Sequence[str] | None = None) -> Columns:
+def matrix_columns(X: Any, names: Iterable[str] | None = None) -> Columns:
     """The columns of an array, named x1, x2 and so on, without copying it."""
     block = as_rows(X, "X")
     names = [f"x{j + 1}" for j in range(block.shape[1])] if names is None else list(names)

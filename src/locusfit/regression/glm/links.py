@@ -14,8 +14,9 @@ Function = Callable[[Floats], Floats]
 
 @dataclass(frozen=True)
 class Link:
-    """`link` takes the mean μ to the linear predictor η, and `inverse` takes it back.
+    """Your own link, called `name` in summaries and saved models.
 
+    `link` takes the mean μ to the linear predictor η, and `inverse` takes it back.
     `derivative` is dμ/dη as a function of η, and is found numerically if omitted. Return NaN
     outside the domain.
     """
@@ -24,6 +25,10 @@ class Link:
     link: Function
     inverse: Function
     derivative: Function | None = None
+
+    def __post_init__(self) -> None:
+        if not all(map(callable, (self.link, self.inverse, self.derivative or self.link))):
+            raise InputError("Give a name and two functions: Link('cube', link, inverse).")
 
     def slope(self, eta: Floats) -> Floats:
         return self.derivative(eta) if self.derivative else differentiate(self.inverse, eta)

@@ -95,7 +95,6 @@ class _Fold:
 def cross_validate(
     problem: PathProblem,
     lambdas: Floats,
-    *,
     folds: Any,
     strata: Any,
     fold_groups: Any,

@@ -2,6 +2,11 @@
 
 from typing import Any
 
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
 from locusfit.regression.penalised.path import CrossValidation, Path
@@ -9,16 +14,18 @@ from locusfit.regression.penalised.penalties import SparseGroup
 from locusfit.regression.penalised.problem import Data, PathProblem, read_data
 
 
+@checked
+@documented(inputs.PATH_PARAMETERS)
 def elastic_net(
-    X: Any,
-    y: Any,
+    X: Values,
+    y: Values,
     l1_ratio: float = 0.5,
     family: str = "gaussian",
-    lambdas: Any = None,
-    penalty_factors: Any = None,
+    lambdas: float | Values | None = None,
+    penalty_factors: Values | None = None,
     *,
-    weights: Any = None,
-    offset: Any = None,
+    weights: Values | None = None,
+    offset: Values | None = None,
     standardize: bool = True,
     grouped: bool | None = None,
     n_lambdas: int = 100,
@@ -27,65 +34,44 @@ def elastic_net(
 ) -> Path:
     """For each λ, minimise Σ wᵢ lossᵢ + λ Σ vⱼ (a |sⱼβⱼ| + (1 − a) (sⱼβⱼ)² / 2c).
 
-    a is `l1_ratio`: 1 for the lasso, 0 for ridge. The `weights` w are scaled to sum to 1, and the
-    `penalty_factors` v to a mean of 1; a factor of 0 leaves a column unpenalised. sⱼ is the
-    column's standard deviation, or 1 without `standardize`. c is the standard deviation of one
-    Gaussian response, and otherwise 1. The intercept is never penalised.
-
-    X is an array, a frame or a SciPy sparse matrix. `family` is gaussian, binomial, multinomial or
-    poisson. With `grouped`, a column is in or out for all outputs together: the default for
-    several Gaussian responses, but not for classes.
-
-    Without `lambdas`, there are `n_lambdas` from the first that selects nothing down to
-    `lambda_min_ratio` of it: 0.01, or 0.0001 with more rows than coefficients. Every fit has a
-    certificate of at most `tolerance`, or ConvergenceError is raised.
+    a is `l1_ratio`, w the `weights` and v the `penalty_factors`. sⱼ is the column's standard
+    deviation, or 1 without `standardize`. c is the standard deviation of one Gaussian response,
+    and otherwise 1. The intercept is never penalised.
     """
     data = read_data(X, y, family, weights, offset, standardize)
     problem = _problem(data, l1_ratio, penalty_factors, grouped, tolerance)
     return problem.path(problem.grid(lambdas, n_lambdas, lambda_min_ratio))
 
 
+@checked
+@documented(inputs.PATH_PARAMETERS)
 def elastic_net_cv(
-    X: Any,
-    y: Any,
+    X: Values,
+    y: Values,
     l1_ratio: float = 0.5,
-    folds: Any = 10,
+    folds: int | Values = 10,
     *,
     family: str = "gaussian",
-    lambdas: Any = None,
-    penalty_factors: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    lambdas: float | Values | None = None,
+    penalty_factors: Values | None = None,
+    weights: Values | None = None,
+    offset: Values | None = None,
     standardize: bool = True,
     grouped: bool | None = None,
     n_lambdas: int = 100,
     lambda_min_ratio: float | None = None,
     tolerance: float = 1e-6,
-    strata: Any = None,
-    fold_groups: Any = None,
+    strata: Values | None = None,
+    fold_groups: Values | None = None,
     stop_early: bool = False,
     threads: int | None = None,
     seed: int = 1,
 ) -> CrossValidation:
-    """`elastic_net`, with each λ scored on held-out rows.
-
-    `folds` is a count or a label per row. Random folds each get their share of the `strata` (by
-    default the classes), and keep each of the `fold_groups`, such as a family, together. Each fold
-    standardises on its own training rows. With `stop_early`, the path ends once the held-out loss
-    is clearly past its minimum. Folds run on `threads` cores, by default all.
-    """
+    """Fit `elastic_net`, and score each λ on held-out rows."""
     data = read_data(X, y, family, weights, offset, standardize)
     problem = _problem(data, l1_ratio, penalty_factors, grouped, tolerance)
-    return cross_validate(
-        problem,
-        problem.grid(lambdas, n_lambdas, lambda_min_ratio),
-        folds=folds,
-        strata=strata,
-        fold_groups=fold_groups,
-        seed=seed,
-        threads=threads,
-        stop_early=stop_early,
-    )
+    grid = problem.grid(lambdas, n_lambdas, lambda_min_ratio)
+    return cross_validate(problem, grid, folds, strata, fold_groups, seed, threads, stop_early)
 
 
 def _problem(

@@ -7,112 +7,138 @@ import numpy as np
 
 from locusfit.arrays import Ints
 from locusfit.errors import InputError
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
 from locusfit.regression.penalised.losses import ByPopulation
 from locusfit.regression.penalised.path import CrossValidation, Path
 from locusfit.regression.penalised.penalties import SparseGroup
-from locusfit.regression.penalised.problem import PathProblem, read_data
-
-_GRID_OPTIONS = {"lambdas": None, "n_lambdas": 100, "lambda_min_ratio": None}
+from locusfit.regression.penalised.problem import Data, PathProblem, read_data
 
 
-def group_lasso(X: Any, y: Any, groups: Any = None, **options: Any) -> Path:
-    """For each λ, minimise Σ wᵢ lossᵢ + λ Σ_g v_g [(1 − a) √p_g ‖β_g‖₂ + a ‖β_g‖₁].
-
-    `groups` labels each column; without it each column is a group. β_g holds the standardised
-    coefficients of a group's p_g columns for all responses or classes. a is `sparsity`: at its
-    default of 0 a group is in or out as a whole. `penalty_factors` v has one value per group, in
-    the labels' sorted order. The other options are those of `elastic_net`: family, lambdas,
-    weights, offset, standardize, n_lambdas, lambda_min_ratio and tolerance.
-    """
-    problem, lambdas = _with_grid(_group_problem, X, y, groups, **options)
-    return problem.path(lambdas)
-
-
-def group_lasso_cv(
-    X: Any,
-    y: Any,
-    groups: Any = None,
-    folds: Any = 10,
-    *,
-    strata: Any = None,
-    fold_groups: Any = None,
-    stop_early: bool = False,
-    threads: int | None = None,
-    seed: int = 1,
-    **options: Any,
-) -> CrossValidation:
-    """`group_lasso`, cross-validated as in `elastic_net_cv`."""
-    return cross_validate(
-        *_with_grid(_group_problem, X, y, groups, **options),
-        folds=folds,
-        strata=strata,
-        fold_groups=fold_groups,
-        seed=seed,
-        threads=threads,
-        stop_early=stop_early,
-    )
-
-
-def population_lasso(X: Any, y: Any, populations: Any, **options: Any) -> Path:
-    """For each λ, minimise Σ_c ‖y_c − b_c − X_c β_c‖² / 2n + λ Σⱼ [(1 − a) ‖βⱼ‖₂ + a ‖βⱼ‖₁].
-
-    Each population c, a label per row, has its own intercept and coefficients; βⱼ holds column
-    j's for all of them, times the column's overall standard deviation if `standardize`. a is
-    `sparsity`: at its default of 0 a column is in or out for all populations together. `coef` is
-    λ by population (`outputs`) by column. The other options are those of `elastic_net`: lambdas,
-    penalty_factors, weights, offset, standardize, n_lambdas, lambda_min_ratio and tolerance.
-    """
-    problem, lambdas = _with_grid(_population_problem, X, y, populations, **options)
-    return problem.path(lambdas)
-
-
-def population_lasso_cv(
-    X: Any,
-    y: Any,
-    populations: Any,
-    folds: Any = 10,
-    *,
-    fold_groups: Any = None,
-    stop_early: bool = False,
-    threads: int | None = None,
-    seed: int = 1,
-    **options: Any,
-) -> CrossValidation:
-    """`population_lasso`, cross-validated as in `elastic_net_cv`, with each population divided
-    evenly among the folds."""
-    return cross_validate(
-        *_with_grid(_population_problem, X, y, populations, **options),
-        folds=folds,
-        strata=None,
-        fold_groups=fold_groups,
-        seed=seed,
-        threads=threads,
-        stop_early=stop_early,
-    )
-
-
-def _with_grid(build: Any, *arguments: Any, **options: Any) -> tuple[PathProblem, Any]:
-    grid = [options.pop(name, default) for name, default in _GRID_OPTIONS.items()]
-    problem = build(*arguments, **options)
-    return problem, problem.grid(*grid)
-
-
-def _group_problem(
-    X: Any,
-    y: Any,
-    groups: Any,
+@checked
+@documented(inputs.PATH_PARAMETERS)
+def group_lasso(
+    X: Values,
+    y: Values,
+    groups: Values | None = None,
     *,
     family: str = "gaussian",
     sparsity: float = 0.0,
-    penalty_factors: Any = None,
-    weights: Any = None,
-    offset: Any = None,
+    lambdas: float | Values | None = None,
+    penalty_factors: Values | None = None,
+    weights: Values | None = None,
+    offset: Values | None = None,
     standardize: bool = True,
+    n_lambdas: int = 100,
+    lambda_min_ratio: float | None = None,
     tolerance: float = 1e-6,
-) -> PathProblem:
+) -> Path:
+    """For each λ, minimise Σ wᵢ lossᵢ + λ Σ_g v_g [(1 − a) √p_g ‖β_g‖₂ + a ‖β_g‖₁].
+
+    β_g holds the standardised coefficients of a group's p_g columns for all responses or classes.
+    a is `sparsity`, w the `weights` and v the `penalty_factors`.
+    """
     data = read_data(X, y, family, weights, offset, standardize)
+    problem = _group_problem(data, groups, sparsity, penalty_factors, tolerance)
+    return problem.path(problem.grid(lambdas, n_lambdas, lambda_min_ratio))
+
+
+@checked
+@documented(inputs.PATH_PARAMETERS)
+def group_lasso_cv(
+    X: Values,
+    y: Values,
+    groups: Values | None = None,
+    folds: int | Values = 10,
+    *,
+    family: str = "gaussian",
+    sparsity: float = 0.0,
+    lambdas: float | Values | None = None,
+    penalty_factors: Values | None = None,
+    weights: Values | None = None,
+    offset: Values | None = None,
+    standardize: bool = True,
+    n_lambdas: int = 100,
+    lambda_min_ratio: float | None = None,
+    tolerance: float = 1e-6,
+    strata: Values | None = None,
+    fold_groups: Values | None = None,
+    stop_early: bool = False,
+    threads: int | None = None,
+    seed: int = 1,
+) -> CrossValidation:
+    """Fit `group_lasso`, and score each λ on held-out rows."""
+    data = read_data(X, y, family, weights, offset, standardize)
+    problem = _group_problem(data, groups, sparsity, penalty_factors, tolerance)
+    grid = problem.grid(lambdas, n_lambdas, lambda_min_ratio)
+    return cross_validate(problem, grid, folds, strata, fold_groups, seed, threads, stop_early)
+
+
+@checked
+@documented(inputs.PATH_PARAMETERS)
+def population_lasso(
+    X: Values,
+    y: Values,
+    populations: Values,
+    *,
+    sparsity: float = 0.0,
+    lambdas: float | Values | None = None,
+    penalty_factors: Values | None = None,
+    weights: Values | None = None,
+    offset: Values | None = None,
+    standardize: bool = True,
+    n_lambdas: int = 100,
+    lambda_min_ratio: float | None = None,
+    tolerance: float = 1e-6,
+) -> Path:
+    """For each λ, minimise Σ_c ‖y_c − b_c − X_c β_c‖² / 2n + λ Σⱼ [(1 − a) ‖βⱼ‖₂ + a ‖βⱼ‖₁].
+
+    Each population c has its own intercept and coefficients; βⱼ holds column j's for all of them,
+    times the column's overall standard deviation if `standardize`. a is `sparsity`: at 0 a column
+    is in or out for all populations together. `coef` is λ by population (`outputs`) by column.
+    """
+    data = read_data(X, y, "gaussian", weights, offset, standardize)
+    problem = _population_problem(data, populations, sparsity, penalty_factors, tolerance)
+    return problem.path(problem.grid(lambdas, n_lambdas, lambda_min_ratio))
+
+
+@checked
+@documented(inputs.PATH_PARAMETERS)
+def population_lasso_cv(
+    X: Values,
+    y: Values,
+    populations: Values,
+    folds: int | Values = 10,
+    *,
+    sparsity: float = 0.0,
+    lambdas: float | Values | None = None,
+    penalty_factors: Values | None = None,
+    weights: Values | None = None,
+    offset: Values | None = None,
+    standardize: bool = True,
+    n_lambdas: int = 100,
+    lambda_min_ratio: float | None = None,
+    tolerance: float = 1e-6,
+    fold_groups: Values | None = None,
+    stop_early: bool = False,
+    threads: int | None = None,
+    seed: int = 1,
+) -> CrossValidation:
+    """Cross-validate `population_lasso`, with each population divided evenly among the folds."""
+    data = read_data(X, y, "gaussian", weights, offset, standardize)
+    problem = _population_problem(data, populations, sparsity, penalty_factors, tolerance)
+    grid = problem.grid(lambdas, n_lambdas, lambda_min_ratio)
+    return cross_validate(problem, grid, folds, None, fold_groups, seed, threads, stop_early)
+
+
+def _group_problem(
+    data: Data, groups: Any, sparsity: float, penalty_factors: Any, tolerance: float
+) -> PathProblem:
     count, share = len(data.design.means), inputs.as_share(sparsity, "sparsity")
     group: Ints = np.arange(count)
     if groups is not None:
@@ -124,18 +150,8 @@ def _group_problem(
 
 
 def _population_problem(
-    X: Any,
-    y: Any,
-    populations: Any,
-    *,
-    sparsity: float = 0.0,
-    penalty_factors: Any = None,
-    weights: Any = None,
-    offset: Any = None,
-    standardize: bool = True,
-    tolerance: float = 1e-6,
+    data: Data, populations: Any, sparsity: float, penalty_factors: Any, tolerance: float
 ) -> PathProblem:
-    data = read_data(X, y, "gaussian", weights, offset, standardize)
     (n, count), share = data.design.matrix.shape, inputs.as_share(sparsity, "sparsity")
     if data.outputs:
         raise InputError("y must be one response, with one value for each row of X.")

@@ -9,6 +9,36 @@ from locusfit.errors import InputError, listing
 from locusfit.regression.numeric import as_floats, frame_names
 from locusfit.regression.penalised.losses import LOSSES, Loss
 
+PATH_PARAMETERS = {
+    "X": "Rows by columns: an array, a frame or a SciPy sparse matrix.",
+    "y": "A response for each row: numbers, classes, or several columns of numbers.",
+    "l1_ratio": "The lasso's share of the penalty: 1 for the lasso, 0 for ridge.",
+    "groups": "A label for each column. Without it each column is a group.",
+    "populations": "A label for each row.",
+    "sparsity": "The lasso's share of the penalty. At 0 a group is in or out as a whole.",
+    "family": "gaussian, binomial, multinomial or poisson.",
+    "lambdas": "The λ to fit, in place of a sequence down from the first that selects nothing.",
+    "penalty_factors": "One for each column, or each group in the labels' sorted order. They are "
+    "scaled to a mean of 1, and 0 means no penalty.",
+    "weights": "One for each row. They are scaled to sum to 1.",
+    "offset": "Added to each row's linear predictor.",
+    "standardize": "Penalise each coefficient per standard deviation of its column.",
+    "grouped": "Keep a column in or out for all outputs together: the default for several "
+    "Gaussian responses, but not for classes.",
+    "n_lambdas": "The length of the sequence of λ.",
+    "lambda_min_ratio": "Its last λ over its first: 0.01, or 0.0001 with more rows than "
+    "coefficients.",
+    "tolerance": "Every fit has a certificate of at most this, or ConvergenceError is raised.",
+    "folds": "A count, or a label for each row. Each fold standardises on its own training rows.",
+    "strata": "Labels that each random fold gets its share of; by default the classes.",
+    "fold_groups": "Labels, such as families, whose rows stay in one fold.",
+    "stop_early": "End the path once the held-out loss is clearly past its minimum.",
+    "threads": "How many folds to fit at once. The default is every usable core.",
+    "seed": "For drawing the folds.",
+    "lam": "A λ of the path.",
+    "link": "Give linear predictors, not means or probabilities.",
+}
+
 
 def as_matrix(X: Any) -> tuple[Any, tuple[str, ...] | None]:
     """A contiguous array or a sparse matrix by columns, and a frame's column names."""

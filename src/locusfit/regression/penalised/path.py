@@ -9,6 +9,11 @@ import numpy as np
 from locusfit import report
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.errors import InputError, counted, listing
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.numeric import in_fitted_order
 from locusfit.regression.penalised import inputs
@@ -72,13 +77,15 @@ class Path(Summarised):
             )
         return index
 
+    @checked
+    @documented(inputs.PATH_PARAMETERS)
     def predict(
         self,
-        X: Any,
+        X: Values,
         lam: float | None = None,
         *,
-        offset: Any = None,
-        populations: Any = None,
+        offset: Values | None = None,
+        populations: Values | None = None,
         link: bool = False,
     ) -> Floats:
         """Means or probabilities (with `link`, linear predictors) of each row, at one λ.
@@ -180,8 +187,19 @@ class CrossValidation(Summarised):
     def intercept(self) -> Any:
         return self.path.intercept[self.index_min]
 
-    def predict(self, X: Any, lam: float | None = None, **options: Any) -> Floats:
-        return self.path.predict(X, self.lambda_min if lam is None else lam, **options)
+    @documented(inputs.PATH_PARAMETERS)
+    def predict(
+        self,
+        X: Values,
+        lam: float | None = None,
+        *,
+        offset: Values | None = None,
+        populations: Values | None = None,
+        link: bool = False,
+    ) -> Floats:
+        """Means or probabilities of each row, by default at `lambda_min`."""
+        lam = self.lambda_min if lam is None else lam
+        return self.path.predict(X, lam, offset=offset, populations=populations, link=link)
 
     def summary(self) -> Summary:
         path, nonzero = self.path, self.path.num_nonzero

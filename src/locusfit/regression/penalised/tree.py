@@ -11,6 +11,10 @@ import numpy as np
 from locusfit.arrays import Bools, Ints
 from locusfit.errors import InputError, listing
 from locusfit.kernels.tree_prox import Forest
+from locusfit.parameters import (
+    checked,
+    documented,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +25,20 @@ class Tree:
     forest: Forest  # in that order
 
     @classmethod
+    @checked
+    @documented(
+        edges="(parent, child) pairs.",
+        nodes="The names of the data's rows in order, or their count.",
+    )
     def from_edges(
         cls, edges: Iterable[Sequence[Hashable]], nodes: int | Iterable[Hashable]
     ) -> "Tree":
-        """From (parent, child) pairs. `nodes` names the rows of the data in order, or counts them.
-
-        A node without edges is a tree of its own.
-        """
+        """Build a tree from its edges. A node without edges is a tree of its own."""
         names = tuple(range(nodes) if isinstance(nodes, int | np.integer) else nodes)
         place = {name: index for index, name in enumerate(names)}
         if twice := [name for index, name in enumerate(names) if place[name] != index]:
             raise InputError(f"These nodes are named more than once: {listing(twice)}.")
-        pairs = list(dict.fromkeys(map(tuple, edges)))
+        pairs = list(dict.fromkeys(tuple(e) if isinstance(e, Iterable) else () for e in edges))
         if any(len(pair) != 2 for pair in pairs):
             raise InputError("Each edge of the tree must be a (parent, child) pair.")
         if unknown := dict.fromkeys(name for pair in pairs for name in pair if name not in place):

@@ -8,12 +8,30 @@ import numpy as np
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError, counted
 from locusfit.kernels.tree_prox import prox_rows
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.numeric import as_floats
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.solver import GAP
 from locusfit.regression.penalised.tree import Tree
 from locusfit.regression.penalised.tree_newton import FusedProblem
+
+_PARAMETERS = {
+    "X": "A row for each node. It is neither centred nor scaled here, and nor is y.",
+    "y": "A value for each node.",
+    "tree": "A `Tree`, or (parent, child) pairs of row numbers.",
+    "lam": "The strength of the lasso penalty.",
+    "fusion": "From 0 to infinity, which gives each connected tree one set of weights.",
+    "ridge": "The strength of the ridge penalty; `lam` unless given.",
+    "observed": "Nodes that are False keep their weights and penalties but add no error, and "
+    "their y may be NaN.",
+    "start": "A fit to a similar problem, which saves steps.",
+    "tolerance": "The largest relative duality gap to accept.",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -67,25 +85,23 @@ class TreeFit(Summarised):
         return Summary(title, [Table(("column", "total |weight|", "switches"), rows)], [note])
 
 
+@checked
+@documented(_PARAMETERS)
 def tree_fused_lasso(
-    X: Any,
-    y: Any,
-    tree: Any,
+    X: Values,
+    y: Values,
+    tree: Tree | Values,
     lam: float,
     fusion: float,
     *,
     ridge: float | None = None,
-    observed: Any = None,
-    start: "TreeFit | None" = None,
+    observed: Values | None = None,
+    start: TreeFit | None = None,
     tolerance: float = 1e-6,
 ) -> TreeFit:
     """Minimise Σₜ (yₜ − Xₜ·wₜ)² / 2 + lam ‖w‖₁ + ridge ‖w‖² / 2 + fusion Σ_edges ‖wₜ − w_parent‖₁.
 
-    X has one row per node and y one value; neither is centred or scaled here. `tree` is a `Tree`,
-    or (parent, child) pairs of row numbers. `fusion` runs from 0 to infinity, which gives each
-    connected tree one set of weights. `ridge` is `lam` unless given. Nodes that are False in
-    `observed` keep their weights and penalties but add no error, and their y may be NaN.
-    `start` is a fit to a similar problem, which saves steps.
+    Each node t has its own weights wₜ.
     """
     tree, activity, target, seen, names = _read(X, y, tree, observed)
     ridge = lam if ridge is None else ridge
@@ -105,8 +121,15 @@ def tree_fused_lasso(
     return TreeFit(coef, fitted, seen, objective, gap, lam, fusion, ridge, steps, tree, names)
 
 
+@checked
+@documented(_PARAMETERS)
 def tree_lambda_max(
-    X: Any, y: Any, tree: Any, fusion: float = np.inf, *, observed: Any = None
+    X: Values,
+    y: Values,
+    tree: Tree | Values,
+    fusion: float = np.inf,
+    *,
+    observed: Values | None = None,
 ) -> float:
     """The smallest `lam` at which every weight is zero; by default under complete fusion."""
     tree, activity, target, _, _ = _read(X, y, tree, observed)

@@ -9,6 +9,11 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
 from locusfit.kernels.gauss_sums import gauss_sums
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.display import number
 from locusfit.regression.paired import complete_pairs
 from locusfit.regression.smooth.result import Smooth, residual_scale
@@ -89,14 +94,19 @@ class KernelRegression(Smooth):
         return fitted + self.y.mean(), variance
 
 
-def kernel_regression(x: Any, y: Any, bandwidth: float | None = None) -> KernelRegression:
+@checked
+@documented(
+    x="The predictor.",
+    y="A number for each row.",
+    bandwidth="The kernel's SD. By default, the one with the least leave-one-out error.",
+)
+def kernel_regression(x: Values, y: Values, bandwidth: float | None = None) -> KernelRegression:
     """The mean of y weighted by exp(−(distance / bandwidth)² / 2).
 
-    Without a bandwidth, the one with the least leave-one-out error is used. Rows with a missing
-    value are left out.
+    Rows with a missing value are left out.
     """
     too_many = "Kernel regression takes one predictor, not {}. Use LOESS."
-    predictors, response, rows, x_names, y_name = complete_pairs(x, y, 1, too_many)
+    predictors, response, rows, n_missing, x_names, y_name = complete_pairs(x, y, 1, too_many)
     if bandwidth is not None and not 1e-100 * np.ptp(predictors) < bandwidth < math.inf:
         raise InputError(f"bandwidth must be a positive distance in {x_names[0]}, not {bandwidth}.")
     centred = response - response.mean()
@@ -115,7 +125,7 @@ def kernel_regression(x: Any, y: Any, bandwidth: float | None = None) -> KernelR
         df=math.nan if math.isnan(sigma) else dof,
         y=response,
         rows=rows,
-        n_missing=len(y) - len(rows),
+        n_missing=n_missing,
         sigma=sigma,
         trace_hat=trace_hat,
         bandwidth=width,

@@ -8,6 +8,11 @@ import numpy as np
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
+from locusfit.parameters import (
+    Values,
+    checked,
+    documented,
+)
 from locusfit.regression.paired import complete_pairs
 from locusfit.regression.smooth.result import Smooth, residual_scale
 from locusfit.regression.smooth.surface import Neighbourhoods, Targets, evaluate, term_count
@@ -50,9 +55,18 @@ class Loess(Smooth):
         return values[:, 0] + self.y.mean(), values[:, 1]
 
 
+@checked
+@documented(
+    x="One or two columns of predictors.",
+    y="A number for each row.",
+    span="The share of the rows in each local fit.",
+    degree="Of the local polynomial: 0, 1 or 2.",
+    robust="Refit three times with outliers weighted down.",
+    exact="Never interpolate between fits, as is done past 5,000 rows to within 0.001 SD of y.",
+)
 def loess(
-    x: Any,
-    y: Any,
+    x: Values,
+    y: Values,
     span: float = 0.75,
     degree: int = 2,
     robust: bool = False,
@@ -61,12 +75,10 @@ def loess(
 ) -> Loess:
     """Fit a polynomial of `degree` to the nearest `span` of the data around each point.
 
-    `x` has one or two columns. `robust` refits three times with outliers weighted down. Past
-    5,000 rows the surface is interpolated between exact fits, to within 0.001 SD of y, unless
-    `exact` is set. Rows with a missing value are left out.
+    Rows with a missing value are left out.
     """
     too_many = "LOESS takes one or two predictors, not {}."
-    predictors, response, rows, x_names, y_name = complete_pairs(x, y, 2, too_many)
+    predictors, response, rows, n_missing, x_names, y_name = complete_pairs(x, y, 2, too_many)
     n = len(rows)
     neighbours = _neighbour_count(n, len(x_names), span, degree)
     divisor = _divisor(predictors)
@@ -97,7 +109,7 @@ def loess(
         df=math.nan if math.isnan(sigma) else one_delta**2 / two_delta,
         y=response,
         rows=rows,
-        n_missing=len(y) - n,
+        n_missing=n_missing,
         sigma=sigma,
         trace_hat=trace_hat,
         span=span,

@@ -9,6 +9,9 @@ import numpy as np
 from locusfit import report
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted
+from locusfit.parameters import (
+    Values,
+)
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
 from locusfit.regression.numeric import in_fitted_order
 from locusfit.regression.paired import finite_or_missing
@@ -62,13 +65,13 @@ class Smooth(Curve):
     def residuals(self) -> Floats:
         return self.y - self.fitted
 
-    def predict(self, at: Any) -> Curve:
+    def predict(self, at: float | Values) -> Curve:
         """The smoother at new points, given as the data were. A missing point gives NaN."""
         points, width = (
             finite_or_missing(in_fitted_order(at, self.x_names), "at"),
             len(self.x_names),
         )
-        if np.ndim(at) == 1 and len(points) == width:
+        if np.asarray(at).ndim == 1 and len(points) == width:
             points = points.T
         if points.shape[1] != width:
             raise InputError(f"Each point needs a value for {' and '.join(self.x_names)}.")

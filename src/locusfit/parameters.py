@@ -1,0 +1,115 @@
+"""The kinds of argument that public functions take, how they are checked, and their help."""
+
+import inspect
+import os
+import textwrap
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from numbers import Real
+from typing import Any, Literal, Protocol, TypeVar, cast, get_args, get_origin, runtime_checkable
+
+from locusfit.errors import InputError
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@runtime_checkable
+class Frame(Protocol):
+    """A pandas or polars frame. Naming it by what it has keeps pandas optional."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+@runtime_checkable
+class SupportsArray(Protocol):
+    """A NumPy array, or a pandas or polars series."""
+
+    def __array__(self) -> Any: ...
+
+
+@runtime_checkable
+class AnnotatedData(Protocol):
+    """An AnnData object."""
+
+    @property
+    def obs_names(self) -> Any: ...
+
+
+FilePath = str | os.PathLike[str]
+Values = Iterable[Any] | SupportsArray  # a list, array, series or frame
+TableSource = FilePath | Frame | Mapping[Any, Any] | SupportsArray | AnnotatedData
+
+_WORDS: dict[Any, str] = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "True or False",
+    os.PathLike: "a path",
+    Frame: "a pandas or polars frame",
+    Mapping: "a dict",
+    Iterable: "a list or array",
+    SupportsArray: "a series",
+    AnnotatedData: "AnnData",
+}
+
+
+def documented(*shared: Mapping[str, str], **own: str) -> Callable[[Function], Function]:
+    """Add a Parameters section to the docstring, so that shared options are described once."""
+    meanings = {name: text for part in (*shared, own) for name, text in part.items()}
+
+    def document(function: Function) -> Function:
+        lines = [inspect.getdoc(function) or "", "", "Parameters", "----------"]
+        for name in filter(meanings.__contains__, inspect.signature(function).parameters):
+            lines += [name, textwrap.indent(textwrap.fill(meanings[name], 88), "    ")]
+        function.__doc__ = "\n".join(lines)
+        return function
+
+    return document
+
+
+def checked(function: Function) -> Function:
+    """Refuse an argument that is not of its annotated kind, with a message saying what to pass."""
+    parameters = inspect.signature(function).parameters
+    kinds = {name: _kinds(parameter.annotation) for name, parameter in parameters.items()}
+
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        first = [_accepted(*pair, kinds[pair[0]]) for pair in zip(kinds, args, strict=False)]
+        named = {name: _accepted(name, value, kinds.get(name)) for name, value in options.items()}
+        return function(*first, *args[len(first) :], **named)
+
+    return cast(Function, call)
+
+
+def _kinds(annotation: Any) -> list[Any] | None:
+    """The classes or literal values that are allowed, or None for anything."""
+    if annotation in (Any, inspect.Parameter.empty):
+        return None
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return list(parts)
+    if origin in (get_origin(int | str), get_origin(Literal[0] | None)):
+        return [kind for part in parts for kind in _kinds(part) or [object]]
+    return [origin or annotation]
+
+
+def _accepted(name: str, value: Any, kinds: list[Any] | None) -> Any:
+    if kinds is None:
+        return value
+    plain = value.item() if getattr(value, "shape", None) == () else value  # NumPy's scalars
+    for kind in kinds:
+        if kind in (int, bool) and isinstance(plain, Real) and float(plain).is_integer():
+            return kind(plain)
+        if isinstance(kind, str):
+            if isinstance(value, str) and value == kind:
+                return value
+        elif isinstance(plain, Real if kind is float else kind):
+            return value
+    words = [
+        repr(kind) if isinstance(kind, str) else _WORDS.get(kind, f"a {kind.__name__}")
+        for kind in kinds
+        if kind is not type(None)
+    ]
+    given = repr(plain) if isinstance(plain, str | Real | None) else f"a {type(value).__name__}"
+    raise InputError(f"{name} must be {' or '.join(words)}, not {given}.")
