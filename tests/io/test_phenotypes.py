@@ -178,7 +178,7 @@ def test_batches_add_up_to_the_matrix(save, monkeypatch):
 def test_geuvadis(shared):
     folder = shared / "data/geuvadis"
     six = read_phenotypes(folder / "expression.qtltools.bed.gz")
-    raw = pd.read_csv(six.paths[0], sep="\t", engine="pyarrow")
+    raw = pd.read_csv(folder / "expression.qtltools.bed.gz", sep="\t", engine="pyarrow")
     assert_array_equal(six.values, raw.iloc[:, 6:])
     assert six.table["start"].to_list() == raw["end"].tolist()
     assert read_phenotypes(folder / "expression.int.bed.gz").table.equals(six.table)

@@ -23,7 +23,7 @@ def as_floats(values: Any, name: str, *, keep_width: bool = False) -> Floats:
         return array if keep_width and array.dtype.kind in "fiub" else np.asarray(array, float)
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"{name} must be numeric: a dense array, series or frame of only real numbers ({error})."
+            f"{name} must be numeric: an array, series or frame of only real numbers ({error})."
         ) from error
 
 

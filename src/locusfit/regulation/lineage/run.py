@@ -14,6 +14,7 @@ from locusfit.io.output.folder import fingerprint
 from locusfit.io.output.invocation import command_line
 from locusfit.io.table.sheets import is_path, paths_of
 from locusfit.io.table.tables import read_text
+from locusfit.io.table.text import rereadable
 from locusfit.parallel import Workers
 from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
@@ -127,6 +128,7 @@ def _modules(
             )
         labels = cluster(atlas.profiles(variable), int(modules), seed, workers)
         return {variable[k]: str(labels[k]) for k in np.argsort(labels, kind="stable")}
+    modules = rereadable(modules)
     given = read_labels(modules, "module", atlas.genes)
     module_of = {gene: label for gene, label in given.items() if label is not None}
     atlas.excluded["module_genes_without_usable_expression"] = _unknown_genes(modules, atlas)

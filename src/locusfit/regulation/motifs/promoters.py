@@ -11,6 +11,7 @@ from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.formats.fasta import checked_dna, iter_fasta
 from locusfit.io.formats.positions import read_positions
 from locusfit.io.table.sheets import source_name
+from locusfit.io.table.text import rereadable
 from locusfit.regulation.spelling import respelling
 
 Sequences = str | os.PathLike[str] | Mapping[str, Any]
@@ -52,6 +53,7 @@ def genome_promoters(
         raise InputError(f"{name} gives every gene several starts. Keep one row for each gene.")
     wanted = genes["chrom"].unique(maintain_order=True).to_list()
     # Which spellings are the same chromosome depends on all the names, so those are read first.
+    genome = rereadable(genome)
     present = [chrom for chrom, _ in _records(genome)]
     matches = match_chromosomes(present, wanted)
     if not any(matches.values()):
