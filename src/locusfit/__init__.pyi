@@ -29,7 +29,10 @@ from .regression.penalised.group_lasso import (
     population_lasso as population_lasso,
     population_lasso_cv as population_lasso_cv,
 )
-from .regression.penalised.path import CrossValidation as CrossValidation
+from .regression.penalised.path import (
+    CrossValidation as CrossValidation,
+    PenalisedPath as PenalisedPath,
+)
 from .regression.penalised.tree import Tree as Tree
 from .regression.penalised.tree_fused import (
     TreeFit as TreeFit,

@@ -15,7 +15,7 @@ from locusfit.regression.glm.families import FAMILIES
 from locusfit.regression.glm.links import LINKS
 from locusfit.regression.model import Model
 from locusfit.regression.penalised.elastic_net import elastic_net, elastic_net_cv
-from locusfit.regression.penalised.path import CrossValidation, Path
+from locusfit.regression.penalised.path import CrossValidation, PenalisedPath
 from locusfit.regression.predictor import Predictor
 from locusfit.regression.problem import Problem
 
@@ -29,7 +29,7 @@ class PenalisedModel(Model):
 
     penalty: str
     l1_ratio: float
-    path: Path
+    path: PenalisedPath
     index: int  # of the chosen λ on the path
     cv: CrossValidation | None
 

@@ -2,24 +2,16 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from inspect import cleandoc
-from numbers import Integral, Real
-from typing import Any, Literal, TypeVar, get_args
-
-import numpy as np
+from typing import Any, Literal, get_args
 
 from locusfit.errors import InputError, listing
+from locusfit.parameters import Function
 
 Method = Literal["elastic-net", "stepwise", "ols"]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_MODULES = 1_000
-_KINDS = {
-    int: (Integral, "a whole number"),
-    float: (Real, "a number"),
-    bool: (bool | np.bool_, "True or False"),
-}
 
 
 @dataclass(frozen=True)
@@ -51,7 +43,6 @@ class MotifOptions:
     seed: int = 1
 
     def __post_init__(self) -> None:
-        _check_kinds(self)
         if not 0 < self.threshold <= 1:
             raise InputError(
                 f"--threshold is a share of the best score, up to 1, not {self.threshold}."
@@ -96,7 +87,6 @@ class LineageOptions:
     seed: int = 1
 
     def __post_init__(self) -> None:
-        _check_kinds(self)
         if self.genes < 2 or self.seed < 0:
             raise InputError("--genes must be at least 2, and --seed at least 0.")
         if not isinstance(self.modules, str) and not 1 <= self.modules <= MOST_MODULES:
@@ -124,12 +114,3 @@ def documenting(options: type) -> Callable[[Function], Function]:
         return function
 
     return extend
-
-
-def _check_kinds(options: Any) -> None:
-    for option in fields(options):
-        value, types = getattr(options, option.name), get_args(option.type) or (option.type,)
-        if types[0] in _KINDS and type(value) not in types:
-            kind, wanted = _KINDS[types[0]]
-            if not isinstance(value, kind):
-                raise InputError(f"{option.name} must be {wanted}, not {value!r}.")

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.report import style
 from locusfit.report.charts import MLOG10P, Chart, Layer
 
@@ -18,17 +18,17 @@ _POINTS_PER_PIXEL = 0.75
 
 
 def plot_charts(charts: Sequence[Chart], path: FilePath | None, note: str = "") -> Figure:
-    """Charts in a grid. They share one legend, unless there is only one."""
+    """Charts in a grid. A wide one has its own legend, and the others share one."""
     across = min(len(charts), 4 if len(charts) > 4 else 2)
     rows = -(-len(charts) // across)
     with style.new_figure(max(9, 4 * across), 2.9 * rows + 1.1) as figure:
         legend: dict[str, Any] = {}
         for place, chart in enumerate(charts, 1):
             axes = figure.add_subplot(rows, across, place)
-            draw_chart(axes, chart, legend=len(charts) == 1)
+            draw_chart(axes, chart, legend=chart.wide)
             handles, labels = axes.get_legend_handles_labels()
             legend.update(zip(labels, handles, strict=True))
-        if legend and len(charts) > 1:
+        if legend and not chart.wide:
             figure.legend(legend.values(), legend.keys(), loc="outside upper right", ncols=4)
         figure.supxlabel(note, fontsize=10)
     return style.save_figure(figure, path)

@@ -10,7 +10,7 @@ from scipy import special
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.regression.formula.columns import Columns, Factor, as_factor
 from locusfit.regression.formula.evaluate import Evaluator
 from locusfit.regression.formula.syntax import Node

@@ -10,8 +10,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import FilePath
 from locusfit.parallel import Workers
+from locusfit.parameters import FilePath
 from locusfit.qtl.inspect.effects import effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import locus_views, stored_locus

@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.regulation.lineage.result import ERRORS, LineageResult
 from locusfit.report.style import BLACK, BLUE, GREY, VERMILION, new_figure, save_figure
 

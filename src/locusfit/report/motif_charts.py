@@ -9,7 +9,7 @@ import polars as pl
 
 from locusfit import report
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.regulation.motifs.result import MotifResult
 from locusfit.report.charts import Axis, Chart, Layer, signed_bars
 
@@ -36,7 +36,8 @@ def overfitting_chart(result: MotifResult, fit: Fit) -> Chart:
 
 def effects_chart(result: MotifResult, fit: Fit) -> Chart:
     effects = result.groups(fit["condition"])["names", "standardised"].rows()
-    return signed_bars("The first motifs to enter", "SDs of expression per SD of matches", effects)
+    bars = signed_bars("The first motifs to enter", "SDs of expression per SD of matches", effects)
+    return replace(bars, y=replace(bars.y, label="In order of entry"))
 
 
 def plot_conditions(
@@ -56,4 +57,4 @@ def plot_conditions(
         x = replace(chart.x, label="")
         charts.append(replace(chart, title=title, x=x, subtitle=f"cv r² {fit['cv_r2']:.3f}"))
     best = f" (the best {len(shown)} of {len(fits)} conditions)" * (len(shown) < len(fits))
-    return report.plot_charts(charts, path, f"{chart.title}: {chart.x.label}{best}")
+    return report.plot_charts(charts, path, chart.x.label + best)

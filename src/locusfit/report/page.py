@@ -15,7 +15,8 @@ from typing import Any, Literal
 
 import polars as pl
 
-from locusfit.io.output.atomic import FilePath, replacing
+from locusfit.io.output.atomic import replacing
+from locusfit.parameters import FilePath
 from locusfit.regression.display import Table
 from locusfit.report.charts import Chart
 from locusfit.version import __version__

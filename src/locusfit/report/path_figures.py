@@ -9,14 +9,14 @@ from matplotlib.lines import Line2D
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import FilePath
-from locusfit.regression.penalised.path import CrossValidation, Path
+from locusfit.parameters import FilePath
+from locusfit.regression.penalised.path import CrossValidation, PenalisedPath
 from locusfit.report.style import BLUE, GREY, PALETTE, VERMILION, new_figure, save_figure
 
 MOST_PANELS = 6
 
 
-def plot_path(fits: Path, path: FilePath | None) -> Figure:
+def plot_path(fits: PenalisedPath, path: FilePath | None) -> Figure:
     """A line per column, and a panel per output. The first columns to enter are named."""
     coef = fits.coef if fits.coef.ndim == 3 else fits.coef[:, None]
     titles = [str(output) for output in fits.outputs or ()] if fits.coef.ndim == 3 else [""]
@@ -49,7 +49,7 @@ def plot_cross_validation(cv: CrossValidation, path: FilePath | None) -> Figure:
     return save_figure(figure, path)
 
 
-def draw_paths(axes: Axes, fits: Path, values: Floats, order: Ints) -> list[Line2D]:
+def draw_paths(axes: Axes, fits: PenalisedPath, values: Floats, order: Ints) -> list[Line2D]:
     """Draw these columns of `values`, λ by column. Returns the first few, which get colours."""
     x, shown = _lambda_axis(axes, fits)
     named, others = np.split(order, [len(PALETTE) - 1])
@@ -70,7 +70,7 @@ def mark_lambda(axes: Axes, lam: float, dashes: str = "--", label: str | None = 
         axes.axvline(np.log10(lam), color=VERMILION, linestyle=dashes, label=label)
 
 
-def _lambda_axis(axes: Axes, fits: Path) -> tuple[Floats, Bools]:
+def _lambda_axis(axes: Axes, fits: PenalisedPath) -> tuple[Floats, Bools]:
     """Models grow from left to right, with their sizes on top. Returns log λ, and where λ > 0."""
     shown = fits.lambdas > 0
     if not shown.any():

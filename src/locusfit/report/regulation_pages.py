@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.errors import counted, shortened
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.regression.display import facts
 from locusfit.regulation.lineage.result import LineageResult
 from locusfit.regulation.motifs.result import MotifResult

@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 
 from locusfit.errors import counted
-from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.result import Record
 from locusfit.parallel import Workers
+from locusfit.parameters import FilePath
 from locusfit.qtl.inspect.effects import EffectView, effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import LocusView, Marks, locus_views

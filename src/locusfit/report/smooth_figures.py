@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from locusfit.arrays import Ints
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.regression.smooth.result import Smooth
 from locusfit.report.style import BLUE, GREY, VERMILION, draw_points, new_figure, save_figure
 
@@ -33,7 +33,9 @@ def _draw_curve(axes: Axes, fit: Smooth) -> None:
     even = np.linspace(fit.x.min(), fit.x.max(), 200)
     curve = fit.predict(np.union1d(even, np.quantile(fit.x, np.linspace(0, 1, 200))))
     band = curve.conf_int()
-    axes.fill_between(curve.x, *band, color=BLUE, alpha=0.25, linewidth=0, label="95% band")
+    axes.fill_between(
+        curve.x, *band, color=BLUE, alpha=0.25, linewidth=0, label="95% band", zorder=2
+    )
     axes.plot(curve.x, curve.fitted, color=BLUE, label="Fit")
     axes.set(xlabel=fit.x_names[0], ylabel=fit.y_name)
     axes.legend(loc="best" if fit.n < 2000 else "upper left")

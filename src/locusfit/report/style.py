@@ -13,7 +13,8 @@ from matplotlib.rcsetup import cycler
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import FilePath, replacing
+from locusfit.io.output.atomic import replacing
+from locusfit.parameters import FilePath
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

@@ -5,7 +5,7 @@ import polars as pl
 
 from locusfit import report
 from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.qtl.models.result import ExpressionModels
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, histogram, scatter
 

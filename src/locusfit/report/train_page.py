@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from locusfit.io.output.atomic import FilePath
+from locusfit.parameters import FilePath
 from locusfit.qtl.models.result import USEFUL, ExpressionModels
 from locusfit.report.command import typed_command
 from locusfit.report.page import Browser, Column, Detail, Page, Section, Text

@@ -91,6 +91,15 @@ def test_a_folder_gives_the_result_back(study, tmp_path):
     assert loaded.run.items() >= result.run.items() and repr(loaded) == repr(result)
 
 
+@pytest.mark.parametrize(
+    "wrong", [{"sequences": 3}, {"motifs": [1]}, {"expression": None}, {"folds": 2.5}]
+)
+def test_the_wrong_kind_of_argument_is_named(study, wrong):
+    arguments = dict(zip(("sequences", "motifs", "expression"), study, strict=True))
+    with pytest.raises(InputError, match=f"^{next(iter(wrong))} must be"):
+        explain_by_motifs(**arguments | wrong)
+
+
 def test_refusals(study):
     sequences, motifs, table = study
     with pytest.raises(InputError, match=r"sequences are x; the expression table has g0, g1"):

@@ -1,6 +1,5 @@
 """Writing single files so that a reader never meets half of one."""
 
-import os
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,8 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from locusfit.errors import InputError
-
-FilePath = str | os.PathLike[str]
+from locusfit.parameters import FilePath
 
 _CELLS_AT_ONCE = 1 << 22
 

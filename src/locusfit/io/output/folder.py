@@ -12,7 +12,8 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import FilePath, replacing
+from locusfit.io.output.atomic import replacing
+from locusfit.parameters import FilePath
 from locusfit.version import __version__
 
 FORMAT_VERSION = 1

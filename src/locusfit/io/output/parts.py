@@ -1,6 +1,5 @@
 """Writes a table that comes in parts, in the format that the file's name asks for."""
 
-import os
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,11 +8,10 @@ import polars as pl
 
 from locusfit.errors import InputError
 from locusfit.io.output.atomic import refuse_overwriting, replacing, write_text
+from locusfit.parameters import FilePath
 
 
-def write_parts(
-    parts: Iterable[pl.DataFrame], path: str | os.PathLike[str], inputs: Iterable[Path] = ()
-) -> None:
+def write_parts(parts: Iterable[pl.DataFrame], path: FilePath, inputs: Iterable[Path] = ()) -> None:
     """Parquet, CSV or else tab-separated text; whole or not at all, and never over an input."""
     target = Path(path)
     refuse_overwriting(inputs, target)

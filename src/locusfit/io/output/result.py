@@ -10,8 +10,9 @@ from typing import Any, ClassVar, Self
 import polars as pl
 
 from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import FilePath, write_tsv
+from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.folder import HEADER, RUN_FILE, ResultFolder, full_path, read_run
+from locusfit.parameters import FilePath
 
 Record = Mapping[str, Any]  # the content of run.json
 Drawings = dict[str, Callable[[Path], object]]  # each file, and what draws it

@@ -8,9 +8,9 @@ import polars as pl
 
 from locusfit import report
 from locusfit.errors import counted
-from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.result import Record, RequiredTable
 from locusfit.parallel import Workers
+from locusfit.parameters import FilePath, checked
 from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.study_result import StudyResult
@@ -56,6 +56,7 @@ class ExpressionModels(StudyResult):
         return report.plot_models(self, gene, path)
 
 
+@checked
 def load_models(folder: FilePath) -> ExpressionModels:
     """Open a folder that `train` wrote."""
     return ExpressionModels.load(folder)

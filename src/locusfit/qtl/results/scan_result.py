@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from locusfit import report
-from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.result import OptionalTable, Record
 from locusfit.parallel import Workers
+from locusfit.parameters import FilePath, checked
 from locusfit.qtl.engine.analysis import Analysis, plan_scan
 from locusfit.qtl.options import CisOptions, ScanOptions, TransOptions
 from locusfit.qtl.results import columns
@@ -82,6 +82,7 @@ class ScanResult(StudyResult):
         return report.plot_gene(self, gene, path, population, variant_type, inputs)
 
 
+@checked
 def load_result(folder: FilePath, study: Study | None = None) -> ScanResult:
     """Open a `folder` that `cis` or `trans` wrote. Give its `study` if that came from memory."""
     return ScanResult.load(folder, _study=study)

@@ -11,10 +11,10 @@ from typing import Any, Self
 import polars as pl
 
 from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.folder import ResultFolder, fingerprint, read_run
 from locusfit.io.output.result import REPORT, FolderResult, Record, RequiredTable, draw_into
 from locusfit.parallel import Workers
+from locusfit.parameters import FilePath
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.results import columns
 from locusfit.qtl.runner.run import Run

@@ -9,7 +9,7 @@ from locusfit.parameters import (
 )
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
-from locusfit.regression.penalised.path import CrossValidation, Path
+from locusfit.regression.penalised.path import CrossValidation, PenalisedPath
 from locusfit.regression.penalised.penalties import SparseGroup
 from locusfit.regression.penalised.problem import Data, PathProblem, read_data
 
@@ -31,7 +31,7 @@ def elastic_net(
     n_lambdas: int = 100,
     lambda_min_ratio: float | None = None,
     tolerance: float = 1e-6,
-) -> Path:
+) -> PenalisedPath:
     """For each λ, minimise Σ wᵢ lossᵢ + λ Σ vⱼ (a |sⱼβⱼ| + (1 − a) (sⱼβⱼ)² / 2c).
 
     a is `l1_ratio`, w the `weights` and v the `penalty_factors`. sⱼ is the column's standard

@@ -15,7 +15,7 @@ from locusfit.parameters import (
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
 from locusfit.regression.penalised.losses import ByPopulation
-from locusfit.regression.penalised.path import CrossValidation, Path
+from locusfit.regression.penalised.path import CrossValidation, PenalisedPath
 from locusfit.regression.penalised.penalties import SparseGroup
 from locusfit.regression.penalised.problem import Data, PathProblem, read_data
 
@@ -37,7 +37,7 @@ def group_lasso(
     n_lambdas: int = 100,
     lambda_min_ratio: float | None = None,
     tolerance: float = 1e-6,
-) -> Path:
+) -> PenalisedPath:
     """For each λ, minimise Σ wᵢ lossᵢ + λ Σ_g v_g [(1 − a) √p_g ‖β_g‖₂ + a ‖β_g‖₁].
 
     β_g holds the standardised coefficients of a group's p_g columns for all responses or classes.
@@ -95,7 +95,7 @@ def population_lasso(
     n_lambdas: int = 100,
     lambda_min_ratio: float | None = None,
     tolerance: float = 1e-6,
-) -> Path:
+) -> PenalisedPath:
     """For each λ, minimise Σ_c ‖y_c − b_c − X_c β_c‖² / 2n + λ Σⱼ [(1 − a) ‖βⱼ‖₂ + a ‖βⱼ‖₁].
 
     Each population c has its own intercept and coefficients; βⱼ holds column j's for all of them,

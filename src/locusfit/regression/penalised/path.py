@@ -21,7 +21,7 @@ from locusfit.regression.penalised.losses import LOSSES
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Path(Summarised):
+class PenalisedPath(Summarised):
     """Fits from the largest λ down, on the scale of the original columns.
 
     `coef` is λ by column and `intercept` has one value per λ. With several classes, responses or
@@ -154,7 +154,7 @@ class Path(Summarised):
 class CrossValidation(Summarised):
     """Held-out loss along a path. `coef`, `intercept` and `predict` are at `lambda_min`."""
 
-    path: Path  # fitted to all rows
+    path: PenalisedPath  # fitted to all rows
     mean_loss: Floats
     se_loss: Floats
     measure: str

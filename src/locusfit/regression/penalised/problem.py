@@ -13,7 +13,7 @@ from locusfit.regression.penalised import gaussian, inputs
 from locusfit.regression.penalised.design import ScaledDesign
 from locusfit.regression.penalised.losses import ByPopulation, GaussianLoss, Loss
 from locusfit.regression.penalised.once import once
-from locusfit.regression.penalised.path import Path
+from locusfit.regression.penalised.path import PenalisedPath
 from locusfit.regression.penalised.penalties import Penalty, SparseGroup
 from locusfit.regression.penalised.solver import PathSegment, Solver, WorkingSetSolver
 
@@ -149,7 +149,7 @@ class PathProblem:
         for start in range(0, len(lambdas), size):
             yield solver.solve(lambdas[start : start + size], keep_coef)
 
-    def path(self, lambdas: Floats) -> Path:
+    def path(self, lambdas: Floats) -> PenalisedPath:
         data, design, weights = self.data, self.data.design, self.data.design.weights
         coefs, centres, deviances, certificates = [], [], [], []
         kinds: list[str] = []
@@ -167,7 +167,7 @@ class PathProblem:
             intercept -= intercept.mean(axis=1, keepdims=True)
         by_population = isinstance(data.loss, ByPopulation)
         null, single = self._null_loss(), coef.shape[1] == 1 and not by_population
-        return Path(
+        return PenalisedPath(
             lambdas=lambdas,
             intercept=intercept[:, 0] if single else intercept,
             coef=coef[:, 0] if single else coef,

@@ -10,7 +10,6 @@ import polars as pl
 
 from locusfit import report
 from locusfit.errors import InputError, counted, listing
-from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.result import (
     FLAG,
     REAL,
@@ -22,6 +21,7 @@ from locusfit.io.output.result import (
     RequiredTable,
     record_notes,
 )
+from locusfit.parameters import FilePath, checked
 from locusfit.regression.display import Summarised, Summary, Table
 from locusfit.regulation.options import LineageOptions
 
@@ -188,6 +188,7 @@ class LineageResult(FolderResult, Summarised):
         }
 
 
+@checked
 def load_lineage(folder: FilePath) -> LineageResult:
     """Open a folder that `lineage` wrote."""
     return LineageResult.load(folder)

@@ -1,7 +1,6 @@
 """The lineage analysis from files to a result."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from locusfit.io.table.sheets import is_path, paths_of
 from locusfit.io.table.tables import read_text
 from locusfit.io.table.text import rereadable
 from locusfit.parallel import Workers
+from locusfit.parameters import TableSource, Values, checked
 from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
 from locusfit.regulation.lineage.modules import cluster
@@ -28,14 +28,15 @@ from locusfit.regulation.spelling import plain, respelling
 _TUNING_MODULES = 8
 
 
+@checked
 @documenting(LineageOptions)
 def explain_by_lineage(
-    expression: Any,
-    tree: Any,
-    regulators: Any,
+    expression: TableSource,
+    tree: TableSource | Values,
+    regulators: TableSource | Values,
     *,
     genes: int = LineageOptions.genes,
-    modules: Any = LineageOptions.modules,
+    modules: int | TableSource = LineageOptions.modules,
     lam: float | None = None,
     fusion: float | None = None,
     log: bool | None = None,
@@ -55,8 +56,8 @@ def explain_by_lineage(
     threads
         By default, all usable cores.
     """
-    is_given = is_path(modules) or np.iterable(modules)
-    options = LineageOptions(genes, "given" if is_given else modules, lam, fusion, log, seed)
+    count = modules if isinstance(modules, int) else "given"
+    options = LineageOptions(genes, count, lam, fusion, log, seed)
     atlas = read_atlas(expression, tree, log)
     listed = _read_regulators(regulators, atlas)
     variable = atlas.most_variable(genes)
@@ -103,10 +104,8 @@ def _read_regulators(source: Any, atlas: Atlas) -> set[str]:
         names = table.column(column).to_list()
         if plain(table.sheet.header[column]) in known or not names:
             names += [table.sheet.header[column]] if names else table.sheet.header
-    elif np.iterable(source):
-        names = list(map(str, source))
     else:
-        raise InputError("regulators must be a path, a data frame or a list of genes.")
+        names = list(map(str, source))
     spelling = respelling(names, atlas.genes)
     names = [spelling.get(name, name) for name in names]
     if atlas.row.keys().isdisjoint(names):
@@ -121,12 +120,12 @@ def _read_regulators(source: Any, atlas: Atlas) -> set[str]:
 def _modules(
     atlas: Atlas, variable: list[str], modules: Any, seed: int, workers: Workers
 ) -> dict[str, str]:
-    if isinstance(modules, Integral):
-        if int(modules) > len(variable):
+    if isinstance(modules, int):
+        if modules > len(variable):
             raise InputError(
                 f"{counted(len(variable), 'gene')} cannot form {modules} modules. Lower --modules."
             )
-        labels = cluster(atlas.profiles(variable), int(modules), seed, workers)
+        labels = cluster(atlas.profiles(variable), modules, seed, workers)
         return {variable[k]: str(labels[k]) for k in np.argsort(labels, kind="stable")}
     modules = rereadable(modules)
     given = read_labels(modules, "module", atlas.genes)

@@ -78,10 +78,8 @@ def genome_promoters(
 
 
 def _records(sequences: Sequences) -> Iterator[tuple[str, str]]:
-    if isinstance(sequences, str | os.PathLike):
-        return iter_fasta(sequences)
     if not isinstance(sequences, Mapping):
-        raise InputError("sequences must be the path of a FASTA file, or a dict of sequences.")
+        return iter_fasta(sequences)
     return (
         (str(name), checked_dna(str(getattr(letters, "seq", letters)), f"Sequence {name}"))
         for name, letters in sequences.items()

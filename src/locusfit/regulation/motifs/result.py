@@ -9,7 +9,6 @@ import polars as pl
 
 from locusfit import report
 from locusfit.errors import InputError, counted, listing, shortened
-from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.result import (
     REAL,
     TEXT,
@@ -20,6 +19,7 @@ from locusfit.io.output.result import (
     RequiredTable,
     record_notes,
 )
+from locusfit.parameters import FilePath, checked
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regulation.options import MotifOptions
 
@@ -127,6 +127,7 @@ class MotifResult(FolderResult, Summarised):
         return report.plot_conditions(self, report.effects_chart, path, condition)
 
 
+@checked
 def load_motifs(folder: FilePath) -> MotifResult:
     """Open a folder that `motifs` wrote."""
     return MotifResult.load(folder)

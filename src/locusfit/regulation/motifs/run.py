@@ -1,7 +1,7 @@
 """Motif regression from files to a result."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from itertools import compress
 from pathlib import Path
@@ -12,12 +12,12 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.motifs import BASES, Motif, read_motifs
-from locusfit.io.output.atomic import FilePath
 from locusfit.io.output.folder import fingerprint
 from locusfit.io.output.invocation import command_line
 from locusfit.io.table.matrices import Matrix, read_matrix
 from locusfit.io.table.sheets import is_path, refuse_repeats, source_name
 from locusfit.parallel import Workers
+from locusfit.parameters import FilePath, TableSource, checked
 from locusfit.progress import progress_bar
 from locusfit.regulation.motifs import promoters, scan
 from locusfit.regulation.motifs.models import fit_condition
@@ -35,16 +35,17 @@ _STATUSES = {
 }
 
 
+@checked
 @documenting(MotifOptions)
 def explain_by_motifs(
     sequences: promoters.Sequences,
     motifs: FilePath | Sequence[Motif],
-    expression: Any,
+    expression: TableSource,
     *,
-    genes: Any = None,
+    genes: TableSource | None = None,
     upstream: int | None = None,
     threshold: float = MotifOptions.threshold,
-    conditions: Sequence[str] | None = None,
+    conditions: Iterable[str] | None = None,
     method: Method = MotifOptions.method,
     l1_ratio: float = MotifOptions.l1_ratio,
     folds: int = MotifOptions.folds,
@@ -108,7 +109,7 @@ def explain_by_motifs(
 
 def _library(motifs: FilePath | Sequence[Motif]) -> Sequence[Motif]:
     library = read_motifs(motifs) if isinstance(motifs, str | os.PathLike) else motifs
-    if not isinstance(library, Sequence) or not all(isinstance(m, Motif) for m in library):
+    if not all(isinstance(m, Motif) for m in library):
         raise InputError("motifs must be the path of a file or a folder of motifs.")
     if not 1 <= len(library) <= MAX_MOTIFS:
         raise InputError(f"There are {len(library):,} motifs. Give from 1 to {MAX_MOTIFS:,}.")
@@ -116,10 +117,9 @@ def _library(motifs: FilePath | Sequence[Motif]) -> Sequence[Motif]:
     return library
 
 
-def _chosen_conditions(table: Matrix, names: Sequence[str] | None, source: str) -> Matrix:
+def _chosen_conditions(table: Matrix, names: Iterable[str] | None, source: str) -> Matrix:
     if names is not None:
-        single = isinstance(names, str) or not np.iterable(names)
-        names = [str(names)] if single else list(dict.fromkeys(names))
+        names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
         absent = [repr(name) for name in names if name not in table.columns]
         if absent or not names:
             raise InputError(
