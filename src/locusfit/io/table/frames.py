@@ -20,7 +20,7 @@ def columns_of(table: Any) -> Columns:
         return [table]
     if isinstance(table, pl.DataFrame):
         return table.get_columns()
-    if isinstance(table, Mapping):
+    if isinstance(table, Mapping) and all(map(np.iterable, table.values())):
         columns = [_from_values(str(name), values) for name, values in table.items()]
         if len({len(column) for column in columns}) > 1:
             raise InputError("The table's columns differ in length.")
