@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import Literal
 
+from locusfit.parameters import documented
+from locusfit.regression.parameters import (
+    CORRELATE_PARAMETERS,
+    TABLE_PARAMETERS,
+)
 
+
+@documented(
+    TABLE_PARAMETERS, CORRELATE_PARAMETERS, x="A column, or an expression such as 'log(mrna)'."
+)
 def correlate(
     table: Path,
     x: str,
@@ -14,23 +23,7 @@ def correlate(
     alternative: Literal["two-sided", "greater", "less"] = "two-sided",
     json: bool = False,
 ) -> None:
-    """Test the correlation of two columns.
-
-    Parameters
-    ----------
-    table
-        A table with a header: text, Excel or Parquet.
-    x
-        A column, or an expression such as 'log(mrna)'.
-    y
-        Another. Rows where either is missing are left out.
-    method
-        Spearman's test is Pearson's on average ranks.
-    alternative
-        Whether to look for either sign of r, a positive one or a negative one.
-    json
-        Print one JSON object at full precision.
-    """
+    """Test the correlation of two columns."""
     from locusfit.regression.correlation import correlate as test_correlation
     from locusfit.regression.display import to_json
     from locusfit.regression.smooth.formula import expression_columns

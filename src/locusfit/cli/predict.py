@@ -8,8 +8,20 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from locusfit.errors import InputError, counted
+from locusfit.parameters import documented
+from locusfit.regression.parameters import (
+    PREDICT_PARAMETERS,
+)
 
 
+@documented(
+    PREDICT_PARAMETERS,
+    model="The JSON file of the model.",
+    table="New rows, with the columns that the model's terms use.",
+    copy="Columns of the table to copy to the output, such as sample,tissue.",
+    out="The table to write, in place of standard output: tab-separated, or .csv or .parquet.",
+    json="Print one JSON object, with a list for each column.",
+)
 def predict(
     model: Path,
     table: Path,
@@ -22,27 +34,7 @@ def predict(
     out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
     json: bool = False,
 ) -> None:
-    """Apply a model stored by fit --save to each row of a table.
-
-    Parameters
-    ----------
-    model
-        The JSON file of the model.
-    table
-        New rows, with the columns that the model's terms use.
-    interval
-        For the mean (confidence), or for one new observation (prediction).
-    level
-        Of the interval.
-    scale
-        The mean or probability (response), or the linear predictor (link).
-    copy
-        Columns of the table to copy to the output, such as sample,tissue.
-    out
-        The table to write, in place of standard output: tab-separated, or .csv or .parquet.
-    json
-        Print one JSON object, with a list for each column.
-    """
+    """Apply a model stored by fit --save to each row of a table."""
     import polars as pl
 
     from locusfit.io.output.atomic import refuse_overwriting, replacing

@@ -7,8 +7,22 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from locusfit.errors import InputError
+from locusfit.parameters import documented
+from locusfit.regression.parameters import (
+    SMOOTH_PARAMETERS,
+    TABLE_PARAMETERS,
+)
 
 
+@documented(
+    TABLE_PARAMETERS,
+    SMOOTH_PARAMETERS,
+    formula="Such as 'log(protein) ~ log(mrna)'. LOESS also takes two predictors: 'y ~ x + z'.",
+    method="By default loess, or kernel if a bandwidth is given.",
+    at="Report the fit at these values, such as 1,2.5,4, on the scale of the formula's predictor "
+    "(log(mrna), not mrna). With two predictors, give pairs such as 5:90,10:78.",
+    json="Print one JSON object at full precision, with the fit at every row or at --at.",
+)
 def smooth(
     table: Path,
     formula: str,
@@ -24,34 +38,7 @@ def smooth(
     plot: Path | None = None,
     json: bool = False,
 ) -> None:
-    """Fit a smooth curve by LOESS or kernel regression.
-
-    Parameters
-    ----------
-    table
-        A table with a header: text, Excel or Parquet.
-    formula
-        Such as 'log(protein) ~ log(mrna)'. LOESS also takes two predictors: 'y ~ x + z'.
-    method
-        By default loess, or kernel if a bandwidth is given.
-    span
-        LOESS: the share of the rows in each local fit, 0.75 by default.
-    degree
-        LOESS: of the local polynomial, 0, 1 or 2 (the default).
-    robust
-        LOESS: weight outliers down.
-    exact
-        LOESS: never interpolate, however many rows there are.
-    bandwidth
-        Kernel: its standard deviation. By default, the one with the least leave-one-out error.
-    at
-        Report the fit at these values, such as 1,2.5,4, on the scale of the formula's predictor
-        (log(mrna), not mrna). With two predictors, give pairs such as 5:90,10:78.
-    plot
-        Draw the fit and its residuals to this PNG, SVG or PDF file.
-    json
-        Print one JSON object at full precision, with the fit at every row or at --at.
-    """
+    """Fit a smooth curve by LOESS or kernel regression."""
     from locusfit.io.output.atomic import refuse_overwriting
     from locusfit.regression.display import to_json
     from locusfit.regression.smooth.formula import formula_columns

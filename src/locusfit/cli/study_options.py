@@ -10,17 +10,13 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from locusfit.parameters import documented
 from locusfit.qtl.options import PreparationOptions
+from locusfit.qtl.study.parameters import STUDY_PARAMETERS
 
 INPUTS, STATISTICS, RUNNING = map(Group.create_ordered, ("Inputs", "Statistics", "Running"))
 Out = Annotated[Path, Parameter(name=["--out", "-o"], help="The folder for the results.")]
-Genotypes = Annotated[
-    str,
-    Parameter(
-        help="VCF, BCF, PLINK .bed or .pgen, BGEN or a matrix. For one file per chromosome, "
-        "write {chrom} in the name."
-    ),
-]
+Genotypes = Annotated[str, Parameter(help=STUDY_PARAMETERS["genotypes"])]
 Phenotypes = Annotated[
     Path, Parameter(help="A phenotype BED file, or a matrix with --phenotype-positions.")
 ]
@@ -32,29 +28,10 @@ CopyNumbers = Annotated[
 
 
 @Parameter(name="*", group=INPUTS)
+@documented(STUDY_PARAMETERS)
 @dataclass(frozen=True, kw_only=True)
 class StudyFiles:
-    """Arguments of `read_study`.
-
-    Parameters
-    ----------
-    covariates
-        Numeric or categorical covariates, with samples in rows or in columns.
-    variant_positions
-        Positions for a plain genotype matrix.
-    phenotype_positions
-        Positions for a plain phenotype matrix: a table, GTF or GFF3.
-    samples
-        Keep only the samples listed in this file.
-    sample_map
-        A table of phenotype sample IDs and their genotype IDs.
-    region
-        Keep the phenotypes in CHROM or CHROM:START-END.
-    populations
-        A table of each sample's population. Maps each population, and all pooled.
-    population_column
-        The column of --populations that holds the labels.
-    """
+    """Arguments of `read_study`."""
 
     covariates: Annotated[Path | None, Parameter(name=["--covariates", "-c"])] = None
     variant_positions: Path | None = None

@@ -16,6 +16,9 @@ from locusfit.parameters import (
 )
 from locusfit.regression.display import Summarised, Summary, facts, number, pvalue
 from locusfit.regression.paired import complete_pairs
+from locusfit.regression.parameters import (
+    CORRELATE_PARAMETERS,
+)
 from locusfit.stats import tails
 from locusfit.stats.ranks import average_ranks
 
@@ -79,19 +82,11 @@ class Correlation(Summarised):
 
 
 @checked
-@documented(
-    x="A number for each row.",
-    y="Another.",
-    method="Spearman's test is Pearson's on average ranks.",
-    alternative="Whether to look for either sign of r, a positive one or a negative one.",
-)
+@documented(CORRELATE_PARAMETERS)
 def correlate(
     x: Values, y: Values, method: Method = "pearson", alternative: Alternative = "two-sided"
 ) -> Correlation:
-    """Test r by t = r √((n − 2) / (1 − r²)), on average ranks for Spearman.
-
-    Rows where either value is missing are left out.
-    """
+    """Test r by t = r √((n − 2) / (1 − r²)), on average ranks for Spearman."""
     columns, second, rows, n_missing, x_names, y_name = complete_pairs(
         x, y, 1, "x must be one column, not {}."
     )

@@ -16,6 +16,7 @@ from locusfit.parameters import (
     TableSource,
     Values,
     checked,
+    documented,
 )
 from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
 from locusfit.regression.glm.families import FAMILIES
@@ -26,6 +27,9 @@ from locusfit.regression.gls import Whitener
 from locusfit.regression.linear import fit_linear
 from locusfit.regression.model import Model
 from locusfit.regression.numeric import as_floats
+from locusfit.regression.parameters import (
+    FIT_PARAMETERS,
+)
 from locusfit.regression.problem import Problem, build_problem
 from locusfit.regression.response import settle_family
 from locusfit.regression.selection import select_terms
@@ -53,6 +57,13 @@ _NEEDS = dict.fromkeys(("direction", "start", "keep"), "select") | dict.fromkeys
 
 
 @checked
+@documented(
+    FIT_PARAMETERS,
+    formula="A formula in R's notation; or X, an array or frame of predictors.",
+    data="A path, a pandas or polars frame or a dict of columns; or after X, the response.",
+    names="For `fit(X, y)`: the names of the columns.",
+    intercept="For `fit(X, y)`: whether to add an intercept.",
+)
 def fit(
     formula: TableSource | Values,
     data: TableSource | Values,
@@ -81,36 +92,7 @@ def fit(
 ) -> FittedModel:
     """Fit a regression model: `fit("y ~ x + group", table)` or `fit(X, y)`.
 
-    Parameters
-    ----------
-    formula, data
-        A formula in R's notation with a path, a pandas or polars frame or a dict of columns; or
-        an array or frame of predictors with the response.
-    family
-        gaussian, binomial, multinomial, negbin, poisson, quasipoisson, quasibinomial or gamma.
-        By default Gaussian for numbers, and binomial or multinomial for categories.
-    link
-        A name such as "probit" or "power=2", or a `Link`.
-    weights, offset
-        A column, an expression such as "log(depth)", or an array. Weights are precisions.
-    covariance
-        The errors' covariance up to a factor: a matrix, a vector of variances, or a file of either.
-    variance
-        A formula such as "~ x" for the errors' log variance, which is then estimated.
-    known_scale
-        Take `covariance` or `1 / weights` as exact, and do not estimate that factor.
-    robust
-        HC3 standard errors, which hold under unequal variances.
-    firth
-        Use Firth's fit even without separation.
-    select, direction, start, keep
-        Stepwise selection by "aic" or "bic", going "backward" (the default), "forward" or "both",
-        from the terms in `start`, and never dropping those in `keep`.
-    penalty, l1_ratio, lambda_, folds, seed, threads
-        "lasso", "ridge" or "elastic-net". `lambda_` is a number, or "min" (the default) or "1se"
-        for cross-validation over `folds`: a count, a column, or a label for each row.
-    names, intercept
-        For `fit(X, y)`: the names of the columns, and whether to add an intercept.
+    `weights`, `offset` and `folds` may also be arrays, `covariance` a file, and `link` a `Link`.
     """
     options = {
         "link": link, "weights": weights, "covariance": covariance, "variance": variance,

@@ -23,18 +23,13 @@ from locusfit.regression.formula.syntax import Node
 from locusfit.regression.glm.links import LINKS, Link
 from locusfit.regression.glm.multinomial import log_probabilities
 from locusfit.regression.matrix import DesignMatrix
+from locusfit.regression.parameters import (
+    PREDICT_PARAMETERS,
+)
 from locusfit.regression.problem import as_expression
 from locusfit.stats.tails import critical_value
 
 NewRows = TableSource | Values | float | Columns
-_PARAMETERS = {
-    "data": "A path, frame, dict or array; by default the table that was fitted.",
-    "scale": "response for the mean, or link for the linear predictor.",
-    "offset": "One for each row, if the model's offset was given as an array.",
-    "interval": "confidence for the mean, or prediction for a new observation.",
-    "level": "The interval's coverage.",
-    "weights": "Each new row's weight in a prediction interval: an expression or an array.",
-}
 
 
 @dataclass(frozen=True)
@@ -181,7 +176,7 @@ class Predicting:
 
     predictor: Predictor
 
-    @documented(_PARAMETERS)
+    @documented(PREDICT_PARAMETERS)
     def predict(
         self, data: NewRows | None = None, *, scale: str = "response", offset: Values | None = None
     ) -> Floats:
@@ -189,7 +184,7 @@ class Predicting:
         _, rows, _, eta = self.predictor.linear(self._or_own(data), offset)
         return _spread_over(rows, self.predictor.on_scale(eta, scale))
 
-    @documented(_PARAMETERS)
+    @documented(PREDICT_PARAMETERS)
     def predict_table(
         self,
         data: NewRows | None = None,
@@ -229,7 +224,7 @@ class Predicting:
             frame = frame.with_columns(pl.Series("class", labels.tolist(), pl.String))
         return frame.fill_nan(None)
 
-    @documented(_PARAMETERS)
+    @documented(PREDICT_PARAMETERS)
     def classify(self, data: NewRows | None = None, *, offset: Values | None = None) -> Array:
         """The most probable class of each row."""
         if not self.predictor.classes:

@@ -10,7 +10,7 @@ STUDY_PARAMETERS = {
     "samples": "Keep only the samples in this list.",
     "sample_map": "A table of phenotype sample IDs and their genotype IDs.",
     "region": "Keep the phenotypes in CHROM or CHROM:START-END.",
-    "populations": "A table of each sample's population.",
+    "populations": "A table of each sample's population. Maps each population, and all pooled.",
     "population_column": "The column of the populations' table that holds the labels.",
     "cnv": "Copy numbers or log ratios (VCF or BED matrix).",
     "interaction": "A table of one variable, numeric or with two levels, to test genotypes with.",

@@ -234,13 +234,9 @@ def fit_generalised(
     if firth and not isinstance(family, Binomial | Counts):
         raise InputError("Firth's fit is for binomial, multinomial and count models.")
     found = maximum_of(problem, family, link)
-    likelihood, coef, point, information = (
-        found.likelihood,
-        found.coef,
-        found.point,
-        found.information,
-    )
-    kept, family, profile = information.kept, likelihood.family, None
+    likelihood, coef, point = found.likelihood, found.coef, found.point
+    information, profile = found.information, None
+    kept, family = information.kept, likelihood.family
     if found.separated or firth:
         if robust:
             raise InputError(

@@ -16,6 +16,9 @@ from locusfit.parameters import (
 )
 from locusfit.regression.display import number
 from locusfit.regression.paired import complete_pairs
+from locusfit.regression.parameters import (
+    SMOOTH_PARAMETERS,
+)
 from locusfit.regression.smooth.result import Smooth, residual_scale
 
 _MOST_HALVINGS = 60
@@ -95,11 +98,7 @@ class KernelRegression(Smooth):
 
 
 @checked
-@documented(
-    x="The predictor.",
-    y="A number for each row.",
-    bandwidth="The kernel's SD. By default, the one with the least leave-one-out error.",
-)
+@documented(SMOOTH_PARAMETERS)
 def kernel_regression(x: Values, y: Values, bandwidth: float | None = None) -> KernelRegression:
     """The mean of y weighted by exp(−(distance / bandwidth)² / 2).
 

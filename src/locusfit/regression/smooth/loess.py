@@ -14,6 +14,9 @@ from locusfit.parameters import (
     documented,
 )
 from locusfit.regression.paired import complete_pairs
+from locusfit.regression.parameters import (
+    SMOOTH_PARAMETERS,
+)
 from locusfit.regression.smooth.result import Smooth, residual_scale
 from locusfit.regression.smooth.surface import Neighbourhoods, Targets, evaluate, term_count
 
@@ -56,14 +59,7 @@ class Loess(Smooth):
 
 
 @checked
-@documented(
-    x="One or two columns of predictors.",
-    y="A number for each row.",
-    span="The share of the rows in each local fit.",
-    degree="Of the local polynomial: 0, 1 or 2.",
-    robust="Refit three times with outliers weighted down.",
-    exact="Never interpolate between fits, as is done past 5,000 rows to within 0.001 SD of y.",
-)
+@documented(SMOOTH_PARAMETERS)
 def loess(
     x: Values,
     y: Values,
