@@ -2,7 +2,10 @@
 
 import inspect
 import os
+import re
+from collections import Counter
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -173,3 +176,16 @@ def test_every_table_may_be_a_pipe(command, tmp_path):
         written.append((out / "genes.tsv" if command == "cis" else out).read_text())
     assert written[0] == written[1]
     assert written[0].count("\n") > 1
+
+
+def test_dates_can_be_smoothed_over():
+    days = np.arange(30.0)
+    dates = days.astype(int).astype("datetime64[D]")
+    days[3], dates[3] = np.nan, np.datetime64("NaT")
+    np.testing.assert_array_equal(lf.loess(dates, Y).fitted, lf.loess(days, Y).fitted)
+
+
+def test_no_class_name_is_used_twice():
+    files = Path(lf.__file__).parent.rglob("*.py")
+    names = Counter(n for f in files for n in re.findall(r"(?m)^class (\w+)", f.read_text("utf-8")))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -98,6 +98,8 @@ def _accepted(name: str, value: Any, kinds: list[Any] | None) -> Any:
     if kinds is None:
         return value
     plain = value.item() if getattr(value, "shape", None) == () else value  # NumPy's scalars
+    if value is None and kinds == [bool]:
+        return False
     for kind in kinds:
         if kind in (int, bool) and isinstance(plain, Real) and float(plain).is_integer():
             return kind(plain)

@@ -9,15 +9,18 @@ from locusfit.arrays import Floats
 from locusfit.errors import InputError, listing
 
 
-def as_floats(values: Any, name: str, *, keep_width: bool = False) -> Floats:
+def as_floats(values: Any, name: str, *, keep_width: bool = False, dates: bool = False) -> Floats:
     """Convert to float64 with NaN for missing, without a copy where none is needed.
 
     With `keep_width` an array of calls stays at its own width, which can be an eighth of that.
+    With `dates`, times and durations count in their own unit.
     """
     try:
         if np.ma.isMaskedArray(values):
             values = np.ma.filled(values.astype(float), np.nan)
         array = np.asarray(values)
+        if dates and array.dtype.kind in "mM":
+            return np.where(np.isnat(array), np.nan, array.astype(float))
         if array.dtype.kind in "cmM" or values is None:
             raise TypeError(f"it holds {'nothing' if values is None else array.dtype}")
         return array if keep_width and array.dtype.kind in "fiub" else np.asarray(array, float)
@@ -29,7 +32,7 @@ def as_floats(values: Any, name: str, *, keep_width: bool = False) -> Floats:
 
 def as_rows(values: Any, name: str) -> Floats:
     """Convert to a matrix with a row for each observation. A vector is one column."""
-    array = as_floats(values, name)
+    array = as_floats(values, name, dates=True)
     if array.ndim > 2:
         raise InputError(f"{name} must be a vector or a table, not of shape {array.shape}.")
     return array if array.ndim == 2 else array.reshape(-1, 1)

@@ -1,7 +1,7 @@
 """Genotypes that are already in memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -40,14 +40,16 @@ class ArrayGenotypes:
     )
     def __init__(
         self,
-        sites: Frame | Mapping[str, Any],
+        sites: Frame | Iterable[Any],
         values: Values,
         samples: Iterable[str | int],
         ploidy: int = 2,
     ) -> None:
         self.samples = tuple(str(name) for name in samples)
         self.ploidy = ploidy
-        sites = pl.DataFrame([column for column in columns_of(sites) if column.name])
+        given: Any = sites  # polars alone would need pyarrow to convert a pandas frame
+        is_pandas = hasattr(given, "iloc")
+        sites = pl.DataFrame(columns_of(given.reset_index(drop=True)) if is_pandas else given)
         self._given_sites = sites
         self._values = _checked_values(sites, np.asarray(values), self.samples, ploidy)
         kind = "hard calls" if self._values.dtype == np.int8 else "dosages"
