@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ import pytest
 import locusfit as lf
 from locusfit.cli.main import run
 from locusfit.io.genotypes.write import write_vcf
+from locusfit.regulation.motifs.promoters import genome_promoters
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(30, 3)), rng.normal(size=30)
@@ -189,3 +191,23 @@ def test_no_class_name_is_used_twice():
     files = Path(lf.__file__).parent.rglob("*.py")
     names = Counter(n for f in files for n in re.findall(r"(?m)^class (\w+)", f.read_text("utf-8")))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_modules_may_be_a_pipe():
+    genes, types = [f"g{k}" for k in range(30)], [f"t{k}" for k in range(8)]
+    expression = pd.DataFrame(rng.normal(size=(30, 8)), genes, types)
+    inputs = expression, list(pairwise(types)), genes[:3]
+    modules = {gene: "ab"[k % 2] for k, gene in enumerate(genes)}
+    text = "gene,module\n" + "".join(f"{gene},{name}\n" for gene, name in modules.items())
+    with ExitStack() as stack:
+        from_pipe, from_dict = (
+            lf.explain_by_lineage(*inputs, modules=given, lam=0.5, fusion=1.0)
+            for given in (piped(stack, text), modules)
+        )
+    assert from_pipe.weights.equals(from_dict.weights)
+
+
+def test_a_genome_may_be_a_pipe():
+    genes = pl.DataFrame({"id": ["g"], "chrom": ["1"], "start": [5], "end": [8], "strand": ["+"]})
+    with ExitStack() as stack:
+        assert genome_promoters(piped(stack, ">1\nACGTTTTT\n"), genes, ["g"], 3) == {"g": "CGT"}
