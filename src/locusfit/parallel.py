@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from types import TracebackType
 from typing import Any, Self, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from threadpoolctl import threadpool_limits
 
 from locusfit.errors import InputError
+from locusfit.progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -91,3 +92,10 @@ class Workers:
         for helper in helpers:
             helper.result()
         return results
+
+    def track(
+        self, label: str, function: Callable[[Item], Result], items: Collection[Item]
+    ) -> list[Result]:
+        """As `map`, under a progress bar that counts the items."""
+        with progress_bar(label, len(items)) as advance:
+            return self.map(lambda item: (function(item), advance(1))[0], items)

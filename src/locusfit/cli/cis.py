@@ -21,7 +21,6 @@ def cis(
     groups: Annotated[Path | None, Parameter(group=shared.INPUTS)] = None,
     options: Annotated[CisOptions | None, Parameter(name="*", group=shared.STATISTICS)] = None,
     execution: shared.Execution | None = None,
-    no_report: shared.NoReport = False,
 ) -> None:
     """Map cis-eQTLs: the variants near each gene, with permutations and FDR.
 
@@ -35,16 +34,5 @@ def cis(
     """
     from locusfit.qtl.cis.run import map_cis
 
-    shared.run_on_study(
-        map_cis,
-        out,
-        execution,
-        files,
-        options,
-        no_report,
-        genotypes=genotypes,
-        phenotypes=phenotypes,
-        cnv=cnv,
-        interaction=interaction,
-        groups=groups,
-    )
+    extra = {"cnv": cnv, "interaction": interaction, "groups": groups}
+    shared.run_on_study(map_cis, genotypes, phenotypes, out, files, options, execution, **extra)

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from locusfit.cli.study_options import NoReport, Out, Threads
 from locusfit.errors import InputError
 from locusfit.regulation.options import LineageOptions
 
@@ -23,11 +24,11 @@ def lineage(
     /,
     *,
     regulators: Path,
-    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    out: Out,
     options: Annotated[_LineageFlags | None, Parameter(name="*")] = None,
     plot: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
-    threads: int | None = None,
-    no_report: bool = False,
+    threads: Threads = None,
+    no_report: NoReport = False,
 ) -> None:
     """Find which regulators drive which genes along a cell lineage.
 
@@ -39,14 +40,8 @@ def lineage(
         A table of cell types with the columns parent and child.
     regulators
         The candidate regulators, such as transcription factors.
-    out
-        The folder for the results.
     plot
         Draw these modules, or the modules of these genes, or `all`. The default is the largest six.
-    threads
-        By default, all usable cores.
-    no_report
-        Do not write report.html.
     """
     from locusfit.io.formats.names import read_names
     from locusfit.regulation.lineage.result import LineageResult

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from locusfit.cli.study_options import NoReport, Out, Threads
 from locusfit.regulation.options import MotifOptions
 
 
@@ -16,12 +17,12 @@ def motifs(
     expression: Path,
     /,
     *,
-    out: Annotated[Path, Parameter(name=["--out", "-o"])],
+    out: Out,
     genes: Path | None = None,
     conditions: str | None = None,
     options: Annotated[MotifOptions | None, Parameter(name="*")] = None,
-    threads: int | None = None,
-    no_report: bool = False,
+    threads: Threads = None,
+    no_report: NoReport = False,
 ) -> None:
     """Find which transcription-factor motifs explain expression.
 
@@ -33,16 +34,10 @@ def motifs(
         A MEME, JASPAR, TRANSFAC, HOMER or YeTFaSCo file, or a folder of them.
     expression
         A table of genes by conditions, such as log ratios.
-    out
-        The folder for the results.
     genes
         GFF3, GTF, BED or a table with strands, for cutting promoters from the genome.
     conditions
         Fit only these columns, separated by commas.
-    threads
-        By default, all usable cores.
-    no_report
-        Do not write report.html.
     """
     from locusfit.regulation.motifs.result import MotifResult
     from locusfit.regulation.motifs.run import explain_by_motifs

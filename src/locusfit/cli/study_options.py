@@ -10,7 +10,9 @@ from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
+from locusfit.errors import InputError
 from locusfit.parameters import documented
+from locusfit.progress import progress_bar
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.study.parameters import STUDY_PARAMETERS
 
@@ -21,6 +23,9 @@ Phenotypes = Annotated[
     Path, Parameter(help="A phenotype BED file, or a matrix with --phenotype-positions.")
 ]
 NoReport = Annotated[bool, Parameter(group=RUNNING, help="Do not write report.html.")]
+Threads = Annotated[
+    int | None, Parameter(group=RUNNING, help="How many to run at once. By default, every core.")
+]
 CopyNumbers = Annotated[
     Path | None,
     Parameter(group=INPUTS, help="Also test these copy numbers or log ratios (VCF or BED matrix)."),
@@ -50,32 +55,30 @@ class Execution:
 
     Parameters
     ----------
-    threads
-        How many to run at once. The default is every usable core.
     shard
         I/N: do one job's share of an array of N, from 1. The same command without it then merges.
     scheduler
         The address of a Dask scheduler whose workers see the same files.
     """
 
-    threads: int | None = None
+    threads: Threads = None
     shard: str | None = None
     scheduler: str | None = None
+    no_report: NoReport = False
 
 
 def run_on_study(
     analyse: Callable[..., Any],
+    genotypes: str,
+    phenotypes: Path,
     out: Path,
-    execution: Execution | None,
     files: StudyFiles | None,
     options: PreparationOptions | None,
-    no_report: bool,
+    execution: Execution | None,
     **inputs: Any,
 ) -> None:
     """Read the study, call `analyse(study, out, ...)`, and print its summary."""
-    from locusfit.errors import InputError
     from locusfit.io.output.folder import ResultFolder
-    from locusfit.progress import progress_bar
     from locusfit.qtl.runner.chunks import Shard
     from locusfit.qtl.runner.cluster import connected
     from locusfit.qtl.study.study import read_study
@@ -88,14 +91,14 @@ def run_on_study(
     converted = folder.work / "converted"
     shared = bool(execution.shard or execution.scheduler) or converted.exists()
     created = not folder.path.exists()
+    inputs |= asdict(files) | {"scratch": converted if shared else None}
+    settings = (vars(options) if options else {}) | {"report": not execution.no_report}
     with connected(execution.scheduler) as client:
         try:
             with progress_bar("Reading", None):
-                study = read_study(**inputs, **asdict(files), scratch=converted if shared else None)
+                study = read_study(genotypes, phenotypes, **inputs)
             where = {"threads": execution.threads, "shard": execution.shard, "client": client}
-            result = analyse(
-                study, out, report=not no_report, **where, **vars(options) if options else {}
-            )
+            result = analyse(study, out, **where, **settings)
         except InputError:
             if shared and created and not execution.shard:
                 _tidy(converted)

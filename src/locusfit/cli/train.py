@@ -17,18 +17,8 @@ def train(
     files: shared.StudyFiles | None = None,
     options: Annotated[TrainOptions | None, Parameter(name="*", group=shared.STATISTICS)] = None,
     execution: shared.Execution | None = None,
-    no_report: shared.NoReport = False,
 ) -> None:
     """Fit a sparse model of each gene's expression to its cis variants, for impute or PrediXcan."""
     from locusfit.qtl.models import train as training
 
-    shared.run_on_study(
-        training.train,
-        out,
-        execution,
-        files,
-        options,
-        no_report,
-        genotypes=genotypes,
-        phenotypes=phenotypes,
-    )
+    shared.run_on_study(training.train, genotypes, phenotypes, out, files, options, execution)

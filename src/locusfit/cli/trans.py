@@ -18,19 +18,8 @@ def trans(
     cnv: shared.CopyNumbers = None,
     options: Annotated[TransOptions | None, Parameter(name="*", group=shared.STATISTICS)] = None,
     execution: shared.Execution | None = None,
-    no_report: shared.NoReport = False,
 ) -> None:
     """Map trans-eQTLs: every variant against every gene, with permutations and hotspots."""
     from locusfit.qtl.trans.run import map_trans
 
-    shared.run_on_study(
-        map_trans,
-        out,
-        execution,
-        files,
-        options,
-        no_report,
-        genotypes=genotypes,
-        phenotypes=phenotypes,
-        cnv=cnv,
-    )
+    shared.run_on_study(map_trans, genotypes, phenotypes, out, files, options, execution, cnv=cnv)

@@ -22,5 +22,4 @@ from .regulation_pages import (
 from .scan_page import write_scan_page as write_scan_page
 from .smooth_figures import plot_smooth as plot_smooth
 from .style import Figure as Figure
-from .train_charts import plot_models as plot_models
-from .train_page import write_train_page as write_train_page
+from .train_page import plot_models as plot_models, write_train_page as write_train_page

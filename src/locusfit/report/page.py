@@ -80,55 +80,44 @@ class Browser:
 Block = Text | Table | Chart | Browser
 
 
-@dataclass(frozen=True)
-class Section:
-    title: str
-    blocks: Sequence[Block]
-
-
-@dataclass(frozen=True)
-class Page:
-    """`counts` are the few numbers under the headline, by what they count."""
-
-    command: str
-    headline: str
-    counts: Mapping[str, int | None]
-    opening: Sequence[Text]
-    sections: Sequence[Section]
-
-    def write(self, path: FilePath) -> None:
-        drawn: list[dict[str, Any]] = []
-        sections = [section for section in self.sections if section.blocks]
-        body = "\n".join(
-            f'<section id="part-{k}"><h2>{escape(section.title)}</h2><div class="blocks">'
-            f"{''.join(_block_html(block, drawn) for block in section.blocks)}</div></section>"
-            for k, section in enumerate(sections)
-        )
-        style, script = _asset("page.css"), _asset("charts.js") + _asset("page.js")
-        data = json.dumps(drawn, separators=(",", ":"), allow_nan=False)
-        page = Template(_asset("page.html")).substitute(
-            command=escape(self.command),
-            headline=escape(self.headline),
-            figures="".join(
-                f"<div><dt>{escape(name)}</dt><dd>{count:,}</dd></div>"
-                for name, count in self.counts.items()
-                if count is not None
-            ),
-            opening="".join(_block_html(text, drawn) for text in self.opening),
-            links="".join(
-                f'<a href="#part-{k}">{escape(section.title)}</a>'
-                for k, section in enumerate(sections)
-            ),
-            body=body,
-            version=__version__,
-            data=data.replace("<", "\\u003c"),
-            style=style,
-            script=script,
-            style_hash=_hash(style),
-            script_hash=_hash(script),
-        )
-        with replacing(path) as scratch:
-            scratch.write_bytes(page.encode(errors="replace"))
+def write_page(
+    path: FilePath,
+    command: str,
+    headline: str,
+    counts: Mapping[str, int | None],
+    sections: Mapping[str, Sequence[Block]],
+    opening: Sequence[Text] = (),
+) -> None:
+    """`counts` are the few numbers under the headline. `sections` are by title; empty ones go."""
+    drawn: list[dict[str, Any]] = []
+    titles = [title for title, blocks in sections.items() if blocks]
+    body = "\n".join(
+        f'<section id="part-{k}"><h2>{escape(title)}</h2><div class="blocks">'
+        f"{''.join(_block_html(block, drawn) for block in sections[title])}</div></section>"
+        for k, title in enumerate(titles)
+    )
+    style, script = _asset("page.css"), _asset("charts.js") + _asset("page.js")
+    data = json.dumps(drawn, separators=(",", ":"), allow_nan=False)
+    page = Template(_asset("page.html")).substitute(
+        command=escape(command),
+        headline=escape(headline),
+        figures="".join(
+            f"<div><dt>{escape(name)}</dt><dd>{count:,}</dd></div>"
+            for name, count in counts.items()
+            if count is not None
+        ),
+        opening="".join(_block_html(text, drawn) for text in opening),
+        links="".join(f'<a href="#part-{k}">{escape(title)}</a>' for k, title in enumerate(titles)),
+        body=body,
+        version=__version__,
+        data=data.replace("<", "\\u003c"),
+        style=style,
+        script=script,
+        style_hash=_hash(style),
+        script_hash=_hash(script),
+    )
+    with replacing(path) as scratch:
+        scratch.write_bytes(page.encode(errors="replace"))
 
 
 def _block_html(block: Block, drawn: list[dict[str, Any]]) -> str:
@@ -144,10 +133,10 @@ def _block_html(block: Block, drawn: list[dict[str, Any]]) -> str:
 def _table_html(table: Table) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         sides = ("text" if place < table.labels else "number" for place in range(len(cells)))
-        pairs = zip(sides, cells, strict=True)
-        return (
-            "<tr>" + "".join(f'<{tag} class="{s}">{escape(c)}</{tag}>' for s, c in pairs) + "</tr>"
+        tags = (
+            f'<{tag} class="{s}">{escape(c)}</{tag}>' for s, c in zip(sides, cells, strict=True)
         )
+        return f"<tr>{''.join(tags)}</tr>"
 
     title = f"<h3>{escape(table.caption)}</h3>" if table.caption else ""
     head = f"<thead>{row(table.header, 'th')}</thead>" if table.header else ""

@@ -13,7 +13,7 @@ from locusfit.regulation.motifs.result import MotifResult
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, diagonal, scatter, signed_bars
 from locusfit.report.command import typed_command
 from locusfit.report.motif_charts import effects_chart, overfitting_chart
-from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
+from locusfit.report.page import Block, Browser, Column, Detail, Text, write_page
 
 _MOST_DETAILS = 100
 _MOST_ROWS = 50_000
@@ -52,18 +52,16 @@ def write_motif_page(result: MotifResult, path: FilePath) -> None:
         best = fitted.row(0, named=True)
         headline = f"Motifs explain no held-out variance in {counted(len(fitted), 'condition')}."
         if best["cv_r2"] > 0:
-            where = best["condition"] + f", the best of {len(fitted):,} conditions" * (
-                len(fitted) > 1
-            )
+            among = f", the best of {len(fitted):,} conditions" * (len(fitted) > 1)
+            where = best["condition"] + among
             headline = f"Motifs explain {best['cv_r2']:.1%} of held-out variance in {where}."
     sizes = {"conditions": len(fits), "motifs": len(result.library), "genes": len(result.counts)}
     note = "This page has plots for the best-explained conditions, which are in blue."
-    sections = [
-        Section("Conditions", [Browser("condition", fits, columns, details, without_detail=note)]),
-        Section("Selected motifs", _listed("motif", selected, motif_columns, "condition")),
-        _run(result),
-    ]
-    Page("motifs", headline, sizes, [], sections).write(path)
+    sections: dict[str, list[Block]] = {
+        "Conditions": [Browser("condition", fits, columns, details, without_detail=note)],
+        "Selected motifs": _listed("motif", selected, motif_columns, "condition"),
+    }
+    write_page(path, "motifs", headline, sizes, sections | _run(result))
 
 
 def write_lineage_page(result: LineageResult, path: FilePath) -> None:
@@ -94,12 +92,11 @@ def write_lineage_page(result: LineageResult, path: FilePath) -> None:
     }
     note = "This page has plots for the largest modules, which are in blue."
     genes = [Column("gene", "Gene"), Column("module", "Module")]
-    sections = [
-        Section("Modules", [Browser("module", fits, columns, details, without_detail=note)]),
-        Section("Genes", _listed("gene", result.modules, genes, "module")),
-        _run(result),
-    ]
-    Page("lineage", headline, sizes, [], sections).write(path)
+    sections: dict[str, list[Block]] = {
+        "Modules": [Browser("module", fits, columns, details, without_detail=note)],
+        "Genes": _listed("gene", result.modules, genes, "module"),
+    }
+    write_page(path, "lineage", headline, sizes, sections | _run(result))
 
 
 def _module(result: LineageResult, name: str) -> Detail:
@@ -142,7 +139,7 @@ def _listed(noun: str, table: pl.DataFrame, columns: Sequence[Column], menu: str
     return [cut, browser] if len(table) > _MOST_ROWS else [browser]
 
 
-def _run(result: MotifResult | LineageResult) -> Section:
+def _run(result: MotifResult | LineageResult) -> dict[str, list[Block]]:
     options = {
         name: ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         for name, value in result.run["options"].items()
@@ -150,4 +147,4 @@ def _run(result: MotifResult | LineageResult) -> Section:
     }
     summary, command = result.summary(), typed_command(result.run)
     notes = [Text(note, "note") for note in summary.notes]
-    return Section("The run", [*summary.tables, facts(options, "Options"), *command, *notes])
+    return {"The run": [*summary.tables, facts(options, "Options"), *command, *notes]}

@@ -12,7 +12,7 @@ from scipy import special
 from locusfit.errors import counted, listing
 from locusfit.io.output.result import Record
 from locusfit.qtl.inspect.samples import FEWEST_GENES, SampleChecks
-from locusfit.qtl.results.summary import analysis_name
+from locusfit.qtl.results.summary import analysis_name, main_analysis
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.regression.display import Table
 from locusfit.report.charts import (
@@ -42,7 +42,7 @@ def tested_in(genes: pl.DataFrame, analysis: Record) -> pl.DataFrame:
 
 
 def gene_checks(run: Record, genes: pl.DataFrame) -> list[Block]:
-    main = [analysis for analysis in run["analyses"] if analysis["variant_type"] == "snp"][-1]
+    main = main_analysis(run)
     tested = tested_in(genes, main)
     blocks: list[Block] = []
     if name := analysis_name(run, main):

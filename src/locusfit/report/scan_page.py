@@ -15,7 +15,7 @@ from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import LocusView, Marks, locus_views
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.results.scan_result import ScanResult
-from locusfit.qtl.results.summary import summarise
+from locusfit.qtl.results.summary import main_analysis, summarise
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.regression.display import number
 from locusfit.report.command import python_call, typed_command
@@ -26,9 +26,9 @@ from locusfit.report.gene_charts import (
     locus_chart,
     p_text,
 )
-from locusfit.report.page import Block, Browser, Column, Detail, Page, Section, Text
+from locusfit.report.page import Block, Browser, Column, Detail, Text, write_page
 from locusfit.report.scan_checks import SampleReport, gene_checks, sample_report
-from locusfit.report.scan_comparisons import populations, snps_and_cnvs, trans_map
+from locusfit.report.scan_comparisons import populations, rows_of, snps_and_cnvs, trans_map
 
 # These limits keep the page small and quick whatever the size of the study.
 _DETAILED_GENES = {"snp": 40, "cnv": 10}
@@ -76,30 +76,24 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
     tables = sorted(summary.tables, key=lambda table: table.caption == "Left out")
     findings = list(run.get("findings", ()))
     notes = [Text(note, "note") for note in summary.notes if note not in findings]
-    Page(
-        run["command"],
-        summary.title,
-        _figures(run),
-        [*map(Text, findings), samples.verdict],
-        [
-            Section("The run", [*tables, *(typed_command(run) or python_call(run)), *notes]),
-            Section("Genes", _gene_blocks(shown, len(table), details)),
-            Section("Across the genome", trans_map(result)),
-            Section("Populations", populations(result)),
-            Section("SNPs and CNVs", snps_and_cnvs(result)),
-            Section("Checks", gene_checks(run, result.genes)),
-            Section("Samples", samples.blocks),
-        ],
-    ).write(path)
+    sections: dict[str, Sequence[Block]] = {
+        "The run": [*tables, *(typed_command(run) or python_call(run)), *notes],
+        "Genes": _gene_blocks(shown, len(table), details),
+        "Across the genome": trans_map(result),
+        "Populations": populations(result),
+        "SNPs and CNVs": snps_and_cnvs(result),
+        "Checks": gene_checks(run, result.genes),
+        "Samples": samples.blocks,
+    }
+    opening = [*map(Text, findings), samples.verdict]
+    write_page(path, run["command"], summary.title, _figures(run), sections, opening)
 
 
 def _figures(run: Record) -> dict[str, int | None]:
-    main = [analysis for analysis in run["analyses"] if analysis["variant_type"] == "snp"][-1]
+    main, noun = main_analysis(run), "groups" if run["arguments"]["groups"] else "genes"
     return {
         "eGenes": main["significant"] if run["options"]["permutations"] else None,
-        "groups tested" if run["arguments"]["groups"] else "genes tested": main[
-            "phenotypes_tested"
-        ],
+        f"{noun} tested": main["phenotypes_tested"],
         "variants tested": main["variants_tested"],
         "samples": main["samples"],
         "permutations": run["options"]["permutations"],
@@ -145,7 +139,7 @@ def _detailed(table: pl.DataFrame) -> list[Lead]:
     leads = []
     for kind, most in _DETAILED_GENES.items():
         if "variant_type" in table.columns or kind == "snp":
-            own = tested.filter(variant_type=kind) if "variant_type" in table.columns else tested
+            own = rows_of(tested, None, kind)
             genes = own["phenotype_id"].unique(maintain_order=True).head(most)
             own = own.filter(pl.col("phenotype_id").is_in(genes.implode()))
             own = own.sort(~pl.col("phenotype_id").is_first_distinct(), maintain_order=True)

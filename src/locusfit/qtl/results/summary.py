@@ -1,13 +1,10 @@
 """What a scan read, left out and found, in words, from its `run.json`."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from locusfit.errors import counted, listing
-from locusfit.io.output.result import record_notes
+from locusfit.io.output.result import Record, record_notes
 from locusfit.regression.display import Summary, Table, facts
-
-Record = Mapping[str, Any]
 
 SLOPE_SCALES = {
     "residual-normal": "normal scores of the covariate-adjusted phenotype",
@@ -38,6 +35,11 @@ def read_and_left_out(record: Record) -> list[Table]:
     return tables
 
 
+def main_analysis(record: Record) -> Record:
+    """The analysis of SNPs in all the samples, which is the last of SNPs."""
+    return [analysis for analysis in record["analyses"] if analysis["variant_type"] == "snp"][-1]
+
+
 def analysis_name(record: Record, analysis: Record) -> str:
     """Empty where the run has one analysis."""
     kind = f"{analysis['variant_type'].upper()}s" if "cnv" in record["variants"] else None
@@ -46,7 +48,7 @@ def analysis_name(record: Record, analysis: Record) -> str:
 
 def headline(record: Record) -> str:
     options = record["options"]
-    main = [analysis for analysis in record["analyses"] if analysis["variant_type"] == "snp"][-1]
+    main = main_analysis(record)
     name = analysis_name(record, main)
     tested = counted(
         main["phenotypes_tested"], "group" if record["arguments"]["groups"] else "gene"

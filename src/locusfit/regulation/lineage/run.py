@@ -1,6 +1,6 @@
 """The lineage analysis from files to a result."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from locusfit.parameters import TableSource, Values, checked
 from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
 from locusfit.regulation.lineage.modules import cluster
-from locusfit.regulation.lineage.programmes import LAMBDAS, Learner, Programme, draw_folds
+from locusfit.regulation.lineage.programmes import LAMBDAS, Learner, draw_folds
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
 from locusfit.regulation.lineage.tables import tabulate
 from locusfit.regulation.options import MOST_MODULES, LineageOptions, documenting
@@ -74,9 +74,10 @@ def explain_by_lineage(
         activity = np.ascontiguousarray(atlas.on_nodes(atlas.profiles(candidates), 0.0).T)
         learner = Learner(activity, atlas.tree, draw_folds(atlas.measured, seed))
         profiles = _module_means(atlas, module_of, listed)
-        search = _Search(learner, profiles, fusion, workers)
-        tuning, share = search.tune(lam, seed)
-        fitted = search.fit_all(share)
+        tuning, share = _tune(learner, profiles, options, workers)
+        fit = partial(learner.programme, lam=share, fusion=fusion)
+        programmes = workers.track("Fitting modules", fit, profiles.values())
+    fitted = dict(zip(profiles, programmes, strict=True))
     inputs = {"expression": expression, "tree": tree, "regulators": regulators, "modules": modules}
     record = {
         "command_line": command_line(),
@@ -158,38 +159,18 @@ def _module_means(
     return profiles
 
 
-@dataclass(frozen=True)
-class _Search:
-    learner: Learner
-    profiles: dict[str, Floats]
-    fusion: float | None
-    workers: Workers
+def _tune(
+    learner: Learner, profiles: dict[str, Floats], options: LineageOptions, workers: Workers
+) -> tuple[pl.DataFrame, float]:
+    """One lambda for all modules, from the held-out errors of a few."""
+    if options.lam is not None:
+        return pl.DataFrame(schema=COLUMNS["tuning"]), float(options.lam)
 
-    def tune(self, lam: float | None, seed: int) -> tuple[pl.DataFrame, float]:
-        """One lambda for all modules, from the held-out errors of a few."""
-        if lam is not None:
-            return pl.DataFrame(schema=COLUMNS["tuning"]), float(lam)
-        sample = np.random.default_rng(seed).permutation(list(self.profiles))[:_TUNING_MODULES]
-        with progress_bar("Choosing lambda", len(sample)) as advance:
+    def errors_of(module: str) -> list[float]:
+        return [learner.choose(profiles[module], x, options.fusion)[1].error for x in LAMBDAS]
 
-            def errors_of(module: str) -> list[float]:
-                profile = self.profiles[module]
-                errors = [self.learner.choose(profile, x, self.fusion)[1].error for x in LAMBDAS]
-                advance(1)
-                return errors
-
-            means = np.mean(self.workers.map(errors_of, sample), axis=0)
-        best = LAMBDAS[int(means.argmin())]
-        rows = [(x, error, x == best) for x, error in zip(LAMBDAS, means, strict=True)]
-        return pl.DataFrame(rows, COLUMNS["tuning"], orient="row"), best
-
-    def fit_all(self, lam: float) -> dict[str, Programme]:
-        with progress_bar("Fitting modules", len(self.profiles)) as advance:
-
-            def fit(profile: Floats) -> Programme:
-                programme = self.learner.programme(profile, lam, self.fusion)
-                advance(1)
-                return programme
-
-            fitted = self.workers.map(fit, self.profiles.values())
-        return dict(zip(self.profiles, fitted, strict=True))
+    sample = np.random.default_rng(options.seed).permutation(list(profiles))[:_TUNING_MODULES]
+    means = np.mean(workers.track("Choosing lambda", errors_of, sample), axis=0)
+    best = LAMBDAS[int(means.argmin())]
+    rows = [(x, error, x == best) for x, error in zip(LAMBDAS, means, strict=True)]
+    return pl.DataFrame(rows, COLUMNS["tuning"], orient="row"), best

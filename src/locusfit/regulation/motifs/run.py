@@ -143,16 +143,14 @@ def _fit_all(
             f"No condition can be fitted. In {first.name}, with {len(first.y):,} genes and "
             f"{counts.shape[1]:,} motifs, {_STATUSES[first.status]}."
         )
-    with progress_bar("Fitting conditions", len(planned)) as advance:
 
-        def fit(condition: Condition) -> Condition:
-            if condition.status == "ok":
-                X = counts[condition.observed].astype(float)
-                condition = replace(condition, fit=fit_condition(X, condition.y, options, workers))
-            advance(1)
+    def fit(condition: Condition) -> Condition:
+        if condition.status != "ok":
             return condition
+        X = counts[condition.observed].astype(float)
+        return replace(condition, fit=fit_condition(X, condition.y, options, workers))
 
-        return workers.map(fit, planned)
+    return workers.track("Fitting conditions", fit, planned)
 
 
 def _plan(name: str, values: Floats, counts: Ints, options: MotifOptions) -> Condition:
