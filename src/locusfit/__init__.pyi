@@ -14,11 +14,11 @@ from .qtl.tools.simulate import Simulation as Simulation, simulate_study as simu
 from .qtl.trans.run import map_trans as map_trans
 from .regression.correlation import Correlation as Correlation, correlate as correlate
 from .regression.fit import fit as fit
+from .regression.generalised import GeneralisedModel as GeneralisedModel
 from .regression.glm.links import Link as Link
-from .regression.glm.model import GeneralisedModel as GeneralisedModel
-from .regression.glm.multinomial_model import MultinomialModel as MultinomialModel
 from .regression.linear import LinearModel as LinearModel
 from .regression.model import Model as Model
+from .regression.multinomial_model import MultinomialModel as MultinomialModel
 from .regression.penalised.elastic_net import (
     elastic_net as elastic_net,
     elastic_net_cv as elastic_net_cv,

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
@@ -40,6 +41,8 @@ FilePath = str | os.PathLike[str]
 Values = Iterable[Any] | SupportsArray  # a list, array, series or frame
 TableSource = FilePath | Frame | Mapping[Any, Any] | SupportsArray | AnnotatedData
 
+_HEADING = "Parameters\n----------"
+_ENTRY = re.compile(r"^(\w+(?:, \w+)*)((?:\n    .+)+)", re.MULTILINE)
 _WORDS: dict[Any, str] = {
     str: "text",
     int: "a whole number",
@@ -54,18 +57,29 @@ _WORDS: dict[Any, str] = {
 }
 
 
-def documented(*shared: Mapping[str, str], **own: str) -> Callable[[Function], Function]:
-    """Add a Parameters section to the docstring, so that shared options are described once."""
-    meanings = {name: text for part in (*shared, own) for name, text in part.items()}
+def documented(*shared: Mapping[str, str] | type, **own: str) -> Callable[[Function], Function]:
+    """Add to the docstring's Parameters section, so that shared options are described once.
+
+    Each of `shared` maps names to their meanings, or is a class of options that has such a section.
+    """
+    meanings = {name: text for part in (*shared, own) for name, text in _meanings(part).items()}
 
     def document(function: Function) -> Function:
-        lines = [inspect.getdoc(function) or "", "", "Parameters", "----------"]
+        text = inspect.getdoc(function) or ""
+        lines = [text if _HEADING in text else f"{text}\n\n{_HEADING}"]
         for name in filter(meanings.__contains__, inspect.signature(function).parameters):
             lines += [name, textwrap.indent(textwrap.fill(meanings[name], 88), "    ")]
         function.__doc__ = "\n".join(lines)
         return function
 
     return document
+
+
+def _meanings(source: Mapping[str, str] | type) -> Mapping[str, str]:
+    if not isinstance(source, type):
+        return source
+    entries = _ENTRY.findall("\n".join(inspect.getdoc(kind) or "" for kind in source.mro()[::-1]))
+    return {name: " ".join(text.split()) for names, text in entries for name in names.split(", ")}
 
 
 def checked(function: Function) -> Function:

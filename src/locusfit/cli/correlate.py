@@ -4,10 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from locusfit.parameters import documented
-from locusfit.regression.parameters import (
-    CORRELATE_PARAMETERS,
-    TABLE_PARAMETERS,
-)
+from locusfit.regression.parameters import CORRELATE_PARAMETERS, TABLE_PARAMETERS
 
 
 @documented(

@@ -7,12 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from locusfit.cli.study_options import Genotypes
-from locusfit.parameters import (
-    documented,
-)
-from locusfit.qtl.study.parameters import (
-    EXTRACT_PARAMETERS,
-)
+from locusfit.parameters import documented
+from locusfit.qtl.study.parameters import EXTRACT_PARAMETERS
 
 Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 

@@ -7,10 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from locusfit.parameters import documented
-from locusfit.regression.parameters import (
-    FIT_PARAMETERS,
-    TABLE_PARAMETERS,
-)
+from locusfit.regression.parameters import FIT_PARAMETERS, TABLE_PARAMETERS
 
 Expression = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 

@@ -7,12 +7,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from locusfit.cli.study_options import Genotypes
-from locusfit.parameters import (
-    documented,
-)
-from locusfit.qtl.study.parameters import (
-    LD_PARAMETERS,
-)
+from locusfit.parameters import documented
+from locusfit.qtl.study.parameters import LD_PARAMETERS
 
 
 @documented(LD_PARAMETERS)

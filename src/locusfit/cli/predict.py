@@ -9,9 +9,7 @@ from cyclopts import Parameter
 
 from locusfit.errors import InputError, counted
 from locusfit.parameters import documented
-from locusfit.regression.parameters import (
-    PREDICT_PARAMETERS,
-)
+from locusfit.regression.parameters import PREDICT_PARAMETERS
 
 
 @documented(

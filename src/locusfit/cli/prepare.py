@@ -6,12 +6,8 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from locusfit.parameters import (
-    documented,
-)
-from locusfit.qtl.study.parameters import (
-    PREPARE_PARAMETERS,
-)
+from locusfit.parameters import documented
+from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
 
 
 @documented(

@@ -8,10 +8,7 @@ from cyclopts import Parameter
 
 from locusfit.errors import InputError
 from locusfit.parameters import documented
-from locusfit.regression.parameters import (
-    SMOOTH_PARAMETERS,
-    TABLE_PARAMETERS,
-)
+from locusfit.regression.parameters import SMOOTH_PARAMETERS, TABLE_PARAMETERS
 
 
 @documented(

@@ -3,19 +3,12 @@
 import numpy as np
 
 from locusfit.arrays import Floats
+from locusfit.kernels.cholesky import dot
 from locusfit.kernels.compiled import vector_kernel
 
 ON_THE_RIM = 1 - 1e-12  # a distance this near the radius equals it but for rounding
 DEPENDENT = 1e-20  # of a term's squared norm
 _CANCELLED = 1e-4
-
-
-@vector_kernel
-def _dot(a: Floats, b: Floats, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
 
 
 @vector_kernel
@@ -53,17 +46,17 @@ def _neighbours(
 @vector_kernel
 def _orthonormalise(basis: Floats, at_target: Floats, term: int, count: int) -> None:
     """Make a term orthonormal to the earlier ones, or zero if the neighbours cannot tell it."""
-    column = basis[term]
-    first = size = _dot(column, column, count)
+    column = basis[term, :count]
+    first = size = dot(column, column)
     for _ in range(2):
         before = size
         for earlier in range(term):
             other = basis[earlier]
-            overlap = _dot(other, column, count)
+            overlap = dot(column, other)
             for i in range(count):
                 column[i] -= overlap * other[i]
             at_target[term] -= overlap * at_target[earlier]
-        size = _dot(column, column, count)
+        size = dot(column, column)
         if size > _CANCELLED * before:
             break
     scale = 1 / np.sqrt(size) if size > DEPENDENT * first else 0.0
@@ -116,7 +109,7 @@ def local_fits(
         for i in range(count):
             row[i] *= roots[i]
             fit += row[i] * y[members[i]]
-        out[t, 0], out[t, 1], out[t, 2] = fit, _dot(row, row, count), leverage
+        out[t, 0], out[t, 1], out[t, 2] = fit, dot(row[:count], row), leverage
         if len(rows):
             for i in range(count):
                 rows[t, members[i]] = row[i]

@@ -9,16 +9,10 @@ from scipy import special
 
 from locusfit.arrays import Floats
 from locusfit.errors import counted
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.display import Summarised, Summary, facts, number, pvalue
 from locusfit.regression.paired import complete_pairs
-from locusfit.regression.parameters import (
-    CORRELATE_PARAMETERS,
-)
+from locusfit.regression.parameters import CORRELATE_PARAMETERS
 from locusfit.stats import tails
 from locusfit.stats.ranks import average_ranks
 

@@ -11,31 +11,23 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.io.formats.covariance import read_covariance
-from locusfit.parameters import (
-    FilePath,
-    TableSource,
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import FilePath, TableSource, Values, checked, documented
 from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
+from locusfit.regression.generalised import fit_generalised
 from locusfit.regression.glm.families import FAMILIES
 from locusfit.regression.glm.links import Link, find_link
-from locusfit.regression.glm.model import fit_generalised
-from locusfit.regression.glm.multinomial_model import fit_multinomial
 from locusfit.regression.gls import Whitener
 from locusfit.regression.linear import fit_linear
 from locusfit.regression.model import Model
+from locusfit.regression.multinomial_model import fit_multinomial
 from locusfit.regression.numeric import as_floats
-from locusfit.regression.parameters import (
-    FIT_PARAMETERS,
-)
+from locusfit.regression.parameters import FIT_PARAMETERS
 from locusfit.regression.problem import Problem, build_problem
 from locusfit.regression.response import settle_family
 from locusfit.regression.selection import select_terms
 
 if TYPE_CHECKING:
-    from locusfit.regression.glm.model import GeneralisedModel
+    from locusfit.regression.generalised import GeneralisedModel
     from locusfit.regression.linear import LinearModel
     from locusfit.regression.penalised_model import PenalisedModel
 

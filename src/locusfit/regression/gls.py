@@ -11,8 +11,7 @@ from locusfit.errors import InputError
 from locusfit.regression.display import Table, number
 from locusfit.regression.formula.design import Design
 from locusfit.regression.least_squares import factorise, least_squares
-from locusfit.regression.matrix import DesignMatrix
-from locusfit.regression.model import with_gaps
+from locusfit.regression.matrix import DesignMatrix, with_gaps
 from locusfit.regression.problem import Problem
 
 _MAX_ITERATIONS = 1000

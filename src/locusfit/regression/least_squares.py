@@ -100,10 +100,6 @@ def triangle(X: DesignMatrix, y: Floats, weights: Floats | None = None) -> Float
     return r
 
 
-def upper_factor(values: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(values, mode="r"))
-
-
 def is_negligible(unexplained: Any, spread: Any, combined: Any) -> Bools:
     """Whether what other columns leave of a column is no more than rounding."""
     return unexplained <= np.maximum(_NEGLIGIBLE * spread, _ROUNDING * combined)
@@ -159,7 +155,7 @@ def _by_cholesky(
 def _by_qr(X: DesignMatrix, y: Floats, weights: Floats | None, shift: Floats) -> Floats:
     r: Floats = np.empty((0, X.width + 1))
     for block in _centred_blocks(X, y, weights, shift, 100_000):
-        r = upper_factor(np.vstack([r, block]))
+        r = np.asarray(np.linalg.qr(np.vstack([r, block]), mode="r"))
     sizes = np.abs(r).max(axis=0)
     if not np.all((sizes == 0) | ((sizes > 1e-140) & (sizes < 1e140))):
         raise InputError(

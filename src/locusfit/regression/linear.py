@@ -11,9 +11,9 @@ from locusfit.errors import InputError
 from locusfit.regression.display import Table, number
 from locusfit.regression.gls import VarianceModel, Whitener, estimate_variances
 from locusfit.regression.influence import Influence
-from locusfit.regression.least_squares import least_squares, upper_factor
-from locusfit.regression.model import Comparison, check_nested, wald_tests, with_gaps
-from locusfit.regression.predictor import Aliasing, Noise, Predictor
+from locusfit.regression.least_squares import least_squares
+from locusfit.regression.model import Comparison, check_nested, coefficient_tests
+from locusfit.regression.predictor import Noise, Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.single import SingleModel
 
@@ -101,7 +101,7 @@ class LinearModel(SingleModel):
             return Comparison(np.nan, df, self.df_resid, squares)
         if self.robust:
             assert self.predictor.root is not None
-            spread = upper_factor((contrasts @ self.predictor.root).T)
+            spread = np.asarray(np.linalg.qr((contrasts @ self.predictor.root).T, mode="r"))
             wald = np.sum(np.linalg.solve(spread.T, contrasts @ self.coef[self._kept]) ** 2)
             return Comparison(float(wald) / df, df, self.df_resid, squares)
         if self.known_scale:
@@ -165,9 +165,6 @@ def fit_linear(
 
     influence = Influence(solution.matrix, factorisation, weights, scaled)
     root = influence.robust_root(problem.rows) if robust else factorisation.root * dispersion**0.5
-    tests = wald_tests(kept, coef, np.linalg.norm(root, axis=1), dof)
-    if exact:
-        tests |= {name: np.full(len(kept), np.nan) for name in ("statistic", "log_p")}
     with np.errstate(divide="ignore"):
         misfit = n * np.log(2 * np.pi) + (rss if known_scale else n * (np.log(rss / n) + 1))
     noise = Noise(dispersion**0.5, problem.weights_node)
@@ -175,14 +172,8 @@ def fit_linear(
         noise = replace(
             noise, variance=variance_model.design, variance_coef=variance_model.relative
         )
-    predictor = Predictor(
-        problem.design,
-        with_gaps(kept, coef, 0.0),
-        root=root,
-        dof=dof,
-        aliasing=Aliasing.of(problem.X, kept, factorisation.aliases),
-        noise=None if whitener else noise,
-        array_columns=problem.array_columns,
+    predictor = Predictor.of(
+        problem, coef, factorisation, root=root, dof=dof, noise=None if whitener else noise
     )
     fitted = (
         problem.X @ predictor.coef + problem.offset if whitener else problem.y - solution.residuals
@@ -191,7 +182,7 @@ def fit_linear(
         problem=problem,
         predictor=predictor,
         family="gaussian",
-        **tests,
+        **coefficient_tests(kept, coef, root, dof, coef * np.nan if exact else None),
         fitted=fitted,
         loglik=-float(misfit + log_determinant) / 2,
         parameters=rank + (len(variance_model.coef) if variance_model else not known_scale),

@@ -58,3 +58,10 @@ class DesignMatrix:
             product = self[rows] @ root
             norms[rows] = np.sqrt(np.einsum("ij,ij->i", product, product))
         return norms
+
+
+def with_gaps(kept: Bools, values: Floats, gap: float = np.nan) -> Floats:
+    """Values of the kept columns, along the last axis, in their places among all columns."""
+    full = np.full((*values.shape[:-1], len(kept)), gap)
+    full[..., kept] = values
+    return full

@@ -11,12 +11,10 @@ import polars as pl
 from locusfit import report
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError, listing
-from locusfit.parameters import (
-    FilePath,
-    checked,
-)
+from locusfit.parameters import FilePath, checked
 from locusfit.regression.display import Summarised, Summary, Table, facts, number, plain, pvalue
 from locusfit.regression.least_squares import least_squares
+from locusfit.regression.matrix import with_gaps
 from locusfit.regression.predictor import Predicting, Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.stepwise import Selection
@@ -259,25 +257,16 @@ class Model(Summarised, Predicting):
         return Table(list(cells), list(zip(*cells.values(), strict=True)), labels=labels)
 
 
-def with_gaps(kept: Bools, values: Floats, gap: float = np.nan) -> Floats:
-    """Values of the kept columns, along the last axis, in their places among all columns."""
-    full = np.full((*values.shape[:-1], len(kept)), gap)
-    full[..., kept] = values
-    return full
-
-
-def wald_tests(kept: Bools, coef: Floats, se: Floats, dof: float | None) -> dict[str, Any]:
-    """The coefficient fields of a model."""
+def coefficient_tests(
+    kept: Bools, coef: Floats, root: Floats, dof: float | None, statistic: Floats | None = None
+) -> dict[str, Any]:
+    """The coefficient fields of a model. The `statistic` is Wald's unless another is given."""
+    se = np.linalg.norm(root, axis=1).reshape(coef.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
-        statistic = coef / se
-    return {"coef": with_gaps(kept, coef), "se": with_gaps(kept, se)} | tests_of(
-        kept, statistic, dof
-    )
-
-
-def tests_of(kept: Bools, statistic: Floats, dof: float | None) -> dict[str, Any]:
+        statistic = coef / se if statistic is None else statistic.reshape(coef.shape)
     log_p = tails.log_p_of_z(statistic) if dof is None else tails.log_p_of_t(statistic, dof)
-    return {"statistic": with_gaps(kept, statistic), "log_p": with_gaps(kept, log_p)}
+    values = {"coef": coef, "se": se, "statistic": statistic, "log_p": log_p}
+    return {name: with_gaps(kept, value) for name, value in values.items()}
 
 
 def check_nested(full: Model, reduced: Model) -> None:

@@ -4,29 +4,24 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Array, Bools, Floats
 from locusfit.errors import InputError, counted, listing
-from locusfit.parameters import (
-    TableSource,
-    Values,
-    documented,
-)
+from locusfit.parameters import TableSource, Values, documented
 from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
 from locusfit.regression.formula.design import Design
 from locusfit.regression.formula.evaluate import Evaluator, needed_columns
 from locusfit.regression.formula.syntax import Node
 from locusfit.regression.glm.links import LINKS, Link
 from locusfit.regression.glm.multinomial import log_probabilities
-from locusfit.regression.matrix import DesignMatrix
-from locusfit.regression.parameters import (
-    PREDICT_PARAMETERS,
-)
-from locusfit.regression.problem import as_expression
+from locusfit.regression.least_squares import Factorisation
+from locusfit.regression.matrix import DesignMatrix, with_gaps
+from locusfit.regression.parameters import PREDICT_PARAMETERS
+from locusfit.regression.problem import Problem, as_expression
 from locusfit.stats.tails import critical_value
 
 NewRows = TableSource | Values | float | Columns
@@ -39,12 +34,6 @@ class Aliasing:
     kept: Bools
     recipes: Floats  # kept by aliased
     sizes: Floats  # each aliased column's largest value
-
-    @classmethod
-    def of(cls, X: DesignMatrix, kept: Bools, recipes: Floats) -> "Aliasing | None":
-        if kept.all():
-            return None
-        return cls(kept, recipes, np.abs(X.values[:, ~kept[X.intercept :]]).max(axis=0))
 
     def estimable(self, X: DesignMatrix) -> Bools:
         """Rows that obey the same dependence: for others, the prediction would be arbitrary."""
@@ -66,7 +55,7 @@ class Noise:
     def at(self, columns: Columns, rows: Bools, weights: Any) -> Floats:
         columns, node = as_expression("weights", weights, columns)
         node = node or self.weights
-        names = needed_columns(node, columns) if node else []
+        names = needed_columns([node], columns) if node else []
         if absent := [name for name in names if name not in columns]:
             raise InputError(
                 f"A prediction interval needs each new row's weight, from {listing(absent)}. Add "
@@ -96,6 +85,16 @@ class Predictor:
     aliasing: Aliasing | None = None
     noise: Noise | None = None
     array_columns: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, problem: Problem, coef: Floats, columns: Factorisation, **parts: Any) -> Self:
+        """From the coefficients of the `columns` that are not aliased, along the last axis."""
+        X, kept = problem.X, columns.kept
+        if not kept.all():
+            sizes = np.abs(X.values[:, ~kept[X.intercept :]]).max(axis=0)
+            parts["aliasing"] = Aliasing(kept, columns.aliases, sizes)
+        parts |= {"classes": problem.classes, "array_columns": problem.array_columns}
+        return cls(problem.design, with_gaps(kept, coef, 0.0).T, **parts)
 
     def read(self, data: Any, copied: Sequence[str] = ()) -> Columns:
         """Those `copied` columns that the model does not use stay text, so IDs are not respelt."""
@@ -182,7 +181,7 @@ class Predicting:
     ) -> Floats:
         """The mean for each row (rows by classes if multinomial); NaN where an input is missing."""
         _, rows, _, eta = self.predictor.linear(self._or_own(data), offset)
-        return _spread_over(rows, self.predictor.on_scale(eta, scale))
+        return with_gaps(rows, self.predictor.on_scale(eta, scale).T).T
 
     @documented(PREDICT_PARAMETERS)
     def predict_table(
@@ -209,17 +208,16 @@ class Predicting:
         else:
             parts = {"fit": fit}
         if predictor.root is not None:
-            reach = se = (X.keep(predictor.aliasing.kept) if predictor.aliasing else X).row_norms(
-                predictor.root
-            )
+            X = X.keep(predictor.aliasing.kept) if predictor.aliasing else X
+            reach = se = X.row_norms(predictor.root)
             if interval == "prediction" and predictor.noise is not None:
                 reach = np.hypot(se, predictor.noise.at(columns, rows, weights))
             reach = reach * critical_value(level, predictor.dof)
             parts |= predictor.limits(eta, se, reach, scale)
-        frame = pl.DataFrame({name: _spread_over(rows, part) for name, part in parts.items()})
+        frame = pl.DataFrame({name: with_gaps(rows, part) for name, part in parts.items()})
         if predictor.classes:
             labels = predictor.most_probable(
-                _spread_over(rows, predictor.on_scale(eta, "response"))
+                with_gaps(rows, predictor.on_scale(eta, "response").T).T
             )
             frame = frame.with_columns(pl.Series("class", labels.tolist(), pl.String))
         return frame.fill_nan(None)
@@ -235,9 +233,3 @@ class Predicting:
         if data is None:
             raise InputError("A saved model holds no data. Give the rows to predict.")
         return data
-
-
-def _spread_over(rows: Bools, values: Floats) -> Floats:
-    full = np.full((len(rows), *values.shape[1:]), np.nan)
-    full[rows] = values
-    return full

@@ -98,7 +98,7 @@ def build_problem(
         raise InputError(f"The formula {formula!r} needs a response before '~'.")
     check_functions(response)
     check_functions(side, also=("offset",))
-    columns.require(needed_columns(response, columns) + needed_columns(side, columns))
+    columns.require(needed_columns([response, side], columns))
     taken = {*response.columns(), *not_in_dot}
     dot = [name for name in columns.dot() if name not in taken]
     terms = expand(side, dot, response)
@@ -112,7 +112,7 @@ def build_problem(
 
     nodes = [response, *terms.variables, *terms.offsets, *filter(None, [weights_node])]
     nodes += variance_terms.variables if variance_terms else []
-    names = list(dict.fromkeys(name for node in nodes for name in needed_columns(node, columns)))
+    names = needed_columns(nodes, columns)
     complete = columns.complete(names)
     rows = _rows_with_weight(response, weights_node, columns, complete)
     notes = _omissions(columns, names, complete, rows)

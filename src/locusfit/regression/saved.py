@@ -12,11 +12,7 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.io.output.atomic import replacing
-from locusfit.parameters import (
-    FilePath,
-    checked,
-    documented,
-)
+from locusfit.parameters import FilePath, checked, documented
 from locusfit.regression.display import Summarised, Summary, Table, number, plain
 from locusfit.regression.formula.design import Coding, Design
 from locusfit.regression.formula.evaluate import check_functions

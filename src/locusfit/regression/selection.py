@@ -9,13 +9,13 @@ from locusfit.arrays import Floats
 from locusfit.errors import InputError, listing
 from locusfit.regression.formula.syntax import parse_formula
 from locusfit.regression.formula.terms import expand, term_label
+from locusfit.regression.generalised import log_likelihood, maximum_of
 from locusfit.regression.glm.families import FAMILIES
 from locusfit.regression.glm.links import Link
-from locusfit.regression.glm.model import log_likelihood, maximum_of
-from locusfit.regression.glm.multinomial_model import multinomial_of
 from locusfit.regression.gls import Whitener
 from locusfit.regression.least_squares import least_squares
 from locusfit.regression.matrix import DesignMatrix
+from locusfit.regression.multinomial_model import multinomial_of
 from locusfit.regression.problem import Problem
 from locusfit.regression.stepwise import Candidates, LinearModels, Score, Selection, search
 

@@ -10,7 +10,8 @@ from locusfit.arrays import Floats
 from locusfit.errors import listing
 from locusfit.regression.display import number
 from locusfit.regression.influence import Influence
-from locusfit.regression.model import Model, with_gaps
+from locusfit.regression.matrix import with_gaps
+from locusfit.regression.model import Model
 
 _HIGH_INFLATION = 10
 

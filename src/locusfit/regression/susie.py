@@ -8,11 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted, listing
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
 from locusfit.regression.numeric import as_floats, frame_names, in_fitted_order
 from locusfit.regression.penalised.inputs import as_weights

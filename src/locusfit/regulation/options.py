@@ -1,13 +1,10 @@
 """The options of the motif and lineage analyses, the same in Python and on the command line."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from inspect import cleandoc
 from typing import Any, Literal, get_args
 
 from locusfit.errors import InputError, listing
-from locusfit.parameters import Function
 
 Method = Literal["elastic-net", "stepwise", "ols"]
 
@@ -103,14 +100,3 @@ class LineageOptions:
         """The options as `run.json` has them. JSON has no infinity."""
         values = asdict(self) | ({"fusion": "inf"} if self.fusion == math.inf else {})
         return {"lambda" if name == "lam" else name: value for name, value in values.items()}
-
-
-def documenting(options: type) -> Callable[[Function], Function]:
-    """Add the parameters of `options` to those that end a function's docstring."""
-
-    def extend(function: Function) -> Function:
-        listed = cleandoc(options.__doc__ or "").partition("----------")[2]
-        function.__doc__ = cleandoc(function.__doc__ or "") + listed
-        return function
-
-    return extend

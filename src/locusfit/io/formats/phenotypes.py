@@ -16,12 +16,7 @@ from locusfit.io.formats.positions import parse_spans, read_positions
 from locusfit.io.output.atomic import replacing
 from locusfit.io.table import columns as names
 from locusfit.io.table.matrices import Matrix, collect_matrix
-from locusfit.io.table.sheets import (
-    Source,
-    open_sheet,
-    refuse_repeats,
-    source_name,
-)
+from locusfit.io.table.sheets import Source, open_sheet, refuse_repeats, source_name
 from locusfit.io.table.text import rereadable
 
 _CELLS_WRITTEN = 20_000  # BgzfWriter copies what is left of its input after each block

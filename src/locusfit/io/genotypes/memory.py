@@ -15,12 +15,7 @@ from locusfit.io.genotypes import sites as rules
 from locusfit.io.genotypes.reading import Batch, batch_rows, check_samples, checked_dosages
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.table.frames import columns_of
-from locusfit.parameters import (
-    Frame,
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Frame, Values, checked, documented
 
 _WHERE = "The genotype array"
 

@@ -3,42 +3,33 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import Any, cast
 
 from locusfit.errors import InputError, listing
+from locusfit.parameters import Function, documented
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.study.study import Study
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
-_HEADING = "Parameters\n----------\n"
-_SHARED = """\
-study
-    What `read_study` returned.
-out
-    The folder for the result, in which an interrupted run carries on. By default a temporary one.
-report
-    Write report.html. By default, where `out` is given.
-threads
-    How many to run at once. The default is every usable core.
-shard
-    `(I, N)` or `"I/N"`: do one job's share of an array of N, and return a note that has no tables.
-    The same call without it then merges.
-client
-    A `dask.distributed.Client` whose workers see the same files."""
+_RUN_PARAMETERS = {
+    "study": "What `read_study` returned.",
+    "out": "The folder for the result, in which an interrupted run carries on. By default a "
+    "temporary one.",
+    "report": "Write report.html. By default, where `out` is given.",
+    "threads": "How many to run at once. The default is every usable core.",
+    "shard": '`(I, N)` or `"I/N"`: do one job\'s share of an array of N, and return a note that '
+    "has no tables. The same call without it then merges.",
+    "client": "A `dask.distributed.Client` whose workers see the same files.",
+}
 
 
-def takes_study(
-    options: type[PreparationOptions],
-) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Document the function's parameters from its class of options, where each is told once."""
+def takes_study(options: type[PreparationOptions]) -> Callable[[Function], Function]:
+    """Check the study and the options' names, and document them from the class of options."""
 
-    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def decorate(function: Function) -> Function:
         known = inspect.signature(function).parameters
 
         @functools.wraps(function)
-        def checked(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        def call(*args: Any, **kwargs: Any) -> Any:
             if not isinstance(study := args[0] if args else kwargs.get("study"), Study):
                 raise InputError(
                     f"{function.__name__} takes a study, not a {type(study).__name__}. Make one "
@@ -51,9 +42,6 @@ def takes_study(
                 )
             return function(*args, **kwargs)
 
-        told = [(inspect.getdoc(kind) or "").partition(_HEADING)[2] for kind in options.mro()[::-1]]
-        parameters = "\n".join(filter(None, [_SHARED, *told]))
-        checked.__doc__ = f"{inspect.getdoc(function)}\n\n{_HEADING}{parameters}"
-        return checked
+        return documented(_RUN_PARAMETERS, options)(cast(Function, call))
 
     return decorate

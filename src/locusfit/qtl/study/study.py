@@ -17,18 +17,10 @@ from locusfit.io.formats.samples import read_labels
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.table.text import rereadable
-from locusfit.parameters import (
-    FilePath,
-    TableSource,
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import FilePath, TableSource, Values, checked, documented
 from locusfit.qtl.study.covariates import encode_covariates, encode_variable
 from locusfit.qtl.study.inputs import labelled_arrays, open_main_inputs, read_sample_tables
-from locusfit.qtl.study.parameters import (
-    STUDY_PARAMETERS,
-)
+from locusfit.qtl.study.parameters import STUDY_PARAMETERS
 from locusfit.qtl.study.regions import parse_region
 from locusfit.qtl.study.variants import ABSENT, AlignedVariants
 

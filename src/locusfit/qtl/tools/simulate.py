@@ -10,13 +10,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
 from locusfit.io.genotypes.memory import ArrayGenotypes
 from locusfit.io.genotypes.open import Genotypes
-from locusfit.parameters import (
-    FilePath,
-    TableSource,
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import FilePath, TableSource, Values, checked, documented
 from locusfit.qtl.study.study import Study, read_study
 
 _FOUNDERS = 48

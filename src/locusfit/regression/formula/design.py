@@ -47,13 +47,12 @@ class Design:
         codings = {node: _coding(node, evaluator.variable(node, rows)) for node in terms.variables}
         for offset in terms.offsets:
             evaluator.numbers(offset, rows)
-        used = (name for node in codings for name in needed_columns(node, columns))
-        text = tuple(dict.fromkeys(name for name in used if isinstance(columns[name], Factor)))
+        used = needed_columns(codings, columns)
+        text = tuple(name for name in used if isinstance(columns[name], Factor))
         return cls(terms, codings, evaluator.learnt, text)
 
     def inputs(self, columns: Columns) -> list[str]:
-        nodes = (*self.terms.variables, *self.terms.offsets)
-        return list(dict.fromkeys(name for n in nodes for name in needed_columns(n, columns)))
+        return needed_columns((*self.terms.variables, *self.terms.offsets), columns)
 
     @cached_property
     def slices(self) -> list[slice]:

@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -143,8 +143,9 @@ def check_functions(tree: Node, also: tuple[str, ...] = ()) -> None:
             )
 
 
-def needed_columns(node: Node, columns: Columns) -> list[str]:
-    return [name for name in node.columns() if name != "pi" or name in columns]
+def needed_columns(nodes: Iterable[Node], columns: Columns) -> list[str]:
+    names = dict.fromkeys(name for node in nodes for name in node.columns())
+    return [name for name in names if name != "pi" or name in columns]
 
 
 def _cell(value: Value, row: int) -> str:

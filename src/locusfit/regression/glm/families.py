@@ -1,6 +1,6 @@
 """Response distributions: each gives a variance, a deviance and a likelihood."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import betaln, gammaln, xlog1py, xlogy
@@ -118,9 +118,6 @@ class Counts(Family):
         theta = self.theta
         ways = -np.log(y + theta) - betaln(y + 1, theta)
         return float(weights @ (ways + xlogy(y, mu / (mu + theta)) - theta * np.log1p(mu / theta)))
-
-    def with_theta(self, theta: float) -> "Counts":
-        return replace(self, theta=theta)
 
 
 FAMILIES = {

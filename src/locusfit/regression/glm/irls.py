@@ -69,6 +69,11 @@ class Maximum:
     information: Factorisation
     separated: bool = False  # some coefficient is heading for infinity
 
+    def among(self, columns: Factorisation) -> "Maximum":
+        """With the record of which `columns` were left out before the fit."""
+        information = replace(self.information, kept=columns.kept, aliases=columns.aliases)
+        return replace(self, information=information)
+
 
 def maximise(likelihood: Likelihood, start: Floats | None = None) -> Maximum:
     """Fisher scoring with a line search. With a `start`, no column may be aliased."""
@@ -79,9 +84,7 @@ def maximise(likelihood: Likelihood, start: Floats | None = None) -> Maximum:
             return _score(likelihood, start, _NEARLY_SETTLED)
         columns = factorise(likelihood.X, likelihood.y, likelihood.weights)
         likelihood = replace(likelihood, X=likelihood.X.keep(columns.kept))
-        found = _score(likelihood, _first_guess(likelihood, columns), _SETTLED)
-    information = replace(found.information, kept=columns.kept, aliases=columns.aliases)
-    return replace(found, information=information)
+        return _score(likelihood, _first_guess(likelihood, columns), _SETTLED).among(columns)
 
 
 def maximise_with_theta(likelihood: Likelihood) -> Maximum:
@@ -94,11 +97,8 @@ def maximise_with_theta(likelihood: Likelihood) -> Maximum:
         # Compared as variances at the mean, since a large θ is barely determined.
         old, new = (1 + likelihood.y.mean() / value for value in (family.theta, theta))
         if abs(new - old) <= 1e-10 * old:
-            kept, aliases = first.information.kept, first.information.aliases
-            return replace(
-                found, information=replace(found.information, kept=kept, aliases=aliases)
-            )
-        family = family.with_theta(theta)
+            return found.among(first.information)
+        family = replace(family, theta=theta)
         start = None if first.separated else found.coef
         found = maximise(replace(found.likelihood, family=family), start)
     raise ConvergenceError("The negative binomial's theta did not settle. Try quasipoisson.")

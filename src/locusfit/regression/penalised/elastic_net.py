@@ -2,11 +2,7 @@
 
 from typing import Any
 
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
 from locusfit.regression.penalised.path import CrossValidation, PenalisedPath

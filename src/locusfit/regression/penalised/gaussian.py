@@ -14,7 +14,7 @@ from locusfit.regression.penalised.design import ScaledDesign, moments
 from locusfit.regression.penalised.losses import Loss
 from locusfit.regression.penalised.once import once
 from locusfit.regression.penalised.penalties import SparseGroup
-from locusfit.regression.penalised.solver import GAP, PathSegment, WorkingSetSolver, join
+from locusfit.regression.penalised.solver import GAP, PathSegment, WorkingSetSolver
 from locusfit.regression.penalised.steps import gram_quadratic
 
 MOST_ACTIVE = 2500
@@ -67,15 +67,13 @@ class GaussianSolver:
     def lambda_max(self) -> float:
         return self.penalty.lambda_max(self.null_pull[:, None])
 
-    def solve(self, lambdas: Floats, keep_coef: bool) -> PathSegment:
+    def solve(self, lambdas: Floats, keep_coef: bool) -> list[PathSegment]:
         segments = []
         if not self.handed_over and lambdas[0] > 0:
             coef, residuals, gaps = self._attempt(lambdas[lambdas > 0], keep_coef)
             eta = np.subtract(self.loss.y, residuals[:, :, None])
             if len(gaps):
-                segments.append(
-                    PathSegment(eta, gaps, (GAP,), coef[:, :, None] if keep_coef else None)
-                )
+                segments = [PathSegment(eta, gaps, GAP, coef[:, :, None] if keep_coef else None)]
             lambdas = lambdas[len(gaps) :]
         if len(lambdas):
             if not self.handed_over:
@@ -83,8 +81,8 @@ class GaussianSolver:
                 raw = self.coef * self.design.factors * (own > 0)
                 self.general.start_from((raw / np.where(own > 0, own, 1))[:, None])
                 self.handed_over = True
-            segments.append(self.general.solve(lambdas, keep_coef))
-        return join(segments)
+            segments += self.general.solve(lambdas, keep_coef)
+        return segments
 
     def _attempt(self, lambdas: Floats, keep_coef: bool) -> Attempt:
         raise NotImplementedError

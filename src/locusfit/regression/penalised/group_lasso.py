@@ -7,11 +7,7 @@ import numpy as np
 
 from locusfit.arrays import Ints
 from locusfit.errors import InputError
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
 from locusfit.regression.penalised.losses import ByPopulation

@@ -71,15 +71,19 @@ def require_finite(values: Any, name: str, columns: tuple[str, ...] | None = Non
         )
 
 
-def as_vector(values: Any, name: str, length: int, of: str) -> Floats:
-    vector = as_floats(values, name)
-    if vector.shape not in ((length,), (length, 1)):
+def _one_each(values: Array, name: str, kind: str, length: int, of: str) -> Array:
+    if values.shape not in ((length,), (length, 1)):
         raise InputError(
-            f"{name} needs one value for each of the {length:,} {of}, but its shape is "
-            f"{vector.shape}."
+            f"{name} needs one {kind} for each of the {length:,} {of}, but its shape is "
+            f"{values.shape}."
         )
-    require_finite(vector.ravel(), name)
-    return vector.ravel()
+    return values.ravel()
+
+
+def as_vector(values: Any, name: str, length: int, of: str) -> Floats:
+    vector = _one_each(as_floats(values, name), name, "value", length, of)
+    require_finite(vector, name)
+    return vector
 
 
 def as_weights(values: Any, name: str, length: int, of: str) -> Floats:
@@ -95,13 +99,7 @@ def as_weights(values: Any, name: str, length: int, of: str) -> Floats:
 
 def as_labels(values: Any, name: str, length: int, of: str) -> tuple[Array, Ints]:
     """The distinct labels in order, and each entry's place among them."""
-    labels = np.asarray(values)
-    if labels.shape not in ((length,), (length, 1)):
-        raise InputError(
-            f"{name} needs one label for each of the {length:,} {of}, but its shape is "
-            f"{labels.shape}."
-        )
-    labels = labels.ravel()
+    labels = _one_each(np.asarray(values), name, "label", length, of)
     try:
         if labels.dtype.kind == "f":
             require_finite(labels, name)

@@ -9,11 +9,7 @@ import numpy as np
 from locusfit import report
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.errors import InputError, counted, listing
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.numeric import in_fitted_order
 from locusfit.regression.penalised import inputs

@@ -130,7 +130,7 @@ class PathProblem:
                 raise InputError("With more columns than rows, lambda must be above zero.")
             return np.sort(given)[::-1].copy()
         if min_ratio is None:
-            min_ratio = 1e-4 if len(design.weights) > self._most_coefficients() else 0.01
+            min_ratio = 1e-4 if len(loss.y) > len(design.means) * loss.y.shape[1] else 0.01
         if count < 1 or not 0 < min_ratio < 1:
             raise InputError("n_lambdas must be at least 1, and lambda_min_ratio between 0 and 1.")
         used = (loss.y - self.data.offset)[design.weights > 0]
@@ -141,25 +141,21 @@ class PathProblem:
             raise InputError("Every penalised column of X is constant.")
         return (self.whole.lambda_max() or 1.0) * min_ratio ** np.linspace(0, 1, count)
 
-    def _most_coefficients(self) -> int:
-        return len(self.data.design.means) * self.data.loss.y.shape[1]
-
     def segments(self, solver: Solver, lambdas: Floats, keep_coef: bool) -> Iterator[PathSegment]:
         size = max(1, MOST_FITTED_VALUES // self.data.offset.size)
         for start in range(0, len(lambdas), size):
-            yield solver.solve(lambdas[start : start + size], keep_coef)
+            yield from solver.solve(lambdas[start : start + size], keep_coef)
 
     def path(self, lambdas: Floats) -> PenalisedPath:
         data, design, weights = self.data, self.data.design, self.data.design.weights
-        coefs, centres, deviances, certificates = [], [], [], []
-        kinds: list[str] = []
+        coefs, centres, deviances, certificates, kinds = [], [], [], [], []
         for segment in self.segments(self.whole, lambdas, True):
             assert segment.coef is not None
             coefs.append(segment.coef.transpose(0, 2, 1))
             centres.append(weights @ (segment.eta - data.offset))
             deviances.append(data.loss.values(segment.eta) @ weights)
             certificates.append(segment.certificate)
-            kinds += segment.kinds
+            kinds.append(segment.kind)
         coef = coefs[0] if len(coefs) == 1 else np.concatenate(coefs)
         coef *= design.factors
         intercept = np.concatenate(centres) - coef @ (design.means + design.removed)

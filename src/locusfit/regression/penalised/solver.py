@@ -25,26 +25,14 @@ class PathSegment:
 
     eta: Floats  # λ by row by output, offset included
     certificate: Floats
-    kinds: tuple[str, ...]
+    kind: str
     coef: Floats | None  # λ by column by output, where asked for
-
-
-def join(segments: list[PathSegment]) -> PathSegment:
-    if len(segments) == 1:
-        return segments[0]
-    coefs = [segment.coef for segment in segments if segment.coef is not None]
-    return PathSegment(
-        np.concatenate([segment.eta for segment in segments]),
-        np.concatenate([segment.certificate for segment in segments]),
-        tuple(dict.fromkeys(kind for segment in segments for kind in segment.kinds)),
-        np.concatenate(coefs) if coefs else None,
-    )
 
 
 class Solver(Protocol):
     def lambda_max(self) -> float: ...
 
-    def solve(self, lambdas: Floats, keep_coef: bool) -> PathSegment:
+    def solve(self, lambdas: Floats, keep_coef: bool) -> list[PathSegment]:
         """Continue the path from the last solution."""
 
 
@@ -93,7 +81,7 @@ class WorkingSetSolver:
         self.eta = self.offset + self.intercept + self.design.times(coef)
         self._update_gradient()
 
-    def solve(self, lambdas: Floats, keep_coef: bool) -> PathSegment:
+    def solve(self, lambdas: Floats, keep_coef: bool) -> list[PathSegment]:
         etas, certificates = np.empty((len(lambdas), *self.eta.shape)), np.empty(len(lambdas))
         coefs = np.empty((len(lambdas), *self.coef.shape)) if keep_coef else None
         for index, lam in enumerate(lambdas):
@@ -101,7 +89,7 @@ class WorkingSetSolver:
             etas[index] = self.eta
             if coefs is not None:
                 coefs[index] = self.coef
-        return PathSegment(etas, certificates, (VIOLATION,), coefs)
+        return [PathSegment(etas, certificates, VIOLATION, coefs)]
 
     def _solve_one(self, lam: float) -> float:
         scale = max(lam * self.penalty.sparsity, self.floor)

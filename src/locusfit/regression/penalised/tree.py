@@ -11,10 +11,7 @@ import numpy as np
 from locusfit.arrays import Bools, Ints
 from locusfit.errors import InputError, listing
 from locusfit.kernels.tree_prox import Forest
-from locusfit.parameters import (
-    checked,
-    documented,
-)
+from locusfit.parameters import checked, documented
 
 
 @dataclass(frozen=True, eq=False)

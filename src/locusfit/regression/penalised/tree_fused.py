@@ -8,11 +8,7 @@ import numpy as np
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError, counted
 from locusfit.kernels.tree_prox import prox_rows
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.display import Summarised, Summary, Table, number
 from locusfit.regression.numeric import as_floats
 from locusfit.regression.penalised import inputs

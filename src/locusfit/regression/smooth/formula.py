@@ -34,15 +34,11 @@ def formula_columns(formula: str, data: Any) -> tuple[pl.DataFrame, pl.Series]:
 def expression_columns(expressions: Sequence[str], data: Any) -> list[pl.Series]:
     """Each is a column's name as it stands, or an expression such as `log(x)`."""
     columns = as_columns(data)
-    nodes = [
-        Node("name", text) if text in columns else parse_expression(text, columns)
-        for text in expressions
-    ]
-    return _evaluate(nodes, columns)
+    return _evaluate([parse_expression(text, columns) for text in expressions], columns)
 
 
 def _evaluate(nodes: Sequence[Node], columns: Columns) -> list[pl.Series]:
-    rows = columns.complete(name for node in nodes for name in needed_columns(node, columns))
+    rows = columns.complete(needed_columns(nodes, columns))
     evaluator = Evaluator(columns, {}, training=True)
     values = np.full((len(nodes), columns.size), np.nan)
     for column, node in zip(values, nodes, strict=True):

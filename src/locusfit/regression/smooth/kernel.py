@@ -9,16 +9,10 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
 from locusfit.kernels.gauss_sums import gauss_sums
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.display import number
 from locusfit.regression.paired import complete_pairs
-from locusfit.regression.parameters import (
-    SMOOTH_PARAMETERS,
-)
+from locusfit.regression.parameters import SMOOTH_PARAMETERS
 from locusfit.regression.smooth.result import Smooth, residual_scale
 
 _MOST_HALVINGS = 60

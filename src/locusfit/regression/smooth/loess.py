@@ -8,15 +8,9 @@ import numpy as np
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
-from locusfit.parameters import (
-    Values,
-    checked,
-    documented,
-)
+from locusfit.parameters import Values, checked, documented
 from locusfit.regression.paired import complete_pairs
-from locusfit.regression.parameters import (
-    SMOOTH_PARAMETERS,
-)
+from locusfit.regression.parameters import SMOOTH_PARAMETERS
 from locusfit.regression.smooth.result import Smooth, residual_scale
 from locusfit.regression.smooth.surface import Neighbourhoods, Targets, evaluate, term_count
 

@@ -9,9 +9,7 @@ import numpy as np
 from locusfit import report
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted
-from locusfit.parameters import (
-    Values,
-)
+from locusfit.parameters import Values
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
 from locusfit.regression.numeric import in_fitted_order
 from locusfit.regression.paired import finite_or_missing

@@ -15,21 +15,21 @@ from locusfit.io.table.sheets import is_path, paths_of
 from locusfit.io.table.tables import read_text
 from locusfit.io.table.text import rereadable
 from locusfit.parallel import Workers
-from locusfit.parameters import TableSource, Values, checked
+from locusfit.parameters import TableSource, Values, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
 from locusfit.regulation.lineage.modules import cluster
 from locusfit.regulation.lineage.programmes import LAMBDAS, Learner, draw_folds
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
 from locusfit.regulation.lineage.tables import tabulate
-from locusfit.regulation.options import MOST_MODULES, LineageOptions, documenting
+from locusfit.regulation.options import MOST_MODULES, LineageOptions
 from locusfit.regulation.spelling import plain, respelling
 
 _TUNING_MODULES = 8
 
 
 @checked
-@documenting(LineageOptions)
+@documented(LineageOptions)
 def explain_by_lineage(
     expression: TableSource,
     tree: TableSource | Values,

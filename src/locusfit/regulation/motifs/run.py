@@ -17,13 +17,13 @@ from locusfit.io.output.invocation import command_line
 from locusfit.io.table.matrices import Matrix, read_matrix
 from locusfit.io.table.sheets import is_path, refuse_repeats, source_name
 from locusfit.parallel import Workers
-from locusfit.parameters import FilePath, TableSource, checked
+from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.regulation.motifs import promoters, scan
 from locusfit.regulation.motifs.models import fit_condition
 from locusfit.regulation.motifs.result import MotifResult
 from locusfit.regulation.motifs.tables import Condition, tabulate
-from locusfit.regulation.options import Method, MotifOptions, documenting
+from locusfit.regulation.options import Method, MotifOptions
 
 FEWEST_GENES = 20
 MAX_MOTIFS = 10_000
@@ -36,7 +36,7 @@ _STATUSES = {
 
 
 @checked
-@documenting(MotifOptions)
+@documented(MotifOptions)
 def explain_by_motifs(
     sequences: promoters.Sequences,
     motifs: FilePath | Sequence[Motif],

@@ -23,16 +23,9 @@ from locusfit.regression.glm.irls import (
 from locusfit.regression.glm.links import Link
 from locusfit.regression.influence import Influence
 from locusfit.regression.least_squares import factorise
-from locusfit.regression.matrix import DesignMatrix
-from locusfit.regression.model import (
-    Comparison,
-    Model,
-    check_nested,
-    tests_of,
-    wald_tests,
-    with_gaps,
-)
-from locusfit.regression.predictor import Aliasing, Predictor
+from locusfit.regression.matrix import DesignMatrix, with_gaps
+from locusfit.regression.model import Comparison, Model, check_nested, coefficient_tests
+from locusfit.regression.predictor import Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.single import SingleModel
 from locusfit.stats.tails import critical_value
@@ -250,25 +243,13 @@ def fit_generalised(
     dispersion = float(pearson @ pearson) / dof if dof else 1.0
     influence = Influence(likelihood.X, information, point.weights, pearson)
     root = influence.robust_root(problem.rows) if robust else information.root * dispersion**0.5
-    tests = wald_tests(kept, coef, np.linalg.norm(root, axis=1), dof)
-    if profile is not None:
-        tests |= tests_of(kept, profile.statistics() / dispersion**0.5, dof)
+    statistic = None if profile is None else profile.statistics() / dispersion**0.5
     deviance = likelihood.deviance(point)
-    predictor = Predictor(
-        problem.design,
-        with_gaps(kept, coef, 0.0),
-        link,
-        root,
-        dof,
-        problem.classes,
-        Aliasing.of(problem.X, kept, found.information.aliases),
-        array_columns=problem.array_columns,
-    )
     return GeneralisedModel(
         problem=problem,
-        predictor=predictor,
+        predictor=Predictor.of(problem, coef, found.information, link=link, root=root, dof=dof),
         family=family.name,
-        **tests,
+        **coefficient_tests(kept, coef, root, dof, statistic),
         fitted=point.mu,
         loglik=log_likelihood(problem, likelihood, point, deviance),
         parameters=len(coef) + family.extra_parameters,

@@ -8,13 +8,13 @@ import numpy as np
 from locusfit import report
 from locusfit.arrays import Floats
 from locusfit.regression.display import number
+from locusfit.regression.generalised import LikelihoodModel
 from locusfit.regression.glm.firth import Profile
 from locusfit.regression.glm.links import LINKS
-from locusfit.regression.glm.model import LikelihoodModel
 from locusfit.regression.glm.multinomial import Multinomial
 from locusfit.regression.least_squares import Factorisation, factorise
-from locusfit.regression.model import tests_of, wald_tests, with_gaps
-from locusfit.regression.predictor import Aliasing, Predictor
+from locusfit.regression.model import coefficient_tests
+from locusfit.regression.predictor import Predictor
 from locusfit.regression.problem import Problem
 
 
@@ -73,23 +73,13 @@ def fit_multinomial(problem: Problem, *, firth: bool = False) -> MultinomialMode
         profile = Profile.find(likelihood.firth_objective, basis, 0 * position, problem.n)
         position, inner_root = profile.best, profile.inner_root
     coef, root = (basis @ position).reshape(others, -1), basis @ inner_root
-    tests = wald_tests(kept, coef, np.linalg.norm(root, axis=1).reshape(others, -1), None)
-    if profile is not None:
-        tests |= tests_of(kept, profile.statistics().reshape(others, -1), None)
-    predictor = Predictor(
-        problem.design,
-        np.column_stack([np.zeros(len(kept)), with_gaps(kept, coef, 0.0).T]),
-        LINKS["logit"],
-        classes=problem.classes,
-        aliasing=Aliasing.of(problem.X, kept, columns.aliases),
-        array_columns=problem.array_columns,
-    )
+    with_baseline = np.vstack([np.zeros(coef.shape[1]), coef])
     log_means = likelihood.log_means(position)
     return MultinomialModel(
         problem=problem,
-        predictor=predictor,
+        predictor=Predictor.of(problem, with_baseline, columns, link=LINKS["logit"]),
         family="multinomial",
-        **tests,
+        **coefficient_tests(kept, coef, root, None, profile.statistics() if profile else None),
         fitted=np.exp(log_means),
         loglik=likelihood.loglik(log_means),
         parameters=coef.size,
