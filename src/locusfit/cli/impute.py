@@ -7,8 +7,16 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from locusfit.cli.study_options import Genotypes
+from locusfit.parameters import documented
+from locusfit.qtl.study.parameters import STUDY_PARAMETERS
 
 
+@documented(
+    STUDY_PARAMETERS,
+    models="The folder that train wrote.",
+    out="The .tsv, .csv or .parquet file to write: a row per gene and a column per sample.",
+    populations="A table of each sample's population, for models that were trained in populations.",
+)
 def impute(
     models: Path,
     genotypes: Genotypes,
@@ -19,21 +27,7 @@ def impute(
     populations: Path | None = None,
     population_column: str = "population",
 ) -> None:
-    """Predict expression in new people from the models that train wrote.
-
-    Parameters
-    ----------
-    models
-        The folder that train wrote.
-    out
-        The .tsv, .csv or .parquet file to write: a row for each gene and a column for each sample.
-    variant_positions
-        Positions for a plain genotype matrix.
-    populations
-        A table of each sample's population, for models that were trained in populations.
-    population_column
-        The column of --populations that holds the labels.
-    """
+    """Predict expression in new people from the models that train wrote."""
     from locusfit.qtl.models import impute as imputing
 
     imputed = imputing.impute(

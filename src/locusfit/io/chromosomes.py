@@ -1,6 +1,7 @@
 """One spelling for each chromosome, so that files which name them differently still meet."""
 
 import re
+from collections.abc import Iterable
 
 _HUMAN_ALIASES = {"23": "X", "24": "Y", "25": "X", "26": "MT"}  # PLINK's codes; 25 is X's PAR
 _ALIASES = {"M": "MT", "MITO": "MT", "XY": "X", "PAR1": "X", "PAR2": "X"}
@@ -25,7 +26,7 @@ def chromosome_order(name: str) -> tuple[int, int, str]:
     return (0, int(key), "") if key.isdecimal() else (1, 0, key)
 
 
-def match_chromosomes(names: list[str], known: list[str]) -> dict[str, list[str]]:
+def match_chromosomes(names: Iterable[str], known: Iterable[str]) -> dict[str, list[str]]:
     """For each of `names`, the entries of `known` that are the same chromosome.
 
     Numbers stand for X, Y and MT only where neither side rules that out: chromosome 23 of a

@@ -144,14 +144,10 @@ def _meme(file: Path, lines: list[Line]) -> Iterator[Motif]:
         width = re.search(r"\bw\s*=\s*(\d+)", body[start][1])
         if width and int(width[1]) != len(rows):
             raise record.error(f"has {len(rows)} rows, but says w= {width[1]}")
-        yield record.motif(_probabilities(record, values, rows))
-
-
-def _probabilities(record: _Record, values: Floats, rows: list[tuple[int, list[str]]]) -> Floats:
-    for total, (line, _) in zip(values.sum(axis=1), rows, strict=True):
-        if abs(total - 1) > 0.05:
-            raise record.error(f"has probabilities that sum to {total:.3g}, not 1", line)
-    return values
+        for total, (line, _) in zip(values.sum(axis=1), rows, strict=True):
+            if abs(total - 1) > 0.05:
+                raise record.error(f"has probabilities that sum to {total:.3g}, not 1", line)
+        yield record.motif(values)
 
 
 def _transfac(file: Path, lines: list[Line]) -> Iterator[Motif]:

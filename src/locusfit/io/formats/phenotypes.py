@@ -22,13 +22,6 @@ from locusfit.io.table.text import rereadable
 _CELLS_WRITTEN = 20_000  # BgzfWriter copies what is left of its input after each block
 _CHROM = re.compile(r"(?i)(chr)?(\d+|[XY])")
 _DECIMAL = re.compile(r"-?\d+[.,]\d+(?:[eE][-+]?\d+)?$")
-_SPAN_SCHEMA = {
-    "id": pl.String,
-    "chrom": pl.String,
-    "start": pl.Int64,
-    "end": pl.Int64,
-    "strand": pl.String,
-}
 
 
 @dataclass(frozen=True)
@@ -135,7 +128,8 @@ def _own_spans(matrix: Matrix, is_bed: bool, name: str) -> pl.DataFrame:
     """Positions from the columns ahead of the samples, if there are any."""
     labels = matrix.labels
     if labels is None or not (is_bed or names.has_positions(labels.columns)):
-        return pl.DataFrame(schema=_SPAN_SCHEMA)
+        text = dict.fromkeys(("id", "chrom", "strand"), pl.String)
+        return pl.DataFrame(schema={**text, "start": pl.Int64, "end": pl.Int64})
     header = labels.columns
     if is_bed and len(header) == 6 and labels.to_series(5).is_in(["+", "-", "."]).all():
         header = [*header[:5], "strand"]

@@ -43,12 +43,7 @@ def read_positions(
     if ids is None:
         found = spans.select(candidates[0].alias("id"), pl.all())
     else:
-        is_other = (
-            len(or_else)
-            and not max(_overlaps(candidates, ids))
-            and max(_overlaps(candidates, or_else))
-        )
-        found = _match(spans, candidates, or_else if is_other else ids, name)
+        found = _match(spans, candidates, [ids, or_else], name)
     return found.drop_nulls(["id", "chrom", "start"]).unique(maintain_order=True)
 
 
@@ -151,26 +146,24 @@ def _strands(text: pl.Series, j: int, place: Place) -> pl.Series:
     return spelt.replace_strict(_STRANDS, default=None, return_dtype=pl.String)
 
 
-def _overlaps(candidates: list[pl.Series], ids: Collection[str]) -> list[int]:
-    bare = pl.Series(list(ids), dtype=pl.String).unique().str.replace(ENSEMBL_VERSION, "$1")
-    return [
-        int(bare.is_in(c.str.replace(ENSEMBL_VERSION, "$1").implode()).sum()) for c in candidates
-    ]
-
-
 def _match(
-    spans: pl.DataFrame, candidates: list[pl.Series], ids: Collection[str], name: str
+    spans: pl.DataFrame, candidates: list[pl.Series], choices: list[Collection[str]], name: str
 ) -> pl.DataFrame:
-    wanted = pl.Series("id", list(ids), dtype=pl.String).unique(maintain_order=True)
-    bare = wanted.str.replace(ENSEMBL_VERSION, "$1")
-    overlaps = _overlaps(candidates, ids)
-    if not max(overlaps):
+    for ids in choices:
+        wanted = pl.Series("id", list(ids), dtype=pl.String).unique(maintain_order=True)
+        bare = wanted.str.replace(ENSEMBL_VERSION, "$1")
+        found = [
+            bare.is_in(c.str.replace(ENSEMBL_VERSION, "$1").implode()).sum() for c in candidates
+        ]
+        if any(found):
+            break
+    else:
         raise InputError(
             f"{name} has a position for none of the IDs. It has "
             f"{listing(candidates[0].drop_nulls(), 3) or 'no rows'}; "
-            f"the data have {listing(wanted, 3)}."
+            f"the data have {listing(dict.fromkeys(choices[0]), 3)}."
         )
-    written = candidates[overlaps.index(max(overlaps))]
+    written = candidates[found.index(max(found))]
     keyed = spans.with_columns(written=written, key=written.str.replace(ENSEMBL_VERSION, "$1"))
     asked = pl.DataFrame({"id": wanted, "key": bare, "exact": wanted.is_in(written.implode())})
     joined = keyed.join(asked, on="key", maintain_order="left")

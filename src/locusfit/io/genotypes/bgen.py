@@ -11,7 +11,8 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools
 from locusfit.errors import InputError, import_extra
-from locusfit.io.genotypes.reading import POLYPLOID, Batch, Reading, batch_rows, checked_dosages
+from locusfit.io.genotypes.reading import POLYPLOID, Reading, batch_rows, checked_dosages
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.table.compression import damaged
 
 _COLUMNS = ["variant_id", "chrom", "pos", "effect_allele", "other_allele"]
@@ -29,7 +30,7 @@ def read_bgen(path: Path, sample_file: Path | None = None) -> Reading:
     samples = _samples(reader, path, sample_file)
     skipped: Counter[str] = Counter()
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[VariantBlock]:
         variants = _variants(reader, path, skipped)
         while some := list(islice(variants, batch_rows(len(samples)))):
             sites, dosages, single = zip(*some, strict=True)
@@ -37,12 +38,10 @@ def read_bgen(path: Path, sample_file: Path | None = None) -> Reading:
             haploid = np.array(single) & ~np.isnan(values)
             values[haploid] *= 2
             whole = np.rint(values)
-            batch = Batch(
-                pl.DataFrame(sites, _COLUMNS, orient="row"),
-                np.where(abs(values - whole) < _PRECISION, whole, values),
-                haploid if haploid.any() else None,
-            )
-            yield Batch(batch.sites, checked_dosages(batch, samples, path), batch.haploid)
+            values = np.where(abs(values - whole) < _PRECISION, whole, values)
+            table = pl.DataFrame(sites, _COLUMNS, orient="row")
+            batch = VariantBlock(table, values, haploid if haploid.any() else None)
+            yield VariantBlock(batch.sites, checked_dosages(batch, samples, path), batch.haploid)
 
     return Reading("BGEN", samples, batches(), skipped)
 

@@ -35,6 +35,9 @@ class FileSet:
 
 
 def find_files(source: Any) -> list[FileSet]:
+    """A frame has no files."""
+    if hasattr(source, "columns"):
+        return []
     names = (
         list(source) if isinstance(source, Iterable) and not isinstance(source, str) else [source]
     )

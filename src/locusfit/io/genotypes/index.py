@@ -46,7 +46,7 @@ class IndexWriter:
         self._pending: list[pl.DataFrame] = []
         self._pending_rows = 0
         self._buckets: dict[tuple[str, int], list[Piece]] = defaultdict(list)
-        self._bins: dict[tuple[str, int], Ints] = {}
+        self.counts: dict[str, Ints] = {}  # by chromosome key, as in `variant_counts`
         self._hash_offsets: list[Ints] = []
         self.spellings: Counter[str] = Counter()
         self.duplicates = 0
@@ -70,20 +70,10 @@ class IndexWriter:
                 if clashes.any() or len(pieces) > 2:
                     kept = rules.told_apart(sites, pl.Series(clashes), values_of)
                     self.duplicates += sites.height - kept.height
-                    del self._bins[bucket]
-                    pieces = [self._write(bucket, kept.sort("pos"))]
+                    self._count(bucket[0], sites.join(kept, "row", "anti"), -1)
+                    pieces = [self._write(kept.sort("pos"))]
             chromosomes[bucket[0]] += pieces
         return dict(chromosomes)
-
-    def variant_counts(self) -> dict[str, Ints]:
-        bins = BUCKET_BP // BIN_BP
-        counts: dict[str, Ints] = {}
-        for key, number in sorted(self._bins, reverse=True):
-            found = self._bins[key, number]
-            if key not in counts:
-                counts[key] = np.zeros(number * bins + len(found), np.int64)
-            counts[key][number * bins :][: len(found)] = found
-        return counts
 
     def _flush(self) -> None:
         pending, rows = self._pending, self._pending_rows
@@ -103,13 +93,16 @@ class IndexWriter:
             chrom = sites["chrom"][start]
             self.spellings[chrom] += stop - start
             bucket = (chromosome_key(chrom), sites["pos"][start] // BUCKET_BP)
-            self._buckets[bucket].append(self._write(bucket, sites[start:stop]))
+            self._count(bucket[0], sites[start:stop], 1)
+            self._buckets[bucket].append(self._write(sites[start:stop]))
 
-    def _write(self, bucket: tuple[str, int], sites: pl.DataFrame) -> Piece:
+    def _count(self, key: str, sites: pl.DataFrame, sign: int) -> None:
+        before = self.counts.get(key, np.zeros(0, np.int64))
+        self.counts[key] = sign * np.bincount(sites["pos"].to_numpy() // BIN_BP, None, len(before))
+        self.counts[key][: len(before)] += before
+
+    def _write(self, sites: pl.DataFrame) -> Piece:
         positions = sites["pos"].to_numpy()
-        before = self._bins.get(bucket, np.zeros(0, np.int64))
-        self._bins[bucket] = np.bincount(positions % BUCKET_BP // BIN_BP, minlength=len(before))
-        self._bins[bucket][: len(before)] += before
         buffer = io.BytesIO()
         # The oldest layout copies only this piece's text, not the batch's shared buffers.
         sites.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())

@@ -9,7 +9,8 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.positions import parse_spans, read_positions
-from locusfit.io.genotypes.reading import Batch, Reading, batch_rows, checked_dosages
+from locusfit.io.genotypes.reading import Reading, batch_rows, checked_dosages
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.table import columns as names
 from locusfit.io.table.matrices import Matrix, iter_matrix, lies_in_rows, read_matrix
 from locusfit.io.table.sheets import Source, source_name
@@ -82,14 +83,14 @@ def _read_genotypes(table: Source, known: _Positions | None, samples: Sequence[s
             rest = [] if first.labels is None else iter_matrix(table, leading=None)
             known.match([*first.rows, *(row for part in rest for row in part.rows)])
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[VariantBlock]:
         step = batch_rows(len(first.columns))
         for part in chain([first], parts):
             sites = _own_sites(part, name).drop("end") if known is None else known.sites(part.rows)
             for at in range(0, sites.height, step):
-                batch = Batch(sites.slice(at, step), part.values[at : at + step])
+                batch = VariantBlock(sites.slice(at, step), part.values[at : at + step])
                 dosages = checked_dosages(batch, first.columns, name)
-                yield Batch(batch.sites, dosages.astype(np.float32))
+                yield VariantBlock(batch.sites, dosages.astype(np.float32))
 
     return Reading("matrix", first.columns, batches(), states_ploidy=False)
 
@@ -125,7 +126,7 @@ def read_copy_number_matrix(table: Source, samples: Sequence[str] | None) -> Rea
         parts = iter_matrix(table, leading=3)
         first = next(parts)
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[VariantBlock]:
         for part in chain([first], parts):
             sites = _own_sites(part, name)
             if (endless := abs(part.values) > np.finfo(np.float32).max).any():
@@ -135,7 +136,7 @@ def read_copy_number_matrix(table: Source, samples: Sequence[str] | None) -> Rea
                     f"{sites['chrom'][int(row)]}:{sites['pos'][int(row)]} is infinite. "
                     "Give a log ratio of no copies a finite floor, or write NA."
                 )
-            yield Batch(sites.with_columns(label="end"), part.values.astype(np.float32))
+            yield VariantBlock(sites.with_columns(label="end"), part.values.astype(np.float32))
 
     return Reading("BED matrix", first.columns, batches())
 

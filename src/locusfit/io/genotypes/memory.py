@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,18 +11,16 @@ from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes import sites as rules
-from locusfit.io.genotypes.reading import Batch, batch_rows, check_samples, checked_dosages
-from locusfit.io.genotypes.source import VariantBlock
+from locusfit.io.genotypes.reading import batch_rows, check_samples, checked_dosages
+from locusfit.io.genotypes.source import BIN_BP, GenotypeSource, VariantBlock
 from locusfit.io.table.frames import columns_of
 from locusfit.parameters import Frame, Values, checked, documented
 
 _WHERE = "The genotype array"
 
 
-class ArrayGenotypes:
+class ArrayGenotypes(GenotypeSource):
     """Genotypes in memory, for any `genotypes` or `cnv` argument."""
-
-    paths: tuple[Path, ...] = ()
 
     @checked
     @documented(
@@ -41,7 +38,7 @@ class ArrayGenotypes:
         ploidy: int = 2,
     ) -> None:
         self.samples = tuple(str(name) for name in samples)
-        self.ploidy = ploidy
+        self.ploidy, self.paths = ploidy, ()
         given: Any = sites  # polars alone would need pyarrow to convert a pandas frame
         is_pandas = hasattr(given, "iloc")
         sites = pl.DataFrame(columns_of(given.reset_index(drop=True)) if is_pandas else given)
@@ -65,7 +62,8 @@ class ArrayGenotypes:
         self._sites = {part["key"][0]: part for part in keyed.partition_by("key")}
         self._no_sites = keyed.clear()
         self.variant_counts = {
-            name: rules.bin_counts(self._sites[key]) for key, name in self._names.items()
+            name: np.bincount(self._sites[key]["pos"].to_numpy() // BIN_BP)
+            for key, name in self._names.items()
         }
 
     def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
@@ -78,7 +76,7 @@ class ArrayGenotypes:
         """For use as genotypes. Until then, floats could be copy numbers or log ratios."""
         step = batch_rows(len(self.samples))
         for at in range(0, len(self._values), step) if self._values.dtype != np.int8 else ():
-            batch = Batch(self._given_sites.slice(at, step), self._values[at : at + step])
+            batch = VariantBlock(self._given_sites.slice(at, step), self._values[at : at + step])
             checked_dosages(batch, self.samples, _WHERE, self.ploidy)
 
     def _take(self, rows: Ints, samples: Ints) -> Array:
@@ -107,5 +105,5 @@ def _checked_values(
         raise InputError(f"{_WHERE} must hold finite numbers. Missing is NaN, or -1 in integers.")
     if values.size and (values.min() < -1 or values.max() > ploidy):
         dosages = np.where(values == -1, np.nan, values)
-        checked_dosages(Batch(sites, dosages), samples, _WHERE, ploidy)
+        checked_dosages(VariantBlock(sites, dosages), samples, _WHERE, ploidy)
     return np.ascontiguousarray(values, np.int8)

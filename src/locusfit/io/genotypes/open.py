@@ -6,7 +6,7 @@ from typing import Any
 
 from locusfit.errors import InputError
 from locusfit.io.genotypes.bgen import read_bgen
-from locusfit.io.genotypes.files import FileSet, find_files
+from locusfit.io.genotypes.files import find_files
 from locusfit.io.genotypes.memory import ArrayGenotypes
 from locusfit.io.genotypes.pgen import read_pgen
 from locusfit.io.genotypes.plink import read_bed
@@ -44,22 +44,20 @@ def open_genotypes(
     """
     if isinstance(source, ArrayGenotypes):
         source.check_dosages()
-    if _is_source(source):
+    if isinstance(source, GenotypeSource):
         return source
-    sets = [] if _is_frame(source) else find_files(source)
+    sets = find_files(source)
     if all(files.kind == "table" for files in sets):
         from locusfit.io.genotypes.matrix import genotype_matrices
 
         tables = [files.paths[0] for files in sets] or [source]
         inputs = [*tables, *([] if positions is None else [positions])]
         paths = [path for path in paths_of(*inputs) if path.is_file()]  # a pipe has no fingerprint
-        return open_store(
-            lambda: genotype_matrices(tables, positions, samples),
-            paths,
-            copy_numbers=False,
-            scratch=scratch,
-            reusable=len(paths) == len(inputs),
+        matrices, reusable = (
+            genotype_matrices(tables, positions, samples),
+            len(paths) == len(inputs),
         )
+        return open_store(matrices, paths, copy_numbers=False, scratch=scratch, reusable=reusable)
     if tables := [files.paths[0] for files in sets if files.kind == "table"]:
         raise InputError(
             f"{tables[0]} is not in the same format as the other genotype files. "
@@ -69,21 +67,18 @@ def open_genotypes(
         raise InputError(
             f"{sets[0].paths[0]} has its own positions. --variant-positions is for plain matrices."
         )
-    return open_store(
-        lambda: ((files.paths[0], _READERS[files.kind](*files.paths)) for files in sets),
-        _paths(sets),
-        copy_numbers=False,
-        scratch=scratch,
-    )
+    readings = ((files.paths[0], _READERS[files.kind](*files.paths)) for files in sets)
+    paths = [path for files in sets for path in files.paths]
+    return open_store(readings, paths, copy_numbers=False, scratch=scratch)
 
 
 def open_copy_numbers(
     source: Any, *, samples: Sequence[str] | None = None, scratch: Path | None = None
 ) -> GenotypeSource:
     """As `open_genotypes`, for VCF, BCF or a BED matrix. Values are floats; variants have spans."""
-    if _is_source(source):
+    if isinstance(source, GenotypeSource):
         return source
-    sets = [] if _is_frame(source) else find_files(source)
+    sets = find_files(source)
 
     def readings() -> Iterator[tuple[object, Reading]]:
         from locusfit.io.genotypes.matrix import read_copy_number_matrix
@@ -101,18 +96,5 @@ def open_copy_numbers(
                     f"{path} holds genotypes. Give copy numbers as VCF, BCF or a BED matrix."
                 )
 
-    return open_store(
-        readings, _paths(sets), copy_numbers=True, scratch=scratch, reusable=bool(sets)
-    )
-
-
-def _is_source(source: Any) -> bool:
-    return hasattr(source, "variant_counts") and not _is_frame(source)
-
-
-def _is_frame(source: Any) -> bool:
-    return hasattr(source, "columns")
-
-
-def _paths(sets: list[FileSet]) -> list[Path]:
-    return [path for files in sets for path in files.paths]
+    paths = [path for files in sets for path in files.paths]
+    return open_store(readings(), paths, copy_numbers=True, scratch=scratch, reusable=bool(sets))

@@ -11,8 +11,8 @@ import polars as pl
 from locusfit.arrays import Array
 from locusfit.errors import InputError, import_extra
 from locusfit.io.genotypes.plink import read_samples, read_variants
-from locusfit.io.genotypes.reading import Batch, Reading, batch_rows, split_alleles
-from locusfit.io.genotypes.source import MISSING_CALL
+from locusfit.io.genotypes.reading import Reading, batch_rows, split_alleles
+from locusfit.io.genotypes.source import MISSING_CALL, VariantBlock
 
 _PGEN_MISSING = -9
 
@@ -21,7 +21,7 @@ def read_pgen(pgen: Path, pvar: Path, psam: Path) -> Reading:
     pgenlib = import_extra("pgenlib", "pgen", f"Reading {pgen}")
     samples, males = read_samples(psam)
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[VariantBlock]:
         variants, offsets = _allele_offsets(pvar)
         if not variants:
             return
@@ -35,7 +35,7 @@ def read_pgen(pgen: Path, pvar: Path, psam: Path) -> Reading:
                     first += sites.height
                     split = split_alleles(numbered, "effect_allele")
                     for rows in split.iter_slices(batch_rows(len(samples))):
-                        yield Batch(rows, _values(reader, rows, len(samples), dosages))
+                        yield VariantBlock(rows, _values(reader, rows, len(samples), dosages))
         except RuntimeError as error:
             cause = error.args[0]
             cause = cause.decode(errors="replace") if isinstance(cause, bytes) else cause

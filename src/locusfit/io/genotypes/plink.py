@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.genotypes.reading import Batch, Reading
+from locusfit.io.genotypes.reading import Reading
 from locusfit.io.genotypes.rows import BED_HEADER_BYTES
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.text import line_blocks, split_header
 
 BED_MAGIC = b"\x6c\x1b"
@@ -33,11 +35,11 @@ def read_bed(bed: Path, bim: Path, fam: Path) -> Reading:
             )
     samples, males = read_samples(fam)
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[VariantBlock]:
         variants = 0
         for sites in read_variants(bim):
             variants += sites.height
-            yield Batch(sites)
+            yield VariantBlock(sites, np.empty((sites.height, 0)))
         size, needed = bed.stat().st_size, BED_HEADER_BYTES + variants * -(-len(samples) // 4)
         if size != needed:
             raise InputError(

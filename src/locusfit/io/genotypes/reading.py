@@ -10,7 +10,7 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools
 from locusfit.errors import InputError, listing
-from locusfit.io.genotypes.source import MISSING_CALL
+from locusfit.io.genotypes.source import MISSING_CALL, VariantBlock
 
 BATCH_CELLS = 1 << 23
 POLYPLOID = "calls with more than two alleles"
@@ -18,25 +18,16 @@ _ROUNDING = 0.005  # imputation tools round probabilities, then add them up
 
 
 @dataclass(frozen=True)
-class Batch:
-    """Variants in file order. Values are as in `VariantBlock`, with haploid calls as 0 or 2.
-
-    `sites` has `SITE_SCHEMA`'s columns, as the file gives them. A structural variant also has
-    a `label`, which tells it from others at its position.
-    """
-
-    sites: pl.DataFrame
-    values: Array | None = None
-    haploid: Bools | None = None
-
-
-@dataclass(frozen=True)
 class Reading:
-    """One file being read. `skipped` is complete once `batches` is exhausted."""
+    """One file being read. `skipped` is complete once `batches` is exhausted.
+
+    The batches are in file order, with sites as the file gives them. A structural variant also
+    has a `label`, which tells it from others at its position.
+    """
 
     format: str
     samples: Sequence[str]
-    batches: Iterator[Batch]
+    batches: Iterator[VariantBlock]
     skipped: Counter[str] = field(default_factory=Counter)
     packed_file: Path | None = None  # a .bed file, whose rows stand in for the batches' values
     males: Sequence[str] | None = None  # where ploidy follows from sex, and not from the calls
@@ -84,10 +75,11 @@ def as_calls_if_whole(values: Array) -> Array:
     return np.where(np.isnan(values), MISSING_CALL, values).astype(np.int8)
 
 
-def checked_dosages(batch: Batch, samples: Sequence[str], where: object, most: int = 2) -> Array:
+def checked_dosages(
+    batch: VariantBlock, samples: Sequence[str], where: object, most: int = 2
+) -> Array:
     """The batch's values, refused unless they lie between 0 and `most` within rounding."""
     values = batch.values
-    assert values is not None
     outside = ((values < -_ROUNDING) | (values > most + _ROUNDING)) & is_called(values)
     if outside.any():
         row, sample = (int(index) for index in np.unravel_index(outside.argmax(), values.shape))

@@ -9,7 +9,7 @@ import polars as pl
 from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError
 from locusfit.io.chromosomes import chromosome_key, chromosome_order
-from locusfit.io.genotypes.source import BIN_BP, SITE_SCHEMA
+from locusfit.io.genotypes.source import SITE_SCHEMA
 
 MAX_POSITION = 1 << 33
 UNPLACED = "no position"
@@ -101,10 +101,6 @@ def overlapping(sites: pl.DataFrame, start: int, end: int) -> pl.DataFrame:
 
 def block_sites(sites: pl.DataFrame, chrom: str) -> pl.DataFrame:
     return sites.with_columns(chrom=pl.lit(chrom, pl.String)).select(*SITE_SCHEMA)
-
-
-def bin_counts(sites: pl.DataFrame) -> Ints:
-    return np.bincount(sites["pos"].to_numpy() // BIN_BP)
 
 
 def chromosome_names(spellings: Counter[str]) -> dict[str, str]:

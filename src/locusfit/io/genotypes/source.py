@@ -1,9 +1,9 @@
 """What every genotype reader provides: cheap facts up front, and any region on request."""
 
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Protocol
 
 import polars as pl
 
@@ -34,32 +34,32 @@ class VariantBlock:
     values: Array
     haploid: Bools | None = None
 
+    def __len__(self) -> int:
+        return len(self.sites)
 
-class GenotypeSource(Protocol):
+    def __getitem__(self, rows: slice | Ints) -> "VariantBlock":
+        haploid = None if self.haploid is None else self.haploid[rows]
+        return VariantBlock(self.sites[rows], self.values[rows], haploid)
+
+    @cached_property
+    def pos(self) -> Ints:
+        return self.sites["pos"].to_numpy()
+
+
+class GenotypeSource(ABC):
     """Picklable and thread-safe. Its memory does not grow with the number of variants."""
 
-    @property
-    def paths(self) -> tuple[Path, ...]:
-        """Every input file, for fingerprints. Empty for data given in memory."""
+    paths: tuple[Path, ...]  # every input file, for fingerprints; none for data in memory
+    description: str  # for the summary, such as `VCF, dosages`
+    samples: tuple[str, ...]
+    ploidy: int  # 1 where every call is haploid and so counts 0 or 1; otherwise 2
+    variant_counts: dict[str, Ints]  # for each chromosome, by the value of `pos // BIN_BP`
+    skipped: dict[str, int]  # records that yield no variant, counted by reason
 
     @property
-    def description(self) -> str:
-        """For the summary, such as `VCF, dosages`."""
+    def total(self) -> int:
+        return sum(int(counts.sum()) for counts in self.variant_counts.values())
 
-    @property
-    def samples(self) -> tuple[str, ...]: ...
-
-    @property
-    def ploidy(self) -> int:
-        """1 where every call is haploid and so counts 0 or 1; otherwise 2."""
-
-    @property
-    def variant_counts(self) -> Mapping[str, Ints]:
-        """For each chromosome, the number of variants with each value of `pos // BIN_BP`."""
-
-    @property
-    def skipped(self) -> Mapping[str, int]:
-        """Records that yield no variant, counted by reason."""
-
+    @abstractmethod
     def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
         """The variants that overlap `start` to `end` inclusive, for these sample indices."""

@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from locusfit.io.output.atomic import replacing
 from locusfit.version import __version__
 
 STORE_VERSION = 1
-Readings = Callable[[], Iterable[tuple[object, Reading]]]  # each with its name for messages
+Readings = Iterator[tuple[object, Reading]]  # opened on demand, each with its name for messages
 
 
 def open_store(
@@ -68,7 +68,7 @@ def _build(readings: Readings, folder: Path, copy_numbers: bool) -> None:
             tempfile.TemporaryFile(dir=folder) as hashes,
         ):
             study = _Study(RowWriter(spool), IndexWriter(sites, hashes), copy_numbers)
-            for where, reading in readings():
+            for where, reading in readings:
                 study.add(where, reading)
             spool.flush()
             manifest = study.finish(folder)
@@ -105,7 +105,7 @@ class _Study:
         for batch in reading.batches:
             if batch.sites.is_empty():
                 continue
-            if batch.values is not None:
+            if not reading.packed_file:
                 values = batch.values if self.copy_numbers else as_calls_if_whole(batch.values)
                 self.rows.add(self.num_rows, values, batch.haploid, order)
                 if not self.diploid:
@@ -163,7 +163,7 @@ class _Study:
             "halved": not self.diploid and self.first.states_ploidy,
             "skipped": skipped,
             "names": rules.chromosome_names(self.index.spellings),
-            "counts": {key: bins.tolist() for key, bins in self.index.variant_counts().items()},
+            "counts": {key: bins.tolist() for key, bins in self.index.counts.items()},
             "pieces": pieces,
             "segments": [astuple(segment) for segment in self.rows.segments],
             "orders": self.orders,

@@ -17,14 +17,14 @@ from locusfit.io.genotypes import sites as rules
 from locusfit.io.genotypes.index import Piece, read_pieces
 from locusfit.io.genotypes.reading import is_called
 from locusfit.io.genotypes.rows import Rows, Segment
-from locusfit.io.genotypes.source import SITE_SCHEMA, VariantBlock
+from locusfit.io.genotypes.source import SITE_SCHEMA, GenotypeSource, VariantBlock
 
 MANIFEST = "store.json"
 SITES = "sites.bin"
 _PSEUDOAUTOSOMAL = r"(?i)(XY|PAR[12])$"
 
 
-class StoredGenotypes:
+class StoredGenotypes(GenotypeSource):
     """Reads a finished store. A temporary store goes with this object, never with a copy."""
 
     def __init__(self, folder: Path, paths: Sequence[Path], *, temporary: bool) -> None:
@@ -32,10 +32,10 @@ class StoredGenotypes:
             weakref.finalize(self, _remove, folder, os.getpid())
         facts = json.loads((folder / MANIFEST).read_text())
         self.paths = tuple(paths)
-        self.description: str = facts["description"]
-        self.samples: tuple[str, ...] = tuple(facts["samples"])
-        self.ploidy: int = facts["ploidy"]
-        self.skipped: dict[str, int] = facts["skipped"]
+        self.description = facts["description"]
+        self.samples = tuple(facts["samples"])
+        self.ploidy = facts["ploidy"]
+        self.skipped = facts["skipped"]
         self._names: dict[str, str] = facts["names"]
         self.variant_counts = {
             name: np.array(facts["counts"][key]) for key, name in self._names.items()
@@ -86,10 +86,8 @@ class StoredGenotypes:
         return haploid & (values != 1)
 
     def __repr__(self) -> str:
-        variants = sum(int(counts.sum()) for counts in self.variant_counts.values())
-        return (
-            f"Genotypes({self.description}; {variants:,} variants, {len(self.samples):,} samples)"
-        )
+        sizes = f"{self.total:,} variants, {len(self.samples):,} samples"
+        return f"Genotypes({self.description}; {sizes})"
 
 
 def _remove(folder: Path, owner: int) -> None:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from locusfit.errors import InputError
@@ -33,17 +34,11 @@ def split_header(blocks: Iterator[bytes]) -> tuple[bytes, int, Iterator[bytes]]:
     for block in blocks:
         file = io.BytesIO(block)
         for line in file:
-            if line.strip() and not line.startswith(b"#"):
-                return last, lines, _chain(block[file.tell() - len(line) :], blocks)
-            if line.strip() and not last.upper().startswith(b"#CHROM"):
-                last = line.strip()
-            elif line.upper().startswith(b"#CHROM"):  # a second header is for the body to refuse
-                return last, lines, _chain(block[file.tell() - len(line) :], blocks)
+            named = last.upper().startswith(b"#CHROM")
+            # A second header is for the body to refuse.
+            if line.lstrip() and (line[:1] != b"#" or (named and line[:6].upper() == b"#CHROM")):
+                # An iterator lets go of the first block once it has been read.
+                return last, lines, chain(iter([block[file.tell() - len(line) :]]), blocks)
+            last = last if named else line.strip() or last
             lines += 1
     return last, lines, iter(())
-
-
-def _chain(first: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:
-    yield first
-    del first
-    yield from rest

@@ -9,7 +9,6 @@ import polars as pl
 
 from locusfit.io.genotypes.reading import (
     POLYPLOID,
-    Batch,
     Reading,
     as_floats,
     batch_rows,
@@ -17,6 +16,7 @@ from locusfit.io.genotypes.reading import (
     is_called,
     split_alleles,
 )
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.vcf_records import Records, format_place, open_records, structural_end
 
 NO_GENOTYPES = "no GT or DS field"
@@ -26,7 +26,7 @@ def read_vcf(path: Path) -> Reading:
     name, samples, blocks = open_records(path, all_info=False)
     skipped: Counter[str] = Counter()
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[VariantBlock]:
         for records in blocks:
             table = records.table
             usable = (format_place(table, "GT") >= 0) | (format_place(table, "DS") >= 0)
@@ -48,7 +48,7 @@ def _with_labels(variants: pl.DataFrame) -> pl.DataFrame:
     return variants.with_columns(label=pl.when(symbolic).then(label))
 
 
-def _batch(records: Records, rows: pl.DataFrame, skipped: Counter[str]) -> Batch:
+def _batch(records: Records, rows: pl.DataFrame, skipped: Counter[str]) -> VariantBlock:
     allele, alleles = rows["allele"].to_numpy(), rows["alleles"].to_numpy()
     values, ploidy = records.calls(rows, allele, alleles)
     if ploidy.max() > 2:
@@ -67,5 +67,5 @@ def _batch(records: Records, rows: pl.DataFrame, skipped: Counter[str]) -> Batch
         values[haploid] *= 2
         haploid = haploid if haploid.any() else None
     if has_dosages:
-        values = checked_dosages(Batch(rows, values, haploid), records.samples, records.path)
-    return Batch(rows, values, haploid)
+        values = checked_dosages(VariantBlock(rows, values, haploid), records.samples, records.path)
+    return VariantBlock(rows, values, haploid)

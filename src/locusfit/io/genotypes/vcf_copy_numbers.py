@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Array
-from locusfit.io.genotypes.reading import Batch, Reading, batch_rows, split_alleles
+from locusfit.io.genotypes.reading import Reading, batch_rows, split_alleles
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.vcf_records import (
     Records,
     format_place,
@@ -25,7 +26,7 @@ def read_vcf_copy_numbers(path: Path) -> Reading:
     name, samples, blocks = open_records(path, all_info=True)
     skipped: Counter[str] = Counter()
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[VariantBlock]:
         for records in blocks:
             usable = _copy_number_records(records.table)
             skipped[NOT_COPY_NUMBER] += records.table.height - usable.height
@@ -36,7 +37,9 @@ def read_vcf_copy_numbers(path: Path) -> Reading:
                     given, counted = values[wanted], _from_alleles(records, rows.filter(wanted))
                     values[wanted] = np.where(np.isnan(given), counted, given)
                 # No allele is counted, so none is named: a slope is for each extra copy.
-                yield Batch(rows.select("variant_id", "chrom", "pos", "end", "label"), values)
+                yield VariantBlock(
+                    rows.select("variant_id", "chrom", "pos", "end", "label"), values
+                )
 
     return Reading(name, samples, batches(), skipped)
 

@@ -34,9 +34,6 @@ class Matrix:
     values: Floats
     labels: pl.DataFrame | None = None
 
-    def __repr__(self) -> str:
-        return f"Matrix({len(self.rows):,} rows, {len(self.columns):,} columns)"
-
     def transposed(self) -> "Matrix":
         return Matrix(self.columns, self.rows, np.ascontiguousarray(self.values.T))
 

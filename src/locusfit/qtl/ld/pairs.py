@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl.ld.reference import ROUNDING, Centred, LdReference, Variants
+from locusfit.qtl.ld.reference import ROUNDING, Centred, LdReference, tiles
 
 _SIDE = {
     "variant_id": pl.String,
@@ -33,8 +34,8 @@ def pairs_within(
     advance: Advance,
 ) -> Iterator[pl.DataFrame]:
     """Each pair once, in order of position. Only the tiles of one window are held."""
-    upcoming = (tile for variants in reference.read(*span) for tile in variants.tiles())
-    held: list[Variants] = []
+    upcoming = (tile for variants in reference.read(*span) for tile in tiles(variants))
+    held: list[VariantBlock] = []
 
     def from_tile(index: int) -> pl.DataFrame:
         return _linked(held[index], held[index:], window, min_r2, later_only=True)
@@ -51,13 +52,13 @@ def pairs_within(
         del held[: workers.threads]
 
 
-def _reaches(tile: Variants, later: Variants, window: int) -> bool:
+def _reaches(tile: VariantBlock, later: VariantBlock, window: int) -> bool:
     return bool(later.pos[-1] - tile.pos[-1] <= window)
 
 
 def proxies_of(
     reference: LdReference,
-    variant: Variants,
+    variant: VariantBlock,
     span: tuple[str, int, int],
     window: int,
     min_r2: float,
@@ -66,7 +67,7 @@ def proxies_of(
     chrom, start, end = span
     pos = int(variant.pos[0])
     parts = [
-        _linked(variant, others.tiles(), window, min_r2, later_only=False)
+        _linked(variant, tiles(others), window, min_r2, later_only=False)
         for others in reference.read(chrom, max(start, pos - window), min(end, pos + window))
     ]
     return (
@@ -77,7 +78,7 @@ def proxies_of(
 
 
 def _linked(
-    tile: Variants, others: Sequence[Variants], window: int, min_r2: float, later_only: bool
+    tile: VariantBlock, others: Sequence[VariantBlock], window: int, min_r2: float, later_only: bool
 ) -> pl.DataFrame:
     centred = Centred(tile.values)
     parts, order = [pl.DataFrame(schema=PAIR_SCHEMA)], [np.zeros(0, np.intp)]

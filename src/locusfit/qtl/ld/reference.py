@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.io.genotypes.reading import is_called
@@ -19,31 +18,10 @@ ROUNDING = 1e-12
 _TILE_VALUES, _LARGEST_TILE = 1 << 22, 1024
 
 
-@dataclass(frozen=True, eq=False)
-class Variants:
-    """Sites of one chromosome in order of position, and their values as a reader gives them."""
-
-    sites: pl.DataFrame
-    values: Array
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: slice | Ints) -> "Variants":
-        return Variants(self.sites[rows], self.values[rows])
-
-    @cached_property
-    def pos(self) -> Ints:
-        return self.sites["pos"].to_numpy()
-
-    @cached_property
-    def end(self) -> Ints:
-        return self.sites["end"].to_numpy()
-
-    def tiles(self) -> list["Variants"]:
-        """Parts that are small enough to hold as floats."""
-        size = min(_LARGEST_TILE, max(1, _TILE_VALUES // self.values.shape[1]))
-        return [self[first : first + size] for first in range(0, len(self), size)]
+def tiles(variants: VariantBlock) -> list[VariantBlock]:
+    """Parts that are small enough to hold as floats."""
+    size = min(_LARGEST_TILE, max(1, _TILE_VALUES // variants.values.shape[1]))
+    return [variants[first : first + size] for first in range(0, len(variants), size)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +36,7 @@ class LdReference:
     def regions(self) -> list[tuple[str, int, int]]:
         return list(variant_regions(self.source, len(self.columns)))
 
-    def read(self, chrom: str, start: int, end: int) -> Iterator[Variants]:
+    def read(self, chrom: str, start: int, end: int) -> Iterator[VariantBlock]:
         """The variants from `start` to `end` that pass the filters, a region at a time."""
         for name, first, last in self.regions:
             if name == chrom and first <= end and last >= start:
@@ -68,7 +46,7 @@ class LdReference:
                     variants, passing = self.measured(block)
                     yield variants[np.flatnonzero(passing & (variants.pos >= first))]
 
-    def measured(self, block: VariantBlock) -> tuple[Variants, Bools]:
+    def measured(self, block: VariantBlock) -> tuple[VariantBlock, Bools]:
         """With each variant's frequency, and whether it passes the filters."""
         coded = code_genotypes(block.values, block.haploid, self.source.ploidy, self.filters)
         sites = block.sites.with_columns(
@@ -78,7 +56,7 @@ class LdReference:
             ma_samples=coded.ma_samples,
             ma_count=coded.ma_count.astype(np.int64),
         )
-        return Variants(sites, block.values), coded.verdict == Verdict.TESTED
+        return VariantBlock(sites, block.values), coded.verdict == Verdict.TESTED
 
 
 class Centred:

@@ -12,7 +12,7 @@ from locusfit.io.chromosomes import chromosome_order, match_chromosomes
 from locusfit.io.formats.names import read_names
 from locusfit.io.formats.samples import read_sample_list
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
-from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.genotypes.source import GenotypeSource, VariantBlock
 from locusfit.io.output.parts import write_parts
 from locusfit.io.table.sheets import paths_of
 from locusfit.parallel import Workers
@@ -20,13 +20,13 @@ from locusfit.parameters import FilePath, TableSource, Values, checked, document
 from locusfit.progress import Advance, progress_bar
 from locusfit.qtl.engine.coding import Verdict, code_copy_numbers
 from locusfit.qtl.ld.pairs import PAIR_SCHEMA, pairs_within, proxies_of
-from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
-from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
+from locusfit.qtl.ld.reference import ROUNDING, LdReference
+from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.study.lookup import VARIANT_HEADINGS, find_variants
 from locusfit.qtl.study.parameters import LD_PARAMETERS
 from locusfit.qtl.study.regions import parse_region, variant_regions
-from locusfit.qtl.study.variants import AlignedVariants
+from locusfit.qtl.study.variants import AlignedVariants, sample_columns
 from locusfit.regression.display import Summarised, Summary
 
 MOST_ROWS = 50_000_000
@@ -86,14 +86,10 @@ def ld(
             source = open_genotypes(genotypes, positions=variant_positions)
             cnvs = None if cnv is None else open_copy_numbers(cnv, samples=source.samples)
         kept, notes = _choose_samples(source, cnvs, samples)
-        reference = LdReference(
-            source, AlignedVariants.align(source, kept, [], "genotypes").columns, filters
-        )
+        reference = LdReference(source, sample_columns(source, kept), filters)
         job = _Job(reference, _spans(cnvs or source, span), min_r2, notes)
-        variants = sum(int(counts.sum()) for counts in (cnvs or source).variant_counts.values())
-        with progress_bar(
-            "Computing", None if span or proxies is not None else variants
-        ) as advance:
+        variants = None if span or proxies is not None else (cnvs or source).total
+        with progress_bar("Computing", variants) as advance:
             if cnvs is not None:
                 title, parts = "Tag SNPs of CNVs", job.tags(cnvs, kept, advance)
             elif frequencies:
@@ -201,7 +197,7 @@ class _Job:
     def tags(
         self, source: GenotypeSource, samples: Sequence[str], advance: Advance
     ) -> Iterator[pl.DataFrame]:
-        names = reference_names(self.reference, list(source.variant_counts))
+        names = match_chromosomes(source.variant_counts, self.reference.source.variant_counts)
         if not any(names.values()):
             raise InputError(
                 f"The copy numbers are on {listing(names, 8)} and the genotypes on "
@@ -227,22 +223,24 @@ class _Job:
             few = counted(self.rows - tested, "CNV")
             self.notes.append(f"Not counted: {few} with no variation or too few carriers.")
 
-    def _copy_numbers(self, source: GenotypeSource, samples: Sequence[str]) -> Iterator[Variants]:
-        columns = AlignedVariants.align(source, samples, [], "copy numbers").columns
+    def _copy_numbers(
+        self, source: GenotypeSource, samples: Sequence[str]
+    ) -> Iterator[VariantBlock]:
+        columns = sample_columns(source, samples)
         spans = {chrom: (start, end) for chrom, start, end in self.spans}
         for chrom, first, last in variant_regions(source, 4 * len(samples)):
             if chrom in spans and first <= spans[chrom][1]:
-                block = source.read(chrom, first, min(last, spans[chrom][1]), columns)
-                cnvs = Variants(block.sites, block.values)
-                if len(rows := np.flatnonzero((cnvs.pos >= first) & (cnvs.end >= spans[chrom][0]))):
-                    yield cnvs[rows]
+                cnvs = source.read(chrom, first, min(last, spans[chrom][1]), columns)
+                inside = (cnvs.pos >= first) & (cnvs.sites["end"].to_numpy() >= spans[chrom][0])
+                if inside.any():
+                    yield cnvs[np.flatnonzero(inside)]
 
     def _require_rows(self, problem: str) -> None:
         if not self.rows:
             raise InputError(f"{problem} in these samples and this region.")
 
 
-def _tag_table(reference: LdReference, cnvs: Variants, names: Sequence[str]) -> pl.DataFrame:
+def _tag_table(reference: LdReference, cnvs: VariantBlock, names: Sequence[str]) -> pl.DataFrame:
     coded = code_copy_numbers(cnvs.values, reference.filters)
     passing = pl.lit(pl.Series(coded.verdict == Verdict.TESTED))
     verdicts = pl.Series([Verdict(verdict).name.lower() for verdict in coded.verdict])

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
-from locusfit.io.chromosomes import match_chromosomes
-from locusfit.qtl.ld.reference import ROUNDING, Centred, LdReference, Variants
+from locusfit.io.genotypes.source import VariantBlock
+from locusfit.qtl.ld.reference import ROUNDING, Centred, LdReference, tiles
 
 WELL_TAGGED = 0.8
 TAG_SCHEMA = {"tag_id": pl.String, "r2": pl.Float64, "tag_pos": pl.Int64}
@@ -18,14 +18,14 @@ _STRUCTURAL = pl.any_horizontal(
 
 
 def best_tags(
-    reference: LdReference, cnvs: Variants, names: Sequence[str], window: int
+    reference: LdReference, cnvs: VariantBlock, names: Sequence[str], window: int
 ) -> pl.DataFrame:
     """A row for each CNV of one chromosome, which the reference calls by `names`.
 
     A tag lies within `window` of the CNV's span, and the lowest position wins a tie. The row is
     null where there is none, or the CNV does not vary.
     """
-    starts, ends = cnvs.pos - window, cnvs.end + window
+    starts, ends = cnvs.pos - window, cnvs.sites["end"].to_numpy() + window
     best, tags = np.full(len(cnvs), -1.0), np.full((len(cnvs), 3), None)
     for snps in _snps_near(reference, names, starts, ends):
         near = np.flatnonzero((starts <= snps.pos[-1]) & (ends >= snps.pos[0]))
@@ -42,13 +42,9 @@ def best_tags(
     return pl.DataFrame(tags.tolist(), TAG_SCHEMA, orient="row")
 
 
-def reference_names(reference: LdReference, chromosomes: Sequence[str]) -> dict[str, list[str]]:
-    return match_chromosomes(list(chromosomes), list(reference.source.variant_counts))
-
-
 def _snps_near(
     reference: LdReference, names: Sequence[str], starts: Ints, ends: Ints
-) -> Iterator[Variants]:
+) -> Iterator[VariantBlock]:
     """A file may hold both kinds of variant, and a structural one must not tag itself."""
     for chrom, first, last in reference.regions:
         near = (starts <= last) & (ends >= first)
@@ -56,4 +52,4 @@ def _snps_near(
             span = max(first, int(starts[near].min())), min(last, int(ends[near].max()))
             for variants in reference.read(chrom, *span):
                 structural = variants.sites.select(_STRUCTURAL).to_series().to_numpy()
-                yield from variants[np.flatnonzero(~structural)].tiles()
+                yield from tiles(variants[np.flatnonzero(~structural)])

@@ -9,12 +9,13 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import counted
+from locusfit.io.chromosomes import match_chromosomes
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
-from locusfit.qtl.ld.reference import ROUNDING, LdReference, Variants
-from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags, reference_names
+from locusfit.qtl.ld.reference import ROUNDING, LdReference
+from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.columns import typed
 from locusfit.qtl.results.refit import refit_leads
@@ -128,12 +129,13 @@ class _Comparison:
         options, samples, snps = self.options, self.cnv.samples, self.study.genotypes
         filters = ScanOptions(maf=options.maf, min_carriers=options.min_carriers)
         reference = LdReference(snps.source, snps.columns[samples], filters)
-        names = reference_names(reference, list(self.cnv.variants.source.variant_counts))
+        names = match_chromosomes(
+            self.cnv.variants.source.variant_counts, snps.source.variant_counts
+        )
         hits = _sites(genes.filter("cnv_significant"), "cnv").unique(maintain_order=True)
 
         def tag(sites: pl.DataFrame) -> pl.DataFrame:
-            block = self.cnv.variants.read_sites(sites, samples)
-            cnvs = Variants(block.sites, block.values)
+            cnvs = self.cnv.variants.read_sites(sites, samples)
             found = best_tags(reference, cnvs, names[sites["chrom"][0]], options.window)
             return found.select(cnv_variant_id=sites["variant_id"], tag_id="tag_id", tag_r2="r2")
 

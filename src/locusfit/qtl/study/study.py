@@ -1,7 +1,7 @@
 """A study: genotypes, phenotypes and covariates, joined by sample ID."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -114,7 +114,9 @@ def read_study(
     matrix, names = encode_covariates(tables.get("covariate", pl.DataFrame()))
     variable = encode_variable(tables["interaction"]) if interaction is not None else (None, None)
     arguments = {name: _argument(name, value) for name, value in given.items()}
-    paths = [Path(path) for path in _file_arguments(arguments)]
+    named = (value for name, value in arguments.items() if name not in _NOT_FILES)
+    paths = [*source.paths, *(copy_numbers.source.paths if copy_numbers else ())]
+    paths += [Path(path) for path in named if isinstance(path, str) and os.path.isfile(path)]
     return Study(
         samples=kept,
         genotypes=AlignedVariants.align(source, kept, chromosomes, "genotypes"),
@@ -128,9 +130,7 @@ def read_study(
         variable_name=variable[1],
         samples_left_out=selection.left_out,
         arguments=arguments,
-        paths=_distinct(
-            [*source.paths, *(copy_numbers.source.paths if copy_numbers else ()), *paths]
-        ),
+        paths=tuple(dict.fromkeys(path.resolve() for path in paths)),
     )
 
 
@@ -195,12 +195,3 @@ def _argument(name: str, value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [str(item) if name == "samples" else _argument(name, item) for item in value]
     return IN_MEMORY
-
-
-def _file_arguments(arguments: Mapping[str, Any]) -> Sequence[str]:
-    paths = (value for name, value in arguments.items() if name not in _NOT_FILES)
-    return [path for path in paths if isinstance(path, str) and os.path.isfile(path)]
-
-
-def _distinct(paths: Iterable[Path]) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys(path.resolve() for path in paths))

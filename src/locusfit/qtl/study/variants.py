@@ -17,6 +17,7 @@ from locusfit.io.chromosomes import (
     match_chromosomes,
 )
 from locusfit.io.genotypes.reading import as_floats
+from locusfit.io.genotypes.sites import SITE_ORDER
 from locusfit.io.genotypes.source import BIN_BP, SITE_SCHEMA, GenotypeSource, VariantBlock
 from locusfit.qtl.study.regions import variants_per_region
 
@@ -38,14 +39,13 @@ class AlignedVariants:
     def align(
         cls, source: GenotypeSource, samples: Sequence[str], chromosomes: Iterable[str], what: str
     ) -> Self:
-        place = {name: index for index, name in enumerate(source.samples)}
         wanted = sorted(set(chromosomes), key=chromosome_order)
         known = sorted(source.variant_counts, key=chromosome_order)
         if not known:
             raise InputError(f"The {what} hold no variants.")
         matches = match_chromosomes(wanted, known)
         names = {chromosome_key(name): found for name, found in matches.items()}
-        aligned = cls(source, np.array([place.get(name, ABSENT) for name in samples]), names)
+        aligned = cls(source, sample_columns(source, samples), names)
         # Plain names that differ are different chromosomes, which a trans scan can test.
         if not all(any(map(is_plain_name, side)) for side in (wanted, known)):
             aligned.require_shared_chromosome(what)
@@ -61,7 +61,7 @@ class AlignedVariants:
 
     @property
     def total(self) -> int:
-        return sum(int(counts.sum()) for counts in self.source.variant_counts.values())
+        return self.source.total
 
     @cached_property
     def _running_counts(self) -> dict[str, Ints]:
@@ -88,9 +88,7 @@ class AlignedVariants:
         if len(blocks) == 1:
             return blocks[0]
         joined = _joined(blocks)  # parts that the file names separately, such as PLINK's 23 and 25
-        return _taken(
-            joined, joined.sites.select(pl.arg_sort_by("pos", "end", "variant_id")).to_series()
-        )
+        return joined[joined.sites.select(pl.arg_sort_by(SITE_ORDER)).to_series().to_numpy()]
 
     def read_sites(self, wanted: pl.DataFrame, samples: Ints) -> VariantBlock:
         """A row for each row of `wanted`, which has a result's `variant_id`, `chrom` and `pos`."""
@@ -104,15 +102,15 @@ class AlignedVariants:
             for near in np.split(pos, np.flatnonzero(np.diff(region)) + 1):
                 block = self.source.read(chrom, int(near[0]), int(near[-1]), columns)
                 found = block.sites["variant_id"].is_in(part["variant_id"].implode())
-                blocks.append(_taken(block, found.arg_true()))
+                blocks.append(block[np.flatnonzero(found)])
         joined = _joined(blocks)
         place = {name: row for row, name in enumerate(joined.sites["variant_id"])}
-        return _taken(joined, pl.Series([place[name] for name in wanted["variant_id"]]))
+        return joined[np.array([place[name] for name in wanted["variant_id"]])]
 
 
-def _taken(block: VariantBlock, rows: pl.Series) -> VariantBlock:
-    haploid = None if block.haploid is None else block.haploid[rows.to_numpy()]
-    return VariantBlock(block.sites[rows], block.values[rows.to_numpy()], haploid)
+def sample_columns(source: GenotypeSource, samples: Sequence[str]) -> Ints:
+    place = {name: index for index, name in enumerate(source.samples)}
+    return np.array([place.get(name, ABSENT) for name in samples])
 
 
 def _joined(blocks: list[VariantBlock]) -> VariantBlock:
