@@ -7,11 +7,13 @@ from collections import Counter
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import locusfit as lf
 from locusfit.cli.main import run
@@ -44,6 +46,7 @@ CALLS = {
     "read_study": (GENOTYPES, SIM.expression),
     "extract": (GENOTYPES, SIM.expression),
     "ld": (GENOTYPES,),
+    "impute": ("models", GENOTYPES),
     "prepare": (COUNTS, POSITIONS),
     "simulate_study": (30, 200, 6),
     "ArrayGenotypes": (SIM.sites, SIM.calls, SIM.samples),
@@ -67,6 +70,44 @@ def test_a_wrong_kind_of_argument_says_what_to_pass(name):
     for parameter in signature.parameters:
         with pytest.raises(lf.InputError, match=f"{parameter} must be .*, not a"):
             function(**good | {parameter: object()})
+
+
+def test_no_public_function_hides_or_omits_a_parameter():
+    functions = [getattr(lf, name) for name in lf.__all__]
+    for function in filter(inspect.isfunction, functions):
+        for name, parameter in inspect.signature(function).parameters.items():
+            assert re.search(rf"\b{name}\b", function.__doc__), (function, name)
+            assert parameter.annotation is not Any or name == "client", (function, name)
+
+
+@pytest.mark.parametrize("function", [lf.map_cis, lf.map_trans, lf.train])
+def test_a_run_refuses_a_wrong_folder_or_client(function):
+    with pytest.raises(lf.InputError, match="out must be a path, not a DataFrame"):
+        function(SIM.study(), COUNTS)
+    with pytest.raises(lf.InputError, match=r"client must be a dask\.distributed\.Client"):
+        function(SIM.study(), client="scheduler")
+
+
+def test_a_refusal_is_in_the_users_words():
+    with pytest.raises(lf.InputError, match=r"be a path or .* or what `prepare` .*, not an object"):
+        lf.read_study(GENOTYPES, object())
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lazy_frame_is_read_without_a_warning():
+    study = lf.read_study(GENOTYPES, SIM.expression.lazy())
+    np.testing.assert_array_equal(study.values, SIM.study().values)
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.float32])
+def test_masked_genotypes_are_missing(kind):
+    hidden = np.random.default_rng(1).random(SIM.calls.shape) < 0.1
+    arrays = np.ma.array(SIM.calls.astype(kind), mask=hidden), np.where(hidden, -1, SIM.calls)
+    masked, marked = (
+        lf.ld(lf.ArrayGenotypes(SIM.sites, values, SIM.samples), frequencies=True).table
+        for values in arrays
+    )
+    assert_frame_equal(masked, marked)
 
 
 def test_numpy_scalars_and_whole_floats_are_numbers():

@@ -52,7 +52,7 @@ _WORDS: dict[Any, str] = {
     Frame: "a pandas or polars frame",
     Mapping: "a dict",
     Iterable: "a list or array",
-    SupportsArray: "a series",
+    SupportsArray: "an array or series",
     AnnotatedData: "AnnData",
 }
 
@@ -96,6 +96,11 @@ def checked(function: Function) -> Function:
     return cast(Function, call)
 
 
+def check_argument(name: str, value: Any, annotation: Any) -> None:
+    """Refuse one argument, as `checked` would."""
+    _accepted(name, value, _kinds(annotation))
+
+
 def _kinds(annotation: Any) -> list[Any] | None:
     """The classes or literal values that are allowed, or None for anything."""
     if annotation in (Any, inspect.Parameter.empty):
@@ -120,12 +125,24 @@ def _accepted(name: str, value: Any, kinds: list[Any] | None) -> Any:
         if isinstance(kind, str):
             if isinstance(value, str) and value == kind:
                 return value
+        elif kind is Frame and hasattr(type(plain), "columns"):
+            return value  # asking a lazy frame itself for its columns would warn
         elif isinstance(plain, Real if kind is float else kind):
             return value
+    if os.PathLike in kinds:
+        kinds = [kind for kind in kinds if kind is not str]  # text is one way to give a path
     words = [
-        repr(kind) if isinstance(kind, str) else _WORDS.get(kind, f"a {kind.__name__}")
+        repr(kind) if isinstance(kind, str) else _WORDS.get(kind) or _named(kind)
         for kind in kinds
         if kind is not type(None)
     ]
-    given = repr(plain) if isinstance(plain, str | Real | None) else f"a {type(value).__name__}"
+    given = repr(plain) if isinstance(plain, str | Real | None) else _named(type(value))
     raise InputError(f"{name} must be {' or '.join(words)}, not {given}.")
+
+
+def _named(kind: type) -> str:
+    """A class in words: its name, or for a protocol what its docstring says."""
+    if Protocol in kind.__bases__ and (text := kind.__doc__):
+        return text[0].lower() + text[1:].rstrip(".")
+    article = "an" if kind.__name__[0] in "AEIOUaeiou" else "a"
+    return f"{article} {kind.__name__}"

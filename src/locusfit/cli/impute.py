@@ -8,14 +8,13 @@ from cyclopts import Parameter
 
 from locusfit.cli.study_options import Genotypes
 from locusfit.parameters import documented
-from locusfit.qtl.study.parameters import STUDY_PARAMETERS
+from locusfit.qtl.study.parameters import IMPUTE_PARAMETERS
 
 
 @documented(
-    STUDY_PARAMETERS,
+    IMPUTE_PARAMETERS,
     models="The folder that train wrote.",
     out="The .tsv, .csv or .parquet file to write: a row per gene and a column per sample.",
-    populations="A table of each sample's population, for models that were trained in populations.",
 )
 def impute(
     models: Path,

@@ -17,7 +17,7 @@ def gather(values: Floats, order: Ints, table: Floats) -> None:
 
 @kernel
 def restrict(order: Ints, kept: Ints) -> Ints:
-    """Shuffles of the kept samples alone, by following each cycle past the others.
+    """Permutations of the kept samples alone, by following each cycle past the others.
 
     They are uniform, and agree with the full permutations wherever those land on a kept sample.
     """

@@ -106,6 +106,7 @@ class Summarised:
     """A result that prints as its summary. Declare the dataclass with `repr=False`."""
 
     def summary(self) -> Summary:
+        """What `print` shows, as a table in a notebook."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

@@ -99,6 +99,8 @@ class LikelihoodModel(Model):
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class GeneralisedModel(LikelihoodModel, SingleModel):
+    """A generalised linear model of one response, as `fit` returns it."""
+
     likelihood: Likelihood
     pearson_chi2: float
 

@@ -43,6 +43,9 @@ class ArrayGenotypes(GenotypeSource):
         is_pandas = hasattr(given, "iloc")
         sites = pl.DataFrame(columns_of(given.reset_index(drop=True)) if is_pandas else given)
         self._given_sites = sites
+        if isinstance(values, np.ma.MaskedArray):
+            missing = np.nan if values.dtype.kind == "f" else np.int8(-1)
+            values = np.where(np.ma.getmaskarray(values), missing, values.data)
         self._values = _checked_values(sites, np.asarray(values), self.samples, ploidy)
         kind = "hard calls" if self._values.dtype == np.int8 else "dosages"
         self.description = f"array, {kind}{', haploid' if ploidy == 1 else ''}"

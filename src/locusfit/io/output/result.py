@@ -12,7 +12,7 @@ import polars as pl
 from locusfit.errors import InputError, listing
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.folder import HEADER, RUN_FILE, ResultFolder, full_path, read_run
-from locusfit.parameters import FilePath
+from locusfit.parameters import FilePath, check_argument
 
 Record = Mapping[str, Any]  # the content of run.json
 Drawings = dict[str, Callable[[Path], object]]  # each file, and what draws it
@@ -84,6 +84,7 @@ class FolderResult:
     @classmethod
     def destination(cls, folder: FilePath, report: bool) -> ResultFolder:
         """Entered before the work starts, it refuses a folder that could not take the result."""
+        check_argument("folder", folder, FilePath)
         tables = [table.file for _, table in cls._declared()]
         return ResultFolder(folder, [*tables, *cls.figure_files, *[REPORT] * report])
 

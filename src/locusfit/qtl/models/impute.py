@@ -1,6 +1,5 @@
 """`impute`: predicts expression in new people from trained models."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +12,15 @@ from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.formats.samples import read_labels
-from locusfit.io.genotypes.open import open_genotypes
+from locusfit.io.genotypes.open import Genotypes, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.output.folder import RUN_FILE
 from locusfit.io.output.parts import write_parts
 from locusfit.io.table.sheets import paths_of
+from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.qtl.models.result import ExpressionModels, load_models
+from locusfit.qtl.study.parameters import IMPUTE_PARAMETERS
 from locusfit.qtl.study.regions import variant_regions
 from locusfit.qtl.study.study import POOLED
 from locusfit.regression.display import Summarised, Summary, facts
@@ -63,7 +64,8 @@ class Imputed(Summarised):
             [*self.notes, *[_MOSTLY_MISSING] * (share < 0.5)],
         )
 
-    def save(self, path: str | os.PathLike[str]) -> Path | None:
+    @checked
+    def save(self, path: FilePath) -> Path | None:
         """Write the predictions as the name asks, never over an input, and the coverage beside.
 
         Returns the latter's path, or None if `path` is a pipe.
@@ -77,12 +79,14 @@ class Imputed(Summarised):
         return beside
 
 
+@checked
+@documented(IMPUTE_PARAMETERS, models="What `train` returned, or its folder.")
 def impute(
-    models: ExpressionModels | str | os.PathLike[str],
-    genotypes: Any,
+    models: ExpressionModels | FilePath,
+    genotypes: Genotypes,
     *,
-    variant_positions: Any = None,
-    populations: Any = None,
+    variant_positions: TableSource | None = None,
+    populations: TableSource | None = None,
     population_column: str = "population",
 ) -> Imputed:
     """Each prediction is the sum of weight times copies of the effect allele.
@@ -194,9 +198,9 @@ def _predict(
     predicted = np.zeros((genes, len(labels)))
     found = [pl.DataFrame(schema={"variant_id": pl.String, "match": pl.String})]
     names = match_chromosomes(weights["chrom"].unique().to_list(), list(source.variant_counts))
-    stretches = list(variant_regions(source, len(labels)))
-    with progress_bar("Predicting", len(stretches)) as advance:
-        for chrom, start, end in stretches:
+    regions = list(variant_regions(source, len(labels)))
+    with progress_bar("Predicting", len(regions)) as advance:
+        for chrom, start, end in regions:
             ours = [name for name, theirs in names.items() if chrom in theirs]
             here = weights.filter(pl.col("chrom").is_in(ours), pl.col("pos").is_between(start, end))
             if len(here):

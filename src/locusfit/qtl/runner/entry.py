@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from locusfit.errors import InputError, listing
-from locusfit.parameters import Function, documented
+from locusfit.parameters import FilePath, Function, check_argument, documented
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.study.study import Study
 
@@ -40,6 +40,12 @@ def takes_study(options: type[PreparationOptions]) -> Callable[[Function], Funct
                     f"Unknown option {listing(sorted(unknown))}. The options are "
                     f"{', '.join([*known][1:])}; files such as covariates go to read_study."
                 )
+            client = kwargs.get("client")
+            if client is not None and not hasattr(client, "submit"):
+                raise InputError(
+                    f"client must be a dask.distributed.Client, not a {type(client).__name__}."
+                )
+            check_argument("out", args[1] if args[1:] else kwargs.get("out"), FilePath | None)
             return function(*args, **kwargs)
 
         return documented(_RUN_PARAMETERS, options)(cast(Function, call))

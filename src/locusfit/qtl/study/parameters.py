@@ -41,6 +41,10 @@ LD_PARAMETERS = STUDY_PARAMETERS | {
     "max_rows": "Stop, and write nothing, if the table would be longer.",
     "threads": "How many to run at once. The default is every usable core.",
 }
+IMPUTE_PARAMETERS = STUDY_PARAMETERS | {
+    "populations": "A table of each sample's population, for models that were trained in "
+    "populations.",
+}
 PREPARE_PARAMETERS = {
     "counts": "Read counts of genes by samples: a table, GCT, .h5ad or featureCounts output.",
     "genes": "Gene positions: GTF, GFF3, BED, or a table with chrom, start, end and strand.",

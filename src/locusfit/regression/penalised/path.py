@@ -180,7 +180,7 @@ class CrossValidation(Summarised):
         return self.path.coef[self.index_min]
 
     @property
-    def intercept(self) -> Any:
+    def intercept(self) -> float | Floats:
         return self.path.intercept[self.index_min]
 
     @documented(inputs.PATH_PARAMETERS)

@@ -16,6 +16,8 @@ from locusfit.parameters import checked, documented
 
 @dataclass(frozen=True, eq=False)
 class Tree:
+    """The nodes and edges along which weights are fused. Make one with `from_edges`."""
+
     nodes: tuple[Any, ...]
     edges: Ints  # (parent, child) as places in `nodes`
     order: Ints  # the nodes in the post-order of a spanning forest

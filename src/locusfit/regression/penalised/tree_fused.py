@@ -32,6 +32,8 @@ _PARAMETERS = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class TreeFit(Summarised):
+    """The result of `tree_fused_lasso`. `coef` is nodes by columns."""
+
     coef: Floats  # node by column
     fitted: Floats  # per node, with the node's own weights
     observed: Bools
