@@ -147,8 +147,7 @@ def test_sample_maps(save, content):
 
 def test_sample_map_edges(save):
     assert read_sample_map(save("001 r1\nb r2\n"), ["r1", "r2"], IDS) == {"r1": "001", "r2": "b"}
-    with pytest.raises(InputError, match="repeated genotype sample IDs: b"):
-        read_sample_map({"r1": "b", "r2": "b"})
+    assert read_sample_map({"r1": "b", "r2": "b"}) == {"r1": "b", "r2": "b"}
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,12 @@ def transformed(y, covariates, transform="residual-normal"):
     return normal_scores(residual(y, covariates).round(9)) if transform == "residual-normal" else y
 
 
+def slope_scale(y, covariates):
+    """What the second transform stretched the residuals by, undone."""
+    once, twice = normal_scores(y), transformed(y, covariates)
+    return residual(once, covariates).std() / residual(twice, covariates).std()
+
+
 def filled(g):
     return np.where(np.isnan(g), np.nanmean(g), g)
 

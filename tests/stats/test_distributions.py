@@ -45,7 +45,7 @@ def test_q_values():
     assert found.pi0 == pytest.approx((1 + np.sum(p > 0.85)) / 30)
     np.testing.assert_array_equal(p <= found.cutoff, found.qvalues <= 0.05)
     strong = storey(np.r_[np.full(999, 1e-9), 0.6], 0.05, 0.85)
-    assert strong.qvalues[-1] < 0.05 and strong.cutoff == 0.25
+    assert strong.qvalues[-1] > 0.05 and strong.cutoff <= 0.25
 
 
 @pytest.mark.parametrize("variants", [1, 3, 500])

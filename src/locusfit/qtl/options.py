@@ -10,6 +10,7 @@ from locusfit.errors import InputError
 Transform = Literal["residual-normal", "rank-normal", "none"]
 Model = Literal["additive", "dominant", "recessive", "overdominant", "genotypic"]
 Test = Literal["pearson", "spearman"]
+KINSHIP_CHOICES = ("auto", "always", "none")
 
 MOST_PERMUTATIONS = 1_000_000
 _MOST_JOINT_PERMUTATIONS = 10_000
@@ -34,6 +35,9 @@ class PreparationOptions:
         Add this many principal components of the phenotypes as covariates, or `auto`.
     genotype_pcs
         Add this many principal components of the genotypes as covariates.
+    kinship
+        `auto` fits a mixed model where the genotypes show relatives, ancestry or repeated donors.
+        Or `always`, `none`, or a kinship matrix: a square table with IDs, or PLINK 2's or GCTA's.
     window
         Base pairs on either side of a phenotype that count as cis, inclusive.
     seed
@@ -45,6 +49,7 @@ class PreparationOptions:
     min_carriers: int = 5
     expression_pcs: int | Literal["auto"] = 0
     genotype_pcs: int = 0
+    kinship: str = "auto"
     window: int = 1_000_000
     seed: int = 1
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from locusfit.errors import counted, listing
+from locusfit.errors import counted
 from locusfit.io.output.result import Record
 from locusfit.qtl.inspect.samples import FEWEST_GENES, SampleChecks
 from locusfit.qtl.results.summary import analysis_name, main_analysis
@@ -122,7 +122,7 @@ def _by_significance(tested: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, dict[
 
 
 def _distances(tested: pl.DataFrame) -> Chart:
-    reach = max(np.abs(tested["start_distance"].to_numpy()).max(initial=0) / 1000, 1)
+    reach = max(np.abs(tested["start_distance"].to_numpy()).max(initial=0) / 999, 1)
     edges = np.linspace(-reach, reach, 2 * _BINS + 2)
     layers = []
     for part, look in _by_significance(tested):
@@ -161,7 +161,7 @@ def _effect_by_frequency(run: Record, tested: pl.DataFrame) -> Chart:
 class SampleReport:
     """`withheld` are the named samples whose points could be told from the others."""
 
-    verdict: Text
+    verdict: list[Text]
     blocks: list[Block]
     withheld: list[int]
 
@@ -169,7 +169,7 @@ class SampleReport:
 def sample_report(
     names: Sequence[str], checks: SampleChecks, swaps: SwapCheck | None
 ) -> SampleReport:
-    rows, withheld, suspects = [], set(), []
+    rows, withheld = [], set()
     if swaps is not None:
         for k in _worst(swaps.suspect, swaps.evidence):
             sample = int(swaps.samples[k])
@@ -179,7 +179,6 @@ def sample_report(
                 withheld.add(swaps.matches[sample])
             rows.append((names[sample], f"Likely swap: {fits} (evidence {swaps.evidence[k]:.1f})"))
             withheld.add(sample)
-            suspects.append(names[sample])
     for k in _worst(checks.outlying, checks.spread):
         finding = f"Outlying expression: {checks.spread[k]:.1f} times the usual variance"
         rows.append((names[checks.samples[k]], finding))
@@ -195,29 +194,25 @@ def sample_report(
     if rows:
         title = "Samples to look at" + (f" (the worst {len(rows)})" if flagged > len(rows) else "")
         blocks.append(Table(("Sample", "Finding"), rows, title, labels=2))
-    return SampleReport(_verdict(checks, swaps, suspects), blocks, sorted(withheld))
+    return SampleReport(_verdict(checks, swaps), blocks, sorted(withheld))
 
 
 def _worst(flagged: np.ndarray, score: np.ndarray) -> list[int]:
     return sorted(np.flatnonzero(flagged).tolist(), key=lambda k: -score[k])[:_MOST_NAMED]
 
 
-def _verdict(checks: SampleChecks, swaps: SwapCheck | None, suspects: list[str]) -> Text:
+def _verdict(checks: SampleChecks, swaps: SwapCheck | None) -> list[Text]:
+    """Likely swaps are among the run's own findings."""
     text = "No sample looks swapped."
-    if swaps is not None and suspects:
-        count = int(swaps.suspect.sum())
-        more = "" if count <= 5 else " and others"
-        text = (
-            f"Likely swap: in {counted(count, 'sample')} ({listing(suspects[:5])}{more}) the "
-            "expression does not fit the genotypes. Check the labels before using these results."
-        )
+    if swaps is not None and swaps.suspect.any():
+        text = ""
     elif swaps is None or swaps.power < _USEFUL_POWER:
         text = "There are too few strong eQTLs to rule out swapped samples."
     if outlying := int(checks.outlying.sum()):
         text += f" Expression is outlying in {counted(outlying, 'sample')}."
     if influential := int(checks.influential.sum()):
         text += f" The covariates give {counted(influential, 'sample')} high leverage."
-    return Text(text, "warning" if suspects else "plain")
+    return [Text(text.strip())] if text else []
 
 
 def _swap_chart(swaps: SwapCheck | None) -> Chart:

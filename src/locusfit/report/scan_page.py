@@ -14,6 +14,7 @@ from locusfit.qtl.inspect.effects import EffectView, effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import LocusView, Marks, locus_views
 from locusfit.qtl.inspect.samples import check_samples
+from locusfit.qtl.results.findings import WARNINGS
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.results.summary import main_analysis, summarise
 from locusfit.qtl.results.swaps import SwapCheck
@@ -52,6 +53,8 @@ _COLUMNS = (
     Column("effect_allele", "Allele"),
     Column("af", "AF", "number"),
     Column("slope", "Slope", "number"),
+    Column("h2", "h²", "number"),
+    Column("peak", "Peak"),
     Column("r2", "r²", "number"),
     Column("mlog10p", "Lead p", "pvalue"),
 )
@@ -74,7 +77,7 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
     }
     summary = summarise(run)
     tables = sorted(summary.tables, key=lambda table: table.caption == "Left out")
-    findings = list(run.get("findings", ()))
+    findings = {each["message"]: each["kind"] for each in run["findings"]}
     notes = [Text(note, "note") for note in summary.notes if note not in findings]
     sections: dict[str, Sequence[Block]] = {
         "The run": [*tables, *(typed_command(run) or python_call(run)), *notes],
@@ -85,7 +88,10 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
         "Checks": gene_checks(run, result.genes),
         "Samples": samples.blocks,
     }
-    opening = [*map(Text, findings), samples.verdict]
+    opening = [
+        Text(text, "warning" if kind in WARNINGS else "plain") for text, kind in findings.items()
+    ]
+    opening += samples.verdict
     write_page(path, run["command"], summary.title, _figures(run), sections, opening)
 
 

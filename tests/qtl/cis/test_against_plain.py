@@ -65,8 +65,9 @@ def test_pairs_and_shuffles(kind, options):
             len(p),
         )
         fit = sm.OLS(y, plain.with_intercept(columns[lead], c)).fit()
+        scale = 1 if {"transform", "test"} & set(options) else plain.slope_scale(raw, c)
         assert (row["slope"], row["slope_se"]) == pytest.approx(
-            (fit.params[1], fit.bse[1]), rel=1e-9
+            (scale * fit.params[1], scale * fit.bse[1]), rel=1e-9
         )
         counts = plain.model_columns(
             toy.calls[variant_rows(pairs)[lead], seen], options.get("model", "additive")
@@ -239,7 +240,9 @@ def test_independent_signals_are_tested_given_each_other():
     fit = sm.OLS(
         y, plain.with_intercept(plain.filled(toy.calls[4]), toy.calls[15], toy.covariates)
     ).fit()
-    np.testing.assert_allclose(signals["slope"][:2], fit.params[1:3])
+    np.testing.assert_allclose(
+        signals["slope"][:2], fit.params[1:3] * plain.slope_scale(toy.values[0], toy.covariates)
+    )
     np.testing.assert_allclose(signals["pval_nominal"][:2], fit.pvalues[1:3], rtol=1e-7)
 
 

@@ -60,7 +60,7 @@ def test_units_change_nothing(toy, genes, scale):
     rescaled = toy.but(
         covariates=(toy.covariates + 5) * [scale, 1, 1 / scale], values=toy.values * scale
     )
-    found = rescaled.map().genes.with_columns(pl.col("slope_raw") / scale)
+    found = rescaled.map().genes.with_columns(pl.col("slope_raw", "slope_raw_se") / scale)
     assert_frame_equal(found, genes, rel_tol=1e-4, abs_tol=0)
 
 
@@ -265,7 +265,6 @@ def test_genotype_components_remove_ancestry():
         (lambda t: {"region": "1:9-3"}, {}, "--region must look like"),
         (lambda t: {"interaction": t.by_sample(e=list("abcd") * 20)}, {}, "4 levels"),
         (lambda t: {"interaction": t.by_sample(e=[1] * 80)}, {}, "in every sample"),
-        (lambda t: {"sample_map": {"s000": "s001"}}, {}, "s001"),
         (lambda t: {}, {"fdr": 5}, "--fdr must be above 0 and below 1"),
         (lambda t: {}, {"maf": float("nan")}, "--maf must be"),
         (lambda t: {}, {"window": -1}, "--window must be"),

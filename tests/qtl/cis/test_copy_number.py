@@ -105,7 +105,7 @@ def test_a_group_has_both_effects_where_two_phenotypes_share_them(planted, tmp_p
     assert list(table["effect"]) == ["snp", "cnv", "snp", "cnv"]
     assert list(table["group_effect"]) == ["both", "both", "snp", "cnv"]
     assert list(table["cnv_survives"]) == [None, "true", None, "true"]
-    assert lf.load_result(tmp_path).run["findings"][0] == (
+    assert lf.load_result(tmp_path).run["findings"][0]["message"] == (
         "1 group with a SNP effect only, 1 with a CNV effect only, 1 with both."
     )
     shown = snps_and_cnvs(lf.load_result(tmp_path))[0]

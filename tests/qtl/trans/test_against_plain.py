@@ -155,7 +155,7 @@ def test_significant_pairs_do_not_depend_on_pval(toy, pval):
 def test_hotspots_against_joint_shuffles(toy):
     options = {"hotspot_bin": 50_000, "hotspot_permutations": 30, "pval": 0.02, "maf": 0}
     result = scan(toy, **options)
-    plan = TransPlan.of(study_of(toy), TransOptions(**options))
+    plan = TransPlan.of(study_of(toy), TransOptions(**options), Workers(1))
     joint = plan.prepared(Workers(1))[0].joint
     assert isinstance(joint, JointPermutations)
     ys = np.column_stack([plain.transformed(y, toy.covariates) for y in toy.values])

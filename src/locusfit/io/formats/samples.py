@@ -124,7 +124,6 @@ def read_sample_map(
             f"{name} pairs no samples. Give a phenotype ID and a genotype ID on each line."
         )
     refuse_repeats([a for a, _ in pairs], "phenotype sample IDs", name)
-    refuse_repeats([b for _, b in pairs], "genotype sample IDs", name)
     return dict(pairs)
 
 

@@ -69,9 +69,9 @@ class ArrayGenotypes(GenotypeSource):
             for key, name in self._names.items()
         }
 
-    def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
+    def read(self, chrom: str, start: int, end: int, samples: Ints, step: int = 1) -> VariantBlock:
         key = chromosome_key(chrom)
-        sites = rules.overlapping(self._sites.get(key, self._no_sites), start, end)
+        sites = rules.overlapping(self._sites.get(key, self._no_sites), start, end)[::step]
         values = self._take(sites["row"].to_numpy(), np.asarray(samples, np.intp))
         return VariantBlock(rules.block_sites(sites, self._names.get(key, chrom)), values)
 

@@ -61,5 +61,5 @@ class GenotypeSource(ABC):
         return sum(int(counts.sum()) for counts in self.variant_counts.values())
 
     @abstractmethod
-    def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
-        """The variants that overlap `start` to `end` inclusive, for these sample indices."""
+    def read(self, chrom: str, start: int, end: int, samples: Ints, step: int = 1) -> VariantBlock:
+        """Every `step`-th variant that overlaps `start` to `end` inclusive, for these samples."""

@@ -46,10 +46,10 @@ class StoredGenotypes(GenotypeSource):
         self._halved = facts["halved"]
         self._males = None if facts["males"] is None else np.array(facts["males"])
 
-    def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
+    def read(self, chrom: str, start: int, end: int, samples: Ints, step: int = 1) -> VariantBlock:
         key, samples = chromosome_key(chrom), np.asarray(samples, np.intp)
         try:
-            sites = self._sites(key, start, end)
+            sites = self._sites(key, start, end)[::step]
             values, haploid = self._rows.fetch(sites["row"].to_numpy(), samples)
         except FileNotFoundError as error:
             raise InputError(

@@ -13,10 +13,11 @@ from filelock import FileLock, Timeout
 
 from locusfit.errors import InputError, listing
 from locusfit.io.output.atomic import replacing
+from locusfit.io.output.migration import migrated
 from locusfit.parameters import FilePath
 from locusfit.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WORK_FOLDER = ".locusfit"
 RUN_FILE = "run.json"
 HEADER = {"program": "locusfit", "format_version": FORMAT_VERSION, "version": __version__}
@@ -52,7 +53,7 @@ def read_run(folder: FilePath, *commands: str) -> dict[str, Any]:
             f"{folder} holds a result of `{command}`, not of `{'` or `'.join(commands)}`. In "
             f"Python, locusfit.{_LOADERS.get(command, 'load_result')} opens it."
         )
-    return record
+    return migrated(record)
 
 
 class ResultFolder:

@@ -15,11 +15,9 @@ SET_SCHEMA = typed(
 
 def credible_sets(region: CisRegion, locus: Locus) -> pl.DataFrame:
     """A row for each member of a set. Sets are numbered from 1, the best supported first."""
-    design = locus.design
-    adjusted = design.null_model.residuals(design.columns(locus.rows)[0])
-    fit = susie(
-        adjusted.T, design.null_model.residuals(locus.phenotype.values) / locus.phenotype.length
-    )
+    phenotype, null_model = locus.phenotype, locus.phenotype.null_model
+    adjusted = null_model.residuals(locus.columns()[0])
+    fit = susie(adjusted.T, null_model.residuals(phenotype.values) / phenotype.length)
     parts = [pl.DataFrame(schema=SET_SCHEMA)]
     for number, found in enumerate(sorted(fit.credible_sets, key=lambda each: -each.log_bf), 1):
         members = region.table(gathered([(locus, found.columns)])[0][0]).with_columns(

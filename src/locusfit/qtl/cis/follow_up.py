@@ -1,8 +1,8 @@
-"""The second pass, over significant genes alone: independent signals and credible sets."""
+"""The second pass, over significant genes alone: flanks, signals and credible sets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ import polars as pl
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.fine_map import credible_sets
+from locusfit.qtl.cis.flanks import FLANK, peaks
 from locusfit.qtl.cis.locus import CisRegion, PhenotypeGroup
 from locusfit.qtl.cis.plan import first_of_group
 from locusfit.qtl.cis.scan import CisScan
@@ -19,7 +20,7 @@ from locusfit.qtl.runner.job import ChunkTables, combined
 
 @dataclass(frozen=True, eq=False)
 class FollowUp:
-    """A `Job` over the scan's chunks. Its tables are `signals` and `credible_sets`."""
+    """A `Job` over the scan's chunks. Its tables are `peaks`, `signals` and `credible_sets`."""
 
     scan: CisScan
     significant: pl.DataFrame
@@ -43,7 +44,7 @@ class FollowUp:
         members = np.flatnonzero(np.isin(first, first[genes["_row"].to_numpy()]) & placed)
         region = CisRegion(study, options, self.scan.analyses[k], members, workers)
 
-        def follow(group: PhenotypeGroup) -> ChunkTables:
+        def follow(group: PhenotypeGroup, flanks: Collection[int]) -> ChunkTables:
             locus, tables = group.loci[group.strongest], {}
             if options.independent:
                 marginal = genes.filter(_row=locus.phenotype.row)
@@ -51,10 +52,18 @@ class FollowUp:
                 tables["signals"] = independent_signals(
                     region, group, marginal, permutations, cutoff
                 )
-            if options.fine_map:
+            if options.fine_map and locus.phenotype.row not in flanks:
                 tables["credible_sets"] = credible_sets(region, locus)
             advance(1)
             return tables
 
-        parts = region.map_groups(lambda groups: combined(workers.map(follow, groups)))
-        return combined(parts, _analysis=k)
+        def follow_all(groups: list[PhenotypeGroup]) -> ChunkTables:
+            if not region.analysis.has_flanks:
+                return combined(workers.map(partial(follow, flanks=()), groups))
+            found = peaks(region, groups)
+            flanks = set(found.filter(peak=FLANK)["_row"])
+            return combined(
+                [{"peaks": found}, *workers.map(partial(follow, flanks=flanks), groups)]
+            )
+
+        return combined(region.map_groups(follow_all), _analysis=k)

@@ -14,22 +14,26 @@ from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
 from locusfit.qtl.cis.plan import CisChunk, first_of_group
 from locusfit.qtl.engine.analysis import NO_VARIANTS, NOT_ESTIMABLE, Analysis
-from locusfit.qtl.engine.association import Fits, Scale
+from locusfit.qtl.engine.association import Fits, Gram, Scale
 from locusfit.qtl.engine.coding import Verdict
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.pairs import Pairs
+from locusfit.qtl.engine.windows import modelled_sums
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.study.study import Study
 
 Result = TypeVar("Result")
-_GENES_PER_PRODUCT = 32
 _TIED = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
 class Locus:
-    """One phenotype and the tested `rows` between `start` and `end`. `dots` is columns by rows."""
+    """One phenotype and the tested `rows` between `start` and `end`. `dots` is columns by rows.
+
+    The design is under least squares. `own_gram` has the rows' variances where the phenotype's
+    null model is another, such as one that holds the `conditioning` rows as covariates.
+    """
 
     phenotype: AdjustedPhenotype
     design: VariantDesign
@@ -37,24 +41,41 @@ class Locus:
     end: int
     rows: Ints
     dots: Floats
+    own_gram: Gram | None = None
+    conditioning: tuple[int, ...] = ()
 
     @property
-    def fits(self) -> Fits:
-        return self.design.fits(self.rows, self.dots)
+    def scale(self) -> Scale:
+        return Scale.of(self.design.form, self.phenotype.null_model.dof)
+
+    def fits(self, places: Ints | slice = slice(None)) -> Fits:
+        dots, dof = self.dots[:, places], self.phenotype.null_model.dof
+        if self.own_gram is None:
+            return self.design.fits(self.rows[places], dots)
+        return Fits(self.design.form, self.own_gram.weights[places], dots, dof)
+
+    def columns(self, places: Ints | slice = slice(None)) -> Sequence[Floats]:
+        """Those of some variants, centred in the phenotype's samples."""
+        return self.design.columns(self.rows[places])
 
     def given(self, variants: Sequence[int]) -> "Locus":
-        """With these rows of the design among the covariates. It costs a pass over the design."""
-        design, known = self.design, self.design.null_model.basis.shape[1]
-        null_model = design.null_model.given([*np.concatenate(design.columns(np.array(variants)))])
+        """With these rows of the design among the covariates. It costs a pass over the window."""
+        design, known = self.design, self.phenotype.null_model
+        null_model = known.given(design.columns_of(np.array(variants)))
         phenotype = self.phenotype.under(null_model)
-        added = null_model.whiten_transposed(null_model.basis[:, known:].T)
-        vectors = np.vstack([added, phenotype.residual])
-        products = design.products(np.arange(len(design.sites)), vectors)
-        gram = design.gram.less(products[:, :-1].swapaxes(1, 2))
-        design = replace(design, null_model=null_model, gram=gram)
-        testable = phenotype.length and design.scale.dof > 0
-        rows = design.window(self.start, self.end)[: None if testable else 0]
-        return Locus(phenotype, design, self.start, self.end, rows, products[:, -1, rows])
+        added = null_model.whiten_transposed(null_model.basis[:, known.basis.shape[1] :].T)
+        products = design.products(self.rows, np.vstack([added, phenotype.residual]))
+        gram = (self.own_gram or design.gram[self.rows]).less(products[:, :-1].swapaxes(1, 2))
+        testable = phenotype.length > 0 and Scale.of(design.form, null_model.dof).dof > 0
+        kept = np.flatnonzero(gram.estimable[:, 0] & testable)
+        return replace(
+            self,
+            phenotype=phenotype,
+            rows=self.rows[kept],
+            dots=products[:, -1, kept],
+            own_gram=gram[kept],
+            conditioning=tuple(variants),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +97,12 @@ class PhenotypeGroup:
 
     @cached_property
     def scale(self) -> Scale:
-        scales = {locus.design.scale for locus in self.loci}
+        scales = {locus.scale for locus in self.loci}
         return scales.pop() if len(scales) == 1 else Scale(max(scales).dof, 2)
 
     @cached_property
     def scores(self) -> list[Floats]:
-        return [locus.fits.scores(self.scale) for locus in self.loci]
+        return [locus.fits().scores(self.scale) for locus in self.loci]
 
     @cached_property
     def leads(self) -> list[int]:
@@ -115,7 +136,7 @@ def gathered(choices: Iterable[tuple[Locus, Ints]]) -> list[tuple[Pairs, list[in
                 [locus.phenotype for _, locus, _ in part],
                 np.repeat(np.arange(len(part)), [len(places) for _, _, places in part]),
                 np.concatenate([locus.rows[places] for _, locus, places in part]),
-                np.concatenate([locus.dots[:, places] for _, locus, places in part], axis=1),
+                Fits.joined([locus.fits(places) for _, locus, places in part]),
             ),
             [index for index, _, _ in part],
         )
@@ -147,7 +168,8 @@ class CisRegion:
         )
         self._group = dict(zip(rows, first_of_group(table).tolist(), strict=True))
         self.phenotypes, self.reasons = analysis.adjust(study, rows, options)
-        self._span = table["chrom"][0], int(starts.min()), int(ends.max())
+        self.chrom: str = table["chrom"][0]
+        self._span = self.chrom, int(starts.min()), int(ends.max())
 
     @cached_property
     def block(self) -> VariantBlock:
@@ -209,37 +231,24 @@ class CisRegion:
         else:
             sites = self._covered(phenotype.row for phenotypes in batch for phenotype in phenotypes)
             designs = [self.design(null_model, sites) for null_model in by_model]
-        parts = [
-            (design, phenotypes[first : first + _GENES_PER_PRODUCT])
-            for design, phenotypes in zip(designs, by_model.values(), strict=True)
-            for first in range(0, len(phenotypes), _GENES_PER_PRODUCT)
-        ]
         found = {
-            locus.phenotype: locus for loci in self.workers.map(self._loci, parts) for locus in loci
+            locus.phenotype.row: locus
+            for design, phenotypes in zip(designs, by_model.values(), strict=True)
+            for locus in self._loci(design, phenotypes)
         }
-        groups = (
-            [found[phenotype] for phenotype in phenotypes if phenotype in found]
-            for phenotypes in batch
-        )
+        groups = ([found[y.row] for y in phenotypes if y.row in found] for phenotypes in batch)
         return [PhenotypeGroup(loci) for loci in groups if loci]
 
-    def _loci(self, part: tuple[VariantDesign, list[AdjustedPhenotype]]) -> list[Locus]:
-        design, phenotypes = part
-        windows = [design.window(*self._windows[phenotype.row]) for phenotype in phenotypes]
-        wanted = np.zeros(len(design.sites), bool)
-        for rows in windows:
-            wanted[rows] = True
-        place = np.cumsum(wanted) - 1
-        dots = design.products(np.flatnonzero(wanted), np.array([t.residual for t in phenotypes]))
-        loci = []
-        for k, (phenotype, rows) in enumerate(zip(phenotypes, windows, strict=True)):
-            start, end = self._windows[phenotype.row]
-            if len(rows):
-                loci.append(
-                    Locus(phenotype, design, start, end, rows, dots[:, k].take(place[rows], axis=1))
-                )
-                continue
-            explained = np.flatnonzero(design.verdict == Verdict.EXPLAINED_BY_COVARIATES)
-            lost = design.overlaps(explained, np.array([start]), np.array([end])).any()
-            self.reasons[phenotype.row] = NOT_ESTIMABLE if lost else NO_VARIANTS
+    def _loci(self, design: VariantDesign, phenotypes: list[AdjustedPhenotype]) -> list[Locus]:
+        windows = {y.row: design.window(*self._windows[y.row]) for y in phenotypes}
+        explained = np.flatnonzero(design.verdict == Verdict.EXPLAINED_BY_COVARIATES)
+        for row in (row for row, rows in windows.items() if not len(rows)):
+            lost = design.overlaps(explained, *np.array([self._windows[row]]).T).any()
+            self.reasons[row] = NOT_ESTIMABLE if lost else NO_VARIANTS
+        if not (tested := [y for y in phenotypes if len(windows[y.row])]):
+            return []
+        rows, loci = [windows[y.row] for y in tested], []
+        for y, sums in modelled_sums(self.analysis, self.chrom, design, tested, rows, self.workers):
+            start, end = self._windows[y.row]
+            loci.append(Locus(y, design, start, end, windows[y.row], *sums))
         return loci

@@ -11,11 +11,17 @@ from locusfit.arrays import Floats
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
+from locusfit.qtl.engine.association import within_share
 from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import WindowPlan
-from locusfit.qtl.engine.permutations import Permutations, Tables, sorted_within_strata
+from locusfit.qtl.engine.permutations import (
+    Permutations,
+    Tables,
+    is_lopsided,
+    sorted_within_strata,
+)
 
 _GENES_PER_FIT = 64
 _PLANS_KEPT = 4
@@ -33,13 +39,13 @@ def permutation_tests(
     sharing = sorted(_sharing_a_null(groups), key=len, reverse=True)
     plans = Plans([locus for group in groups for locus in group.loci], workers)
 
-    def permutation(sharers: list[int]) -> None:
+    def permute(sharers: list[int]) -> None:
         if len(sharers) == 1:
             group = groups[sharers[0]]
             null[sharers] = OwnNull(group, plans, workers).maxima(group, permutations)
         else:
             loci = [groups[k].loci[0] for k in sharers]
-            tables = _tables(loci[0], permutations, jointly=False, keep=sharers is sharing[0])
+            tables = _tables(loci[0], loci[0].design, permutations, False, sharers is sharing[0])
             null[sharers] = plans.of(loci).maxima(loci[0].design, permutations, tables, workers)
         advance(sum(len(groups[k].loci) for k in sharers))
 
@@ -47,13 +53,21 @@ def permutation_tests(
         part = slice(first, first + _GENES_PER_FIT)
         return summarised(groups[part], null[part], loosest)
 
-    workers.map(permutation, sharing)
+    workers.map(permute, sharing)
     return pl.concat(workers.map(summarise, range(0, len(groups), _GENES_PER_FIT)))
 
 
 def summarised(groups: Sequence[PhenotypeGroup], null: Floats, loosest: float) -> pl.DataFrame:
     observed = np.array([group.score for group in groups])
-    return gene_pvalues(null, observed, [group.scale for group in groups], loosest)
+    for maxima, group in zip(null, groups, strict=True):
+        share = max(locus.phenotype.null_model.informative_share for locus in group.loci)
+        maxima[:] = within_share(maxima, share)
+    distrusted = [
+        group.loci[0].design.form is not Form.PRODUCT
+        and any(is_lopsided(locus.phenotype.scores) for locus in group.loci)
+        for group in groups
+    ]
+    return gene_pvalues(null, observed, [g.scale for g in groups], loosest, np.array(distrusted))
 
 
 class Plans:
@@ -95,12 +109,14 @@ class OwnNull:
         """1 by permutations. A group's phenotypes move together, which keeps their correlation."""
         best = np.zeros((1, permutations.count), np.float32)
         for locus in group.loci:
-            plan, tables = (
-                self._plan(locus.phenotype.row),
-                _tables(locus, permutations, self._jointly),
+            design = locus.design
+            if locus.conditioning:
+                design = design.given(np.array(locus.conditioning))
+            tables = _tables(locus, design, permutations, self._jointly)
+            own = self._plan(locus.phenotype.row).maxima(
+                design, permutations, tables, self._workers
             )
-            own = plan.maxima(locus.design, permutations, tables, self._workers)
-            np.maximum(best, group.scale.approximate_score_of(own, locus.design.scale), out=best)
+            np.maximum(best, group.scale.approximate_score_of(own, design.scale), out=best)
         return best
 
 
@@ -111,22 +127,24 @@ def _sharing_a_null(groups: Sequence[PhenotypeGroup]) -> list[list[int]]:
         if len(group.loci) > 1 or design.form is Form.PRODUCT:
             sharing[k].append(k)
         else:
-            sharing[
-                design, sorted_within_strata(phenotype.values, phenotype.null_model).tobytes()
-            ].append(k)
+            ordered = sorted_within_strata(phenotype.scores, design.null_model)
+            sharing[design, ordered.tobytes()].append(k)
     return list(sharing.values())
 
 
-def _tables(locus: Locus, permutations: Permutations, jointly: bool, keep: bool = False) -> Tables:
-    phenotype, design = locus.phenotype, locus.design
+def _tables(
+    locus: Locus,
+    design: VariantDesign,
+    permutations: Permutations,
+    jointly: bool,
+    keep: bool = False,
+) -> Tables:
+    """Under a mixed model too the null is that of least squares, since it depends on LD alone."""
+    phenotype, plain = locus.phenotype, design.null_model
     if design.form is Form.PRODUCT:
-        lead = np.abs(locus.dots[0] * design.gram.weights[locus.rows, 0]).argmax()
+        lead = np.abs(locus.dots[0] * locus.fits().weights[:, 0]).argmax()
         return permutations.wild(
-            phenotype.residual, phenotype.null_model, design.columns(locus.rows[[lead]])[0][0]
+            phenotype.independent_errors, plain, locus.columns(np.array([lead]))[0][0]
         )
-    values = (
-        phenotype.values
-        if jointly
-        else sorted_within_strata(phenotype.values, phenotype.null_model)
-    )
-    return permutations.permuted(values, design.null_model, keep)
+    scores = phenotype.scores if jointly else sorted_within_strata(phenotype.scores, plain)
+    return permutations.permuted(scores, plain, keep)

@@ -1,23 +1,26 @@
 """`map_cis`: from a study to a result folder."""
 
 import os
+from dataclasses import replace
 from typing import Any, Literal
 
 import polars as pl
 
 from locusfit.errors import InputError, counted
 from locusfit.io.output.atomic import write_tsv
+from locusfit.parameters import TableSource
 from locusfit.qtl.cis.scan import CisScan
-from locusfit.qtl.engine.analysis import plan_scan
+from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import CisOptions, Model, Test, Transform
 from locusfit.qtl.results import columns
+from locusfit.qtl.results.findings import Finding, finding
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
-from locusfit.qtl.results.significance import GeneResults, gene_results
+from locusfit.qtl.results.significance import KEYS, GeneResults, gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
-from locusfit.qtl.study.study import Study
+from locusfit.qtl.study.study import Study, with_kinship
 
 
 @takes_study(CisOptions)
@@ -30,6 +33,7 @@ def map_cis(
     min_carriers: int = CisOptions.min_carriers,
     expression_pcs: int | Literal["auto"] = CisOptions.expression_pcs,
     genotype_pcs: int = CisOptions.genotype_pcs,
+    kinship: TableSource = CisOptions.kinship,
     window: int = CisOptions.window,
     seed: int = CisOptions.seed,
     permutations: int = CisOptions.permutations,
@@ -48,6 +52,7 @@ def map_cis(
     client: Any = None,
 ) -> ScanResult:
     """Test the variants near each phenotype, with permutations and a false discovery rate."""
+    study, kinship = with_kinship(study, kinship)
     settings = CisOptions.among(locals())
     _check(study, settings)
     report = out is not None if report is None else report
@@ -58,7 +63,7 @@ def map_cis(
     }
     names = file_names(study, settings, report, optional)
     with Run("cis", study, settings, names, out, threads, shard, client) as run:
-        scan = CisScan.plan(study, settings, plan_scan(study, settings))
+        scan = CisScan.plan(study, settings, plan_scan(study, settings, run.workers))
         store = run.compute("scan", scan, "Mapping")
         if run.shard:
             return run.shard_result()
@@ -66,12 +71,15 @@ def map_cis(
         results = gene_results(
             study, settings, scan.analyses, store.read("genes"), store.read("variants"), effects
         )
+        findings: list[Finding] = []
+        flanked = settings.permutations and any(each.has_flanks for each in scan.analyses)
+        if settings.independent or settings.fine_map or flanked:
+            results, findings = _follow_up(run, scan, results)
         checks = write_gene_tables(run, settings, scan.analyses, results, effects)
+        checks["findings"] += findings
         if settings.permutations:
             _write_significant_pairs(run, store, results)
         store.publish("pairs", run.folder.stage)
-        if settings.independent or settings.fine_map:
-            checks["findings"] += _follow_up(run, scan, results)
         record = run.record() | {"analyses": results.analyses} | checks
         return ScanResult.publish(run, results.genes, record, report, scan.analyses)
 
@@ -100,8 +108,9 @@ def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) 
         columns.arranged(passing, columns.PAIR).sink_parquet(file)
 
 
-def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> list[str]:
+def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResults, list[Finding]]:
     from locusfit.qtl.cis.fine_map import SET_SCHEMA
+    from locusfit.qtl.cis.flanks import FLANK
     from locusfit.qtl.cis.follow_up import FollowUp
 
     # A high share of eGenes loosens the cut-off, but says nothing about further signals.
@@ -111,6 +120,16 @@ def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> list[str]:
         "follow-up", FollowUp(scan, results.significant, cutoffs), "Resolving signals"
     )
     findings = []
+    if (peaks := store.read("peaks")) is not None:
+        rows = results.rows.join(peaks, KEYS, "left", maintain_order="left")
+        results = replace(results, rows=rows)
+        if flanks := len(peaks.filter(peak=FLANK)):
+            message = (
+                f"In {flanks:,} of {counted(len(peaks), 'eGene')}, the window holds only the flank "
+                "of a stronger QTL further along the chromosome (peak in genes.tsv). Those are no "
+                "cis-eQTLs, and get no credible set."
+            )
+            findings.append(finding("flank", message))
     if scan.options.independent:
         found = store.read("signals")
         signals = results.labelled(
@@ -121,15 +140,13 @@ def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> list[str]:
         )
         write_tsv(table.collect(), run.folder.stage("signals.tsv"))
         several = counted(len(signals.filter(rank=2)), "gene")
-        findings.append(
-            f"{counted(len(signals), 'independent signal')}; {several} with more than one."
-        )
+        message = f"{counted(len(signals), 'independent signal')}; {several} with more than one."
+        findings.append(finding("signals", message))
     if scan.options.fine_map:
         found = store.read("credible_sets")
         sets = pl.DataFrame(schema=SET_SCHEMA) if found is None else found
         write_tsv(results.labelled(sets), run.folder.stage("credible_sets.tsv"))
-        genes = counted(sets.n_unique(["_analysis", "_row"]), "gene")
-        findings.append(
-            f"{counted(sets.n_unique(['_analysis', '_row', 'cs_id']), 'credible set')} in {genes}."
-        )
-    return findings
+        genes = counted(sets.n_unique(KEYS), "gene")
+        found_sets = counted(sets.n_unique([*KEYS, "cs_id"]), "credible set")
+        findings.append(finding("credible_sets", f"{found_sets} in {genes}."))
+    return results, findings

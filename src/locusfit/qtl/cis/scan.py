@@ -119,7 +119,7 @@ def lead_rows(
         for group in groups
         for locus, lead in zip(group.loci, group.leads, strict=True)
     ]
-    options, parts = region.options, []
+    parts = []
     for pairs, chosen in gathered((locus, np.array([lead])) for _, locus, lead in loci):
         own = [loci[k][:2] for k in chosen]
         extra = {
@@ -128,13 +128,13 @@ def lead_rows(
                 for group, locus in own
             ],
             "num_var": [len(locus.rows) for _, locus in own],
-            **pairs.untransformed(),
         }
         if "group_id" in region.study.phenotypes.columns:
             extra["group_size"] = [len(group.loci) for group, _ in own]
-        if best_models and region.analysis.describes_dominance(options):
-            extra["best_model"] = pairs.best_models(options.min_carriers)
-        parts.append(region.table(pairs).hstack(pl.DataFrame(extra)))
+        carriers = region.analysis.carriers_for_best_model(region.options) if best_models else None
+        parts.append(
+            region.table(pairs).hstack(pl.DataFrame(extra)).hstack(pairs.described(carriers))
+        )
     return pl.concat(parts)
 
 

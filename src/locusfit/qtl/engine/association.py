@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -23,6 +23,13 @@ class Scale(NamedTuple):
     dof: int
     terms: int
 
+    @classmethod
+    def of(cls, form: Form, dof: int) -> "Scale":
+        """The test whose r² ranks variants of this form, given a null model's `dof`."""
+        if form in (Form.SINGLE, Form.RANKED):
+            return cls(dof, 1)
+        return cls(dof - 1, 2 if form is Form.JOINT else 1)
+
     def log_p(self, score: Floats) -> Floats:
         return tails.log_p_of_r2(score, self.dof, self.terms)
 
@@ -33,6 +40,14 @@ class Scale(NamedTuple):
         assert self.terms == 2
         return -np.expm1(scale.log_p(r2) * 2 / self.dof)
 
+    def with_equal_p(self, scores: Floats, drawn_on: "Scale") -> Floats:
+        """Null maxima from another number of samples, moved to this scale.
+
+        Bartlett's statistic, -(dof + terms / 2 - 1) log(1 - r²), is chi-squared on both.
+        """
+        power = (drawn_on.dof + drawn_on.terms / 2 - 1) / (self.dof + self.terms / 2 - 1)
+        return scores if self == drawn_on else _powered(scores, power)
+
     def approximate_score_of(self, r2: Floats, scale: "Scale") -> Floats:
         """As `score_of`, for many permutations, to the precision that they are held in."""
         if scale == self:
@@ -40,6 +55,19 @@ class Scale(NamedTuple):
         r = np.sqrt(np.minimum(r2, 1))
         grid = np.linspace(0, r.max(), _GRID)
         return np.interp(r, grid, self.score_of(np.minimum(grid**2, _LARGEST_R2), scale))
+
+
+def within_share(scores: Floats, share: float) -> Floats:
+    """Null maxima as they would be if only this share of the directions estimated the error.
+
+    A mixed model is fitted without the variant, so a chance effect raises its own error, and
+    the more so the fewer directions tell that error: with repeats, only those between donors.
+    """
+    return scores if share == 1 else share * _powered(scores, 1 / share)
+
+
+def _powered(r2: Floats, power: float) -> Floats:
+    return -np.expm1(np.log1p(-np.minimum(r2, 1 - 1e-7)) * power)
 
 
 @dataclass(frozen=True)
@@ -70,10 +98,10 @@ class Gram:
         shared = row_dots(projections[0], projections[1]) if self.terms == 2 else lost[:, 0]
         return Gram(self.before, self.after - lost, self.cross - shared)
 
-    def __getitem__(self, rows: Ints) -> "Gram":
+    def __getitem__(self, rows: Ints | Bools | slice) -> "Gram":
         return Gram(self.before[rows], self.after[rows], self.cross[rows])
 
-    def fill(self, rows: Ints, part: "Gram") -> None:
+    def fill(self, rows: Ints | slice, part: "Gram") -> None:
         self.before[rows], self.after[rows], self.cross[rows] = part.before, part.after, part.cross
 
     @property
@@ -105,13 +133,25 @@ def _inverse_root(left: Floats, whole: Floats) -> Floats:
 class Fits:
     """Pairs of a variant and a phenotype. `dots` is columns by pairs, with unit residuals.
 
-    `dof` is that of a fit with one term for the variant.
+    `dof` is that of a fit with one term for the variant: one number, or one for each pair.
     """
 
     form: Form
     weights: Floats
     dots: Floats
-    dof: int
+    dof: Any
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fits"], places: Sequence[Ints] | None = None) -> "Fits":
+        """One after another, or each at its `places`."""
+        dof = np.concatenate([np.broadcast_to(part.dof, len(part.weights)) for part in parts])
+        weights = np.concatenate([part.weights for part in parts])
+        whole = cls(parts[0].form, weights, np.concatenate([part.dots for part in parts], 1), dof)
+        return whole if places is None else whole[np.argsort(np.concatenate(places))]
+
+    def __getitem__(self, pairs: Ints) -> "Fits":
+        dof = self.dof[pairs] if np.ndim(self.dof) else self.dof
+        return Fits(self.form, self.weights.take(pairs, axis=0), self.dots.take(pairs, axis=1), dof)
 
     @property
     def _u(self) -> Floats:

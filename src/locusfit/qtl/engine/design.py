@@ -84,10 +84,7 @@ class VariantDesign:
 
     @property
     def scale(self) -> Scale:
-        """The test whose r² ranks this design's variants."""
-        if self.form in (Form.SINGLE, Form.RANKED):
-            return Scale(self.dof, 1)
-        return Scale(self.dof - 1, 2 if self.form is Form.JOINT else 1)
+        return Scale.of(self.form, self.dof)
 
     @cached_property
     def verdict(self) -> Ints:
@@ -147,6 +144,30 @@ class VariantDesign:
             name: getattr(self, name)[rows] for name in ("coded", "sites", "pos", "end", "gram")
         }
         return replace(self, **parts)
+
+    def given(self, variants: Ints) -> "VariantDesign":
+        """With these rows among the covariates. It costs a pass over the design."""
+        null_model, known = self.null_model.given(self.columns_of(variants)), self.null_model
+        added = null_model.basis[:, known.basis.shape[1] :].T
+        products = self.products(np.arange(len(self.sites)), added)
+        return replace(self, null_model=null_model, gram=self.gram.less(products.swapaxes(1, 2)))
+
+    def columns_of(self, variants: Ints) -> list[Floats]:
+        """Every column of a few rows, as covariates."""
+        return [*np.concatenate(self.columns(variants))]
+
+    def weights_under(self, models: Sequence[NullModel], workers: Workers) -> Floats:
+        """`gram.weights` for each of these null models of the same samples."""
+        if list(models) == [self.null_model]:
+            return self.gram.weights[None]
+        weights = np.zeros((len(models), *self.gram.weights.shape))
+
+        def measure(rows: Ints) -> None:
+            for k, gram in enumerate(models[0].grams(models, self.columns(rows))):
+                weights[k, rows] = gram.weights
+
+        workers.map(measure, self.blocks(self.tested))
+        return weights
 
     def fits(self, rows: Ints, dots: Floats) -> Fits:
         """The tests of these rows, from their products with unit residuals."""

@@ -7,17 +7,18 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from locusfit.arrays import Array, Floats, Ints
+from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.qtl.engine.association import Scale
 from locusfit.qtl.options import ScanOptions
 from locusfit.stats import tails
 from locusfit.stats.beta_fit import fit_beta
-from locusfit.stats.fdr import LARGEST_CALLED_P, storey
+from locusfit.stats.fdr import largest_called_p, storey
 
 # Null scores are float32 sums. One this close to another is equal to it.
 _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 2e-5, 1e-11
 _FEWEST_DISTINCT = 50
 _SMALLEST_P = 5e-324
+_FAR_TAIL = 0.02
 
 # Columns that start with an underscore pass between the stages of a run, and are not written.
 GENE_LEVEL_SCHEMA: dict[str, Any] = {
@@ -37,7 +38,7 @@ GENE_LEVEL_SCHEMA: dict[str, Any] = {
 
 
 def loosest_cutoff(options: ScanOptions) -> float:
-    return options.gene_alpha or LARGEST_CALLED_P
+    return options.gene_alpha or largest_called_p(options.fdr)
 
 
 def gene_pvalues(
@@ -45,12 +46,15 @@ def gene_pvalues(
     observed: Floats,
     scales: Sequence[Scale],
     loosest: float,
+    distrusted: Bools,
     which: Ints | None = None,
 ) -> pl.DataFrame:
     """One row for each observed score. Each row of null maxima has one of the `scales`.
 
     `which` gives each score's row of maxima, where they share rows.
     Where the Beta fit is not used, the null's tail is kept down to the `loosest` p-value.
+    The curve's far tail is too thin for `distrusted` rows, those of skewed or tied values. There
+    no p-value is smaller than the permutations' own, as far as they reach.
     """
     null = np.sort(null, axis=1)
     permutations = null.shape[1]
@@ -67,15 +71,25 @@ def gene_pvalues(
         fit = fit_beta(null[smooth], dof[smooth], terms[smooth])
         fits[:, smooth] = fit.true_df, fit.shape1, fit.shape2
     fitted = np.isfinite(fits[0])
-    steps = [([], []) if ok else _tail(row, loosest) for row, ok in zip(null, fitted, strict=True)]
+    steps = [
+        _far_tail(row) if ok and doubt else ([], []) if ok else _tail(row, loosest)
+        for row, ok, doubt in zip(null, fitted, distrusted, strict=True)
+    ]
     fits, fitted, dof, terms = fits[:, which], fitted[which], dof[which], terms[which]
-    log_p = np.where(fitted, _log_beta_p(observed, terms, *fits), np.log(pval_perm))
+    log_p = _log_beta_p(observed, terms, *fits)
+    least = np.where(
+        distrusted[which] & (below < permutations), np.minimum(pval_perm, _FAR_TAIL), 0
+    )
+    smooth_p = np.maximum(np.exp(log_p), _SMALLEST_P)
+    by_curve = fitted & (smooth_p >= least)
+    pval = np.where(fitted, np.maximum(smooth_p, least), pval_perm)
+    log_p = np.where(by_curve, log_p, np.log(pval))
     columns = (
         *fits,
         pval_perm,
-        np.where(fitted, np.maximum(np.exp(log_p), _SMALLEST_P), pval_perm),
+        pval,
         tails.mlog10(log_p),
-        np.where(fitted, "beta", "permutation"),
+        np.where(by_curve, "beta", "permutation"),
         observed,
         dof,
         terms,
@@ -115,15 +129,23 @@ def _tail(ordered: Floats, loosest: float) -> tuple[list[float], list[float]]:
     return least[pvals <= loosest].tolist(), pvals[pvals <= loosest].tolist()
 
 
+def _far_tail(ordered: Floats) -> tuple[list[float], list[float]]:
+    """As `_tail`. Beyond the largest maximum, the permutations set no bound."""
+    scores, pvals = _tail(ordered, max(_FAR_TAIL, 1 / len(ordered)))
+    return scores, [0.0, *pvals[1:]]
+
+
 def score_thresholds(genes: pl.DataFrame, cutoff: float) -> Floats:
     """The score at which each gene's p-value would equal `cutoff`. 1 where none would."""
     true_df, a, b, terms = (
         genes[name].to_numpy() for name in ("true_df", "beta_shape1", "beta_shape2", "_scale_terms")
     )
     thresholds = tails.r2_of_p(special.betaincinv(a, b, cutoff), true_df, terms)
-    for row in np.flatnonzero(np.isnan(true_df)).tolist():
+    bounded = (genes["_tail_pvals"].list.len() > 0).to_numpy() & (cutoff < _FAR_TAIL)
+    for row in np.flatnonzero(np.isnan(true_df) | bounded).tolist():
         reached = genes["_tail_pvals"][row].to_numpy() <= cutoff
-        thresholds[row] = genes["_tail_scores"][row].to_numpy()[reached].min(initial=1)
+        least = genes["_tail_scores"][row].to_numpy()[reached].min(initial=1)
+        thresholds[row] = np.fmax(thresholds[row], least)
     return thresholds
 
 

@@ -89,9 +89,10 @@ class SegmentPlan:
         ]
         return part
 
-    def weights(self, design: VariantDesign) -> list[Floats]:
-        """What turns each piece's dot products into r². The design may be a conditioned one."""
-        return [_weights(design, piece) for piece in self._pieces]
+    def weights(self, design: VariantDesign, own: Floats | None = None) -> list[Floats]:
+        """What turns each piece's dot products into r², by the design's weights or `own`."""
+        every = design.gram.weights if own is None else own
+        return [_weights(design, every[piece.rows], piece) for piece in self._pieces]
 
     def maxima(self, design: VariantDesign, weights: Sequence[Floats], table: Floats) -> Floats:
         """Blocks of lanes by segments by lanes, on the design's scale."""
@@ -212,8 +213,8 @@ def _standardised(variable: Floats) -> Floats:
     return (variable - variable.mean()) / variable.std()
 
 
-def _weights(design: VariantDesign, piece: _Piece) -> Floats:
-    coded, weights = design.coded, design.gram.weights[piece.rows]
+def _weights(design: VariantDesign, weights: Floats, piece: _Piece) -> Floats:
+    coded = design.coded
     if max(len(piece.programs), len(piece.columns)) == 1:
         return (weights[:, 0] ** 2).astype(np.float32)
     mix = np.zeros((len(weights), 4))

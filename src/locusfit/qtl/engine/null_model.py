@@ -28,6 +28,10 @@ class NullModel:
     last axis. Permutations stay within `strata`. `variable` is that of an interaction.
     """
 
+    heritability: float | None = None
+    # The share of the residual directions that estimate a typical variant's error.
+    informative_share = 1.0
+
     def __init__(
         self, columns: Ints, covariates: Floats, strata: Ints, variable: Floats | None = None
     ) -> None:
@@ -35,10 +39,19 @@ class NullModel:
         self.strata, self.variable = strata, variable
         # The variable goes first, so that a covariate which repeats it is the one dropped.
         first = () if variable is None else (variable,)
-        # Orthonormal in the whitened space: the intercept, the variable and the covariates.
-        self.basis, redundant = bases.orthonormal_basis(np.column_stack([*first, covariates]))
+        self._basis, redundant = bases.orthonormal_basis(np.column_stack([*first, covariates]))
         # The covariates that add nothing. -1 is the interaction variable.
         self.redundant = [index - len(first) for index in redundant]
+
+    @property
+    def least_squares(self) -> "NullModel":
+        """The plain model of the same samples. It filters the variants and permutes."""
+        return self
+
+    @property
+    def basis(self) -> Floats:
+        """Orthonormal in the whitened space: the intercept, the variable and the covariates."""
+        return self._basis
 
     @property
     def dof(self) -> int:
@@ -65,12 +78,13 @@ class NullModel:
         return [self.subset(members) for members in self.stratum_members]
 
     @cached_property
-    def variable_weights(self) -> Floats:
-        """The weights that give the variable's coefficient in a fit without the variant."""
+    def variable_weights(self) -> tuple[Floats, float]:
+        """The weights that give the variable's coefficient in a fit without the variant, and that
+        coefficient's variance for errors of variance 1."""
         assert self.variable is not None
         others = bases.orthonormal_basis(np.delete(self.covariates, self.redundant, axis=1))[0]
         rest = bases.residuals(self.variable - self.variable.mean(), others)
-        return rest / (rest @ rest)
+        return rest / (rest @ rest), 1 / float(rest @ rest)
 
     def subset(self, kept: Ints) -> "NullModel":
         variable = None if self.variable is None else self.variable[kept]
@@ -80,8 +94,11 @@ class NullModel:
         """This model with the columns of some variants among its covariates."""
         model = copy.copy(self)
         if len(variants):
-            model.basis = bases.extend_basis(self.basis, self.whiten(np.array(variants)).T)[0]
+            model._extend(np.array(variants))
         return model
+
+    def _extend(self, columns: Floats) -> None:
+        self._basis = bases.extend_basis(self._basis, self.whiten(columns).T)[0]
 
     def whiten(self, rows: Floats) -> Floats:
         return rows
@@ -89,6 +106,10 @@ class NullModel:
     def whiten_transposed(self, rows: Floats) -> Floats:
         """For whitened x, the weights whose product with any raw g is `whiten(g) @ x`."""
         return rows
+
+    def by_sample(self, whitened: Floats) -> Floats:
+        """The whitened values that belong to this model's samples."""
+        return whitened
 
     def residuals(self, rows: Floats) -> Floats:
         """Whitened, and with the covariates projected out."""
@@ -103,6 +124,11 @@ class NullModel:
         """The variances of variants, from their one or two centred columns."""
         return Gram.of([self.whiten(column) for column in columns], self.basis)
 
+    @classmethod
+    def grams(cls, models: Sequence["NullModel"], columns: Sequence[Floats]) -> list[Gram]:
+        """`gram` for several models of one kind and the same samples, which may share work."""
+        return [model.gram(columns) for model in models]
+
     def fit(self, form: Form, columns: Sequence[Floats], residual: Floats) -> Fits:
         """Each row of the centred columns against the same row of unit residuals."""
         dots = np.array([row_dots(column, residual) for column in columns])
@@ -113,20 +139,48 @@ class NullModel:
 class AdjustedPhenotype:
     """A `row` of a study's phenotypes, in the samples of its null model.
 
-    `raw` is as it was read and `values` as it is tested. `residual` and `length` are the model's
-    `unit_residuals` of those values.
+    `raw` is as it was read and `values` as it is tested: its `scores` times a `scale`, which
+    sets the slope's units alone. `residual` and `length` are the model's `unit_residuals` of the
+    values.
     """
 
     row: int
     null_model: NullModel
     raw: Floats
-    values: Floats
+    scores: Floats
+    scale: float
     residual: Floats
     length: float
 
+    @property
+    def values(self) -> Floats:
+        return self.scores * self.scale
+
+    @property
+    def independent_errors(self) -> Floats:
+        """A unit residual whose entries may be permuted, as those of least squares may."""
+        model = self.null_model
+        if model is model.least_squares:
+            return self.residual
+        return model.least_squares.unit_residuals(model.by_sample(model.residuals(self.values)))[0]
+
     def under(self, null_model: NullModel) -> "AdjustedPhenotype":
         """The same values in another model of the same samples."""
-        residual, length = null_model.unit_residuals(self.values)
-        return AdjustedPhenotype(
-            self.row, null_model, self.raw, self.values, residual, float(length)
-        )
+        return self.all_under([self], null_model)[0]
+
+    @classmethod
+    def all_under(cls, phenotypes: Sequence[Self], null_model: NullModel) -> list[Self]:
+        residuals, lengths = null_model.unit_residuals(np.array([y.values for y in phenotypes]))
+        return [
+            cls(y.row, null_model, y.raw, y.scores, y.scale, residual, length)
+            for y, residual, length in zip(phenotypes, residuals, lengths.tolist(), strict=True)
+        ]
+
+
+def by_null_model(phenotypes: Sequence[AdjustedPhenotype], which: Ints) -> dict[NullModel, Ints]:
+    """For each model, the places in `which` whose phenotype has it."""
+    number = {model: k for k, model in enumerate(dict.fromkeys(y.null_model for y in phenotypes))}
+    own = np.array([number[y.null_model] for y in phenotypes], np.intp)[which]
+    order = np.argsort(own, kind="stable")
+    places = np.split(order, own[order].searchsorted(np.arange(1, len(number))))
+    return {model: part for model, part in zip(number, places, strict=False) if len(part)}

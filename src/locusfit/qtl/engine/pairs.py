@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,30 +13,29 @@ from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.coding import CODES, Form, recoded_channel
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.interaction import full_model
-from locusfit.qtl.engine.null_model import AdjustedPhenotype
-from locusfit.stats.basis import row_dots
+from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel, by_null_model
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """`phenotypes[which[k]]` against row `rows[k]` of a design. `dots` is columns by pairs."""
+    """`phenotypes[which[k]]` against row `rows[k]` of a design, each in its own null model."""
 
     design: VariantDesign
     phenotypes: Sequence[AdjustedPhenotype]
     which: Ints
     rows: Ints
-    dots: Floats
+    fits: Fits
 
     @classmethod
     def matched(cls, design: VariantDesign, phenotypes: Sequence[AdjustedPhenotype]) -> Self:
         """Each row of the design against its own phenotype."""
         each, residual = np.arange(len(phenotypes)), np.array([y.residual for y in phenotypes])
-        dots = np.array([row_dots(column, residual) for column in design.columns(each)])
-        return cls(design, phenotypes, each, each, dots)
+        fits = _fit(by_null_model(phenotypes, each), design.form, design.columns(each), residual)
+        return cls(design, phenotypes, each, each, fits)
 
-    @property
-    def fits(self) -> Fits:
-        return self.design.fits(self.rows, self.dots)
+    @cached_property
+    def _models(self) -> dict[NullModel, Ints]:
+        return by_null_model(self.phenotypes, self.which)
 
     @property
     def lengths(self) -> Floats:
@@ -58,7 +58,7 @@ class Pairs:
             **fits.statistics(self.lengths),
         }
         if design.form is Form.PRODUCT:
-            numbers |= full_model(design, rows, self.phenotypes, self.which)
+            numbers |= full_model(design, rows, fits, self.phenotypes, self.which)
         swapped = pl.col("_swapped")
         return (
             pl.DataFrame(numbers, nan_to_null=True)
@@ -72,23 +72,46 @@ class Pairs:
             )
         )
 
-    def untransformed(self) -> dict[str, Array]:
-        """The same fits on the phenotypes as they were read, and on unranked genotypes."""
-        design = self.design
-        raw = np.array([self.phenotypes[k].raw for k in self.which])
-        residual, length = design.null_model.unit_residuals(raw)
-        fits = design.null_model.fit(design.form, design.columns(self.rows, ranked=False), residual)
-        return {"slope_raw": fits.effects(length)["slope"], "r2_raw": fits.r2}
+    def described(self, min_carriers: int | None) -> pl.DataFrame:
+        """What `genes.tsv` adds for a lead. `best_model` needs `min_carriers`."""
+        numbers = self._untransformed()
+        if min_carriers is not None:
+            numbers["best_model"] = self._best_models(min_carriers)
+        shares = [self.phenotypes[k].null_model.heritability for k in self.which]
+        return pl.DataFrame(numbers | ({} if None in shares else {"h2": np.array(shares)}))
 
-    def best_models(self, min_carriers: int) -> Array:
+    def _untransformed(self) -> dict[str, Array]:
+        """The same fits on the phenotypes as they were read, and on unranked genotypes."""
+        residual = np.array([self.phenotypes[k].raw for k in self.which])
+        length = np.empty(len(residual))
+        for model, places in self._models.items():
+            residual[places], length[places] = model.unit_residuals(residual[places])
+        columns = self.design.columns(self.rows, ranked=False)
+        fits = _fit(self._models, self.design.form, columns, residual)
+        found = fits.effects(length)
+        return {"slope_raw": found["slope"], "slope_raw_se": found["slope_se"], "r2_raw": fits.r2}
+
+    def _best_models(self, min_carriers: int) -> Array:
         """For additive fits, the one-term coding with the largest r². A tie goes to additive."""
         design, counts = self.design, self.design.coded.unranked
         residual = np.array([self.phenotypes[k].residual for k in self.which])
         minor_is_ref, each = design.coded.af[self.rows] > 0.5, np.arange(len(self.rows))
-        fit = design.null_model.fit
-        r2 = [fit(Form.SINGLE, [counts.centred(self.rows)], residual).r2 * (1 + 1e-9)]
+        r2 = [
+            _fit(self._models, Form.SINGLE, [counts.centred(self.rows)], residual).r2 * (1 + 1e-9)
+        ]
         for model in CODES:
             channel, classes = recoded_channel(counts.values[self.rows], model, minor_is_ref)
-            fits = fit(Form.SINGLE, [channel.centred(each)], residual)
+            fits = _fit(self._models, Form.SINGLE, [channel.centred(each)], residual)
             r2.append(fits.r2 * (classes[:, :2].min(1) >= min_carriers))
         return np.array(["additive", *CODES])[np.argmax(r2, axis=0)]
+
+
+def _fit(
+    models: dict[NullModel, Ints], form: Form, columns: Sequence[Floats], residual: Floats
+) -> Fits:
+    """Each row of the columns against the same row of residuals, in the model that has it."""
+    parts = [
+        model.fit(form, [column[places] for column in columns], residual[places])
+        for model, places in models.items()
+    ]
+    return Fits.joined(parts, list(models.values()))

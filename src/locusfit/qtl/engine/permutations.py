@@ -4,15 +4,17 @@ Permutation k depends on the seed and the samples alone, so every gene, chunk an
 """
 
 from collections.abc import Callable, Hashable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from locusfit.arrays import Array, Floats, Ints
+from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import ScanOptions
+from locusfit.stats.ranks import rank_normal
 
 # Samples by permutations, in float32. Each column is adjusted for the covariates and has length 1.
 Tables = Callable[[int], Floats]
@@ -20,6 +22,8 @@ Tables = Callable[[int], Floats]
 _STREAM = 128  # permutations from one random stream, and a multiple of the kernels' lanes
 _BATCH_VALUES = 1 << 17
 _CACHE_BYTES = 400 << 20
+_MOST_SKEW, _KURTOSIS = 0.35, (-0.5, 0.2)
+_LOPSIDED_SKEW, _LOPSIDED_KURTOSIS = 1.0, 1.5
 
 
 class Permutations:
@@ -131,3 +135,30 @@ def sorted_within_strata(values: Floats, null_model: NullModel) -> Floats:
 def _adjusted(table: Floats, basis: Floats) -> Floats:
     permuted.unit_residuals(table, basis @ (basis.T @ table))
     return table
+
+
+def is_near_normal(scores: Floats) -> Bools:
+    """For each row of values, do its permutations have the tails of those of normal scores?"""
+    skew, excess = _shape(scores)
+    return (skew <= _MOST_SKEW) & (excess >= _KURTOSIS[0]) & (excess <= _KURTOSIS[1])
+
+
+def is_lopsided(scores: Floats) -> Bools:
+    """For each row, do a few values weigh so much that no Beta curve has its null's far tail?"""
+    skew, excess = _shape(scores)
+    return (skew > _LOPSIDED_SKEW) | (excess > _LOPSIDED_KURTOSIS)
+
+
+def _shape(scores: Floats) -> tuple[Floats, Floats]:
+    """The size of the skewness, and the kurtosis beyond that of as many normal scores."""
+    z = scores - scores.mean(-1, keepdims=True)
+    z /= np.abs(z).max(-1, keepdims=True)
+    z /= z.std(-1, keepdims=True)
+    squares = z * z
+    return np.abs((squares * z).mean(-1)), (squares**2).mean(-1) - _normal_kurtosis(z.shape[-1])
+
+
+@cache
+def _normal_kurtosis(samples: int) -> float:
+    squares = rank_normal(np.arange(float(samples))) ** 2
+    return float(np.mean(squares**2) / np.mean(squares) ** 2)

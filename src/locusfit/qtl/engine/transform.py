@@ -1,5 +1,7 @@
 """The transforms of a phenotype, from the values that were read to those that are tested."""
 
+import numpy as np
+
 from locusfit.arrays import Floats
 from locusfit.qtl.engine.coding import halves
 from locusfit.qtl.engine.null_model import NullModel
@@ -12,20 +14,28 @@ _OUTLIER_SD, _CLIPPING_ROUNDS = 4, 5
 
 def transformed(
     raw: Floats, null_model: NullModel, transform: Transform, ranked: bool = False
-) -> Floats:
-    """Phenotypes by samples. Each stratum is transformed on its own."""
+) -> tuple[Floats, Floats]:
+    """Phenotypes by samples, with each stratum transformed on its own, and a scale for each.
+
+    The second transform of `residual-normal` stretches the residuals to variance 1. The scale
+    undoes that, so that slopes are in the units of the first, as other programs report them.
+    """
+    scale = np.ones(len(raw))
     if null_model.variable is not None:
-        values = _for_interaction(raw, null_model, transform)
-        return average_ranks(values) / (values.shape[1] + 1) if ranked else values
-    values = raw.copy()
+        scores = _for_interaction(raw, null_model, transform)
+        return average_ranks(scores) / (scores.shape[1] + 1) if ranked else scores, scale
+    once, scores = raw.copy(), np.empty(raw.shape)
     for members, own in zip(null_model.stratum_members, null_model.stratum_models, strict=True):
         part = raw[:, members]
         if transform != "none":
-            part = rank_normal(part)
+            once[:, members] = part = rank_normal(part)
         if transform == "residual-normal":
             part = rank_normal(own.residuals(part), _RESIDUAL_ROUNDING)
-        values[:, members] = average_ranks(part) / (len(members) + 1) if ranked else part
-    return values
+        scores[:, members] = average_ranks(part) / (len(members) + 1) if ranked else part
+    if transform == "residual-normal" and not ranked:
+        before, after = (np.linalg.norm(null_model.residuals(y), axis=1) for y in (once, scores))
+        np.divide(before, after, out=scale, where=(before > 0) & (after > 0))
+    return scores, scale
 
 
 def _for_interaction(raw: Floats, null_model: NullModel, transform: Transform) -> Floats:

@@ -104,7 +104,7 @@ def _hidden(study: Study, withheld: Sequence[int]) -> Bools:
 def _clouds(context: Leads, fit: LeadFit, shown: Bools, most: int | None) -> list[Cloud]:
     phenotype, variable = fit.phenotype, fit.phenotype.null_model.variable
     centre, curve = phenotype.values.mean(), fit.terms.sum(0)
-    value = centre + phenotype.residual * phenotype.length - fit.explained + curve
+    value = centre + fit.adjusted - fit.explained + curve
     parts: list[tuple[str | None, Bools, Floats]] = [(None, shown, curve)]
     if variable is not None:  # only its half is shown: the variable itself would link the genes
         parts = []

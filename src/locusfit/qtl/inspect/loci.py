@@ -12,9 +12,11 @@ from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.coding import Channel
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
+from locusfit.qtl.engine.windows import modelled_sums
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.study.regions import variants_per_region
@@ -69,16 +71,20 @@ def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) 
         for place in places:
             by_model[phenotypes[place].null_model].append(place)
         for null_model, members in by_model.items():
-            sites = np.arange(len(names))
+            sites, workers = np.arange(len(names)), context.workers
             design = VariantDesign.build(
-                analysis, null_model, block, sites, context.options, context.workers
-            )
-            dots = design.products(
-                design.tested, np.array([phenotypes[k].residual for k in members])
+                analysis, null_model, block, sites, context.options, workers
             )
             setting = _Setting(design, block, names, context.options.model)
-            for column, k in enumerate(members):
-                views[k] = setting.view(dots[:, column], leads[k], windows[k], marks[k], most)
+            chrom, own = (
+                chromosome_key(leads[members[0]]["chrom"]),
+                [phenotypes[k] for k in members],
+            )
+            rows = [design.window(*windows[k][1:]) for k in members]
+            sums = modelled_sums(analysis, chrom, design, own, rows, workers)
+            for k, near, (_, (dots, gram)) in zip(members, rows, sums, strict=True):
+                fits = Fits(design.form, (gram or design.gram[near]).weights, dots, design.dof)
+                views[k] = setting.view(near, fits, leads[k], windows[k], marks[k], most)
         return views
 
     views = {k: v for part in context.workers.map(view, regions) for k, v in part.items()}
@@ -95,13 +101,9 @@ class _Setting:
     model: str
 
     def view(
-        self, dots: Floats, lead: Lead, window: Window, marks: Marks, most: int | None
+        self, rows: Ints, fits: Fits, lead: Lead, window: Window, marks: Marks, most: int | None
     ) -> LocusView:
-        """`dots` is the model's columns by the design's tested rows."""
         design = self.design
-        rows = design.window(*window[1:])
-        own = dots.take(design.tested.searchsorted(rows), axis=1)
-        fits = design.fits(rows, own)
         kept = _thinned(fits.r2, self.names[rows], [lead["variant_id"], *marks.variants], most)
         log_p = tails.log_p_of_r2(fits.r2[kept], fits.residual_dof[kept], fits.tested_terms[kept])
         shown = rows[kept]

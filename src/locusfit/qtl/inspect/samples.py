@@ -56,7 +56,7 @@ def check_samples(study: Study, analysis: Analysis) -> SampleChecks:
         values[row, ~seen[row]] = np.median(values[row, seen[row]])
     spread, limit, genes = np.full(len(leverage), np.nan), OUTLYING_RATIO, 0
     if len(values) >= FEWEST_GENES:
-        rest, length = null_model.unit_residuals(transformed(values, null_model, "rank-normal"))
+        rest, length = null_model.unit_residuals(transformed(values, null_model, "rank-normal")[0])
         seen &= length[:, None] > 0
         known = (seen.sum(0) >= FEWEST_GENES) & (leverage < 1 - 1e-6)
         if known.any():

@@ -58,7 +58,7 @@ class Training:
         }
 
     def _train(self, region: CisRegion, locus: Locus) -> ChunkTables:
-        phenotype, design = locus.phenotype, locus.design
+        phenotype = locus.phenotype
         population = np.unique(phenotype.null_model.strata, return_inverse=True)[1]
         if (
             len(population) < nested.FEWEST_SAMPLES
@@ -66,10 +66,17 @@ class Training:
         ):
             region.reasons[phenotype.row] = TOO_FEW_SAMPLES
             return {}
-        X = np.ascontiguousarray(design.columns(locus.rows)[0].T)
-        y = phenotype.null_model.residuals(phenotype.values)
+        null_model, kinship = phenotype.null_model, self.analysis.kinship
+        X = predictors = np.ascontiguousarray(locus.columns()[0].T)
+        y, families = null_model.by_sample(null_model.residuals(phenotype.scores)), None
+        if kinship is not None:  # else a variant would seem to predict what relatives share anyway
+            predictors = np.ascontiguousarray(null_model.by_sample(null_model.residuals(X.T)).T)
+            families = kinship.families[null_model.columns]
         try:
-            model = nested.nested_fit(X, y, population, self.options.l1_ratio, self.options.seed)
+            options = self.options
+            model = nested.nested_fit(
+                predictors, y, population, options.l1_ratio, options.seed, families
+            )
         except ConvergenceError:
             region.reasons[phenotype.row] = NOT_ESTIMABLE
             return {}

@@ -24,29 +24,39 @@ class GeneModel:
     held_out: Floats
 
 
-def nested_fit(X: Floats, y: Floats, population: Ints, l1_ratio: float, seed: int) -> GeneModel:
-    """λ is chosen inside each outer fold. Populations are numbered from 0."""
+def nested_fit(
+    X: Floats, y: Floats, population: Ints, l1_ratio: float, seed: int, families: Ints | None = None
+) -> GeneModel:
+    """λ is chosen inside each outer fold, and no fold parts a family. Populations count from 0."""
     count = int(population.max()) + 1
     # Held-out predictions leave out the intercepts, whose noise opposes the held-out values.
     centred = X - np.array([X[population == k].mean(0) for k in range(count)])[population]
-    outer = make_folds(len(y), OUTER_FOLDS, strata=population, seed=seed)
+    outer = make_folds(len(y), OUTER_FOLDS, strata=population, groups=_enough(families), seed=seed)
     held_out = np.empty((count, len(y)))
     for fold in range(OUTER_FOLDS):
         seen = outer != fold
+        kin = None if families is None else families[seen]
         held_out[:, ~seen] = (
-            fit_weights(X[seen], y[seen], population[seen], l1_ratio, seed) @ centred[~seen].T
+            fit_weights(X[seen], y[seen], population[seen], l1_ratio, seed, kin) @ centred[~seen].T
         )
-    return GeneModel(fit_weights(X, y, population, l1_ratio, seed), held_out)
+    return GeneModel(fit_weights(X, y, population, l1_ratio, seed, families), held_out)
 
 
-def fit_weights(X: Floats, y: Floats, population: Ints, l1_ratio: float, seed: int) -> Floats:
+def fit_weights(
+    X: Floats, y: Floats, population: Ints, l1_ratio: float, seed: int, families: Ints | None = None
+) -> Floats:
     """Populations by variants, at the λ with the least cross-validated error."""
     if not (np.ptp(y) > 0 and np.ptp(X, axis=0).any()):
         return np.zeros((population.max() + 1, X.shape[1]))
     search: dict[str, Any] = {"folds": INNER_FOLDS, "stop_early": True, "threads": 1, "seed": seed}
+    search["fold_groups"] = _enough(families)
     if population.any():
         return population_lasso_cv(X, y, population, n_lambdas=_JOINT_PENALTIES, **search).coef
     return elastic_net_cv(X, y, l1_ratio, **search).coef[None]
+
+
+def _enough(families: Ints | None) -> Ints | None:
+    return None if families is None or len(np.unique(families)) < INNER_FOLDS else families
 
 
 def accuracy(predicted: Floats, y: Floats) -> tuple[float, float]:

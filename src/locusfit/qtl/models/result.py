@@ -14,7 +14,7 @@ from locusfit.parameters import FilePath, checked
 from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.study_result import StudyResult
-from locusfit.qtl.results.summary import SLOPE_SCALES, read_and_left_out, run_notes
+from locusfit.qtl.results.summary import SLOPE_SCALES, findings_of, read_and_left_out, run_notes
 from locusfit.regression.display import Summary, Table, number
 
 # PrediXcan's rule for a model that is worth using.
@@ -48,7 +48,11 @@ class ExpressionModels(StudyResult):
             f"Trained {counted(len(fitted), 'gene')}. {len(useful):,} can be predicted "
             "(cv_r2 > 0.01 and cv_pval < 0.05).",
             tables,
-            [f"Weights are in {scale}, per copy of effect_allele.", *run_notes(self.run)],
+            [
+                *findings_of(self.run),
+                f"Weights are in {scale}, per copy of effect_allele.",
+                *run_notes(self.run),
+            ],
         )
 
     def plot(self, gene: str | None = None, path: FilePath | None = None) -> "report.Figure":

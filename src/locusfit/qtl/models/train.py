@@ -12,18 +12,21 @@ from locusfit.errors import InputError
 from locusfit.io.formats.predixcan import write_covariances, write_database
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.result import REPORT
+from locusfit.parallel import Workers
+from locusfit.parameters import TableSource
 from locusfit.qtl.cis.plan import plan_chunks
-from locusfit.qtl.engine.analysis import plan_analyses
+from locusfit.qtl.engine.planning import plan_analyses
 from locusfit.qtl.models.job import WEIGHT_SCHEMA, Training
 from locusfit.qtl.models.nested import FEWEST_PER_POPULATION, FEWEST_SAMPLES
 from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.models.result import ExpressionModels
 from locusfit.qtl.options import Transform
+from locusfit.qtl.results.findings import relatedness_findings
 from locusfit.qtl.results.significance import gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
-from locusfit.qtl.study.study import POOLED, Study
+from locusfit.qtl.study.study import POOLED, Study, with_kinship
 from locusfit.stats.fdr import storey
 
 _FILES = ("genes.tsv", "weights.tsv", "predixcan.db", "predixcan.cov.txt.gz")
@@ -41,6 +44,7 @@ def train(
     min_carriers: int = TrainOptions.min_carriers,
     expression_pcs: int | Literal["auto"] = TrainOptions.expression_pcs,
     genotype_pcs: int = TrainOptions.genotype_pcs,
+    kinship: TableSource = TrainOptions.kinship,
     window: int = TrainOptions.window,
     seed: int = TrainOptions.seed,
     l1_ratio: float = TrainOptions.l1_ratio,
@@ -51,6 +55,7 @@ def train(
     client: Any = None,
 ) -> ExpressionModels:
     """Fit each gene to its cis variants: an elastic net, or with populations a group lasso."""
+    study, kinship = with_kinship(study, kinship)
     settings = TrainOptions.among(locals())
     _check(study, settings)
     report = out is not None if report is None else report
@@ -61,7 +66,7 @@ def train(
 
             inferred = ancestry.infer_populations(study, settings.infer_populations, settings.seed)
             study = replace(study, populations=inferred)
-        job, left_out = _plan(study, settings)
+        job, left_out = _plan(study, settings, run.workers)
         store = run.compute("train", job, "Training")
         if run.shard:
             return run.shard_result()
@@ -88,7 +93,8 @@ def train(
             write_tsv(table, run.folder.stage("populations.tsv"))
         _write_models(run, store, models, list(sizes))
         record = run.record()
-        record.update(analyses=results.analyses, populations=sizes)
+        findings = list(relatedness_findings(study, [job.analysis]))
+        record.update(analyses=results.analyses, populations=sizes, findings=findings)
         record["samples"]["left_out"] |= left_out
         record["samples"]["used"] = sorted(study.samples[k] for k in job.analysis.samples)
         return ExpressionModels.publish(run, genes, record, report)
@@ -108,9 +114,11 @@ def _check(study: Study, options: TrainOptions) -> None:
         )
 
 
-def _plan(study: Study, options: TrainOptions) -> tuple[Training, dict[str, list[str]]]:
+def _plan(
+    study: Study, options: TrainOptions, workers: Workers
+) -> tuple[Training, dict[str, list[str]]]:
     """The job, and the samples whose populations are too small to take part."""
-    *parts, analysis = plan_analyses(study, options, fewest=FEWEST_PER_POPULATION)
+    *parts, analysis = plan_analyses(study, options, workers, fewest=FEWEST_PER_POPULATION)
     left_out = {
         f"population {part.population} is too small": [study.samples[k] for k in part.samples]
         for part in parts

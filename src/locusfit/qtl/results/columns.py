@@ -30,6 +30,7 @@ PAIR_OPTIONAL: dict[str, Any] = {
 }
 GENE: dict[str, Any] = {
     "slope_raw": pl.Float64,
+    "slope_raw_se": pl.Float64,
     "r2_raw": pl.Float64,
     "num_var": pl.Int64,
     **dict.fromkeys(
@@ -41,7 +42,11 @@ GENE: dict[str, Any] = {
     "significant": pl.Boolean,
 }
 GENE_OPTIONAL: dict[str, Any] = {
+    "h2": pl.Float64,
     "best_model": pl.String,
+    "peak": pl.String,
+    "peak_variant_id": pl.String,
+    "peak_pos": pl.Int64,
     "group_size": pl.Int64,
     "heterogeneity_q": pl.Float64,
     "heterogeneity_df": pl.Int64,
@@ -68,7 +73,7 @@ ALL: dict[str, Any] = {
     **dict.fromkeys(("_analysis", "_row"), pl.Int64),
     **dict.fromkeys(("cs_id", "cs_size", "start", "num_genes", "num_weights"), pl.Int64),
     **dict.fromkeys(("pip", "cs_coverage", "cs_purity", "cs_log10_bf", "pval"), pl.Float64),
-    **dict.fromkeys(("slope_raw_se", "pval_raw", "weight", "cv_r2*", "cv_pval"), pl.Float64),
+    **dict.fromkeys(("pval_raw", "weight", "cv_r2*", "cv_pval"), pl.Float64),
     **dict.fromkeys(("snp_r2", "cnv_r2", "joint_r2", "tag_r2"), pl.Float64),
     **dict.fromkeys(("snp_pval_given_cnv", "cnv_pval_given_snp"), pl.Float64),
     **dict.fromkeys(("_swapped", "converged", "snp_survives", "cnv_survives"), pl.Boolean),

@@ -9,7 +9,7 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import counted
-from locusfit.io.chromosomes import match_chromosomes
+from locusfit.io.chromosomes import chromosome_key, match_chromosomes
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.coding import Form
@@ -107,10 +107,13 @@ class _Comparison:
 
     def _fit(self, within: Analysis, genes: pl.DataFrame) -> Iterator[tuple[Any, ...]]:
         phenotypes = within.adjust(self.study, genes["_row"], self.options)[0]
-        snps = self._terms(replace(self.snp, samples=within.samples), genes, phenotypes)
-        cnvs = self._terms(replace(self.cnv, samples=within.samples), genes, phenotypes)
+        as_snps = replace(within, variant_type="snp", variants=self.snp.variants)
+        snps = self._terms(as_snps, genes, phenotypes)
+        cnvs = self._terms(within, genes, phenotypes) if within is self.cnv else {}
+        chroms = dict(genes.select("_row", pl.coalesce("cnv_chrom", "snp_chrom")).rows())
         for row, phenotype in phenotypes.items():
-            yield row, len(phenotype.residual), *_compare(phenotype, snps.get(row), cnvs.get(row))
+            modelled = within.modelled([phenotype], chromosome_key(chroms[row]))[0]
+            yield row, len(phenotype.residual), *_compare(modelled, snps.get(row), cnvs.get(row))
 
     def _terms(
         self, analysis: Analysis, genes: pl.DataFrame, phenotypes: dict[int, AdjustedPhenotype]

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
+from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
@@ -24,8 +25,8 @@ class LeadFit:
     """One lead's fit, sample by sample. `samples` are indices in the study.
 
     `genotype` counts the effect allele, with NaN for missing. `terms` are the model's centred
-    columns times their coefficients; `explained` is their sum, less its covariates' part.
-    `r2` is None, and the terms are 0, where too few carry the variant.
+    columns times their coefficients; `explained` is their sum and `adjusted` the phenotype, each
+    less its covariates' part. `r2` is None, and the terms are 0, where too few carry the variant.
     """
 
     phenotype: AdjustedPhenotype
@@ -35,6 +36,7 @@ class LeadFit:
     terms: Floats
     coefficients: Floats
     main: Floats
+    adjusted: Floats
     explained: Floats
     r2: float | None
     mlog10p: float | None
@@ -58,6 +60,7 @@ class Refit:
         coefficients = fits.coefficients * length * tested
         terms = columns * coefficients[:, :, None]
         explained = design.null_model.residuals(terms.sum(0))
+        adjusted = design.null_model.residuals(np.array([y.values for y in self.pairs.phenotypes]))
         mlog10p, genotypes = fits.statistics(length)["mlog10p"], as_floats(self.genotypes)
         for k, swapped in enumerate(design.coded.swapped.tolist()):
             yield LeadFit(
@@ -68,6 +71,7 @@ class Refit:
                 terms=terms[:, k],
                 coefficients=coefficients[:, k],
                 main=columns[0, k],
+                adjusted=adjusted[k],
                 explained=explained[k],
                 r2=float(fits.r2[k]) if tested[k] else None,
                 mlog10p=float(mlog10p[k]) if tested[k] else None,
@@ -85,16 +89,21 @@ def refit_leads(
 
     Leads have `variant_id`, `chrom` and `pos`. A `_swapped` column fixes the counted allele.
     """
-    rows, by_samples = leads["_row"].to_list(), defaultdict(list)
-    for place, row in enumerate(rows):
+    by_part, by_samples = defaultdict(list), defaultdict(list)
+    for place, (row, chrom) in enumerate(leads.select("_row", "chrom").rows()):
         if row in phenotypes:
             by_samples[phenotypes[row].null_model.samples_key].append(place)
+            by_part[chromosome_key(chrom) if analysis.kinship else None].append((place, row))
     if not by_samples:
         return
     block = analysis.variants.read_sites(leads, analysis.samples)
+    modelled: dict[int, AdjustedPhenotype] = {}
+    for chrom, members in by_part.items():
+        found = analysis.modelled([phenotypes[row] for _, row in members], chrom)
+        modelled.update(zip((place for place, _ in members), found, strict=True))
     for places in map(np.array, by_samples.values()):
-        own = [phenotypes[rows[place]] for place in places]
-        null_model = own[0].null_model
+        own = [modelled[place] for place in places]
+        null_model = own[0].null_model.least_squares
         swapped = leads["_swapped"].to_numpy()[places] if "_swapped" in leads.columns else None
         design = VariantDesign.build(analysis, null_model, block, places, options, workers, swapped)
         genotypes = block.values[np.ix_(places, null_model.columns)]

@@ -10,6 +10,12 @@ from locusfit.io.output.result import REPORT
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.copy_number import snp_and_cnv
+from locusfit.qtl.results.findings import (
+    finding,
+    genome_build_findings,
+    relatedness_findings,
+    swap_findings,
+)
 from locusfit.qtl.results.significance import GeneResults
 from locusfit.qtl.results.swaps import check_swaps
 from locusfit.qtl.runner.run import Run
@@ -41,13 +47,18 @@ def write_gene_tables(
     if effects is not None:
         table = results.labelled(effects, "variant_id", "effect_allele")
         write_tsv(table, run.folder.stage("population_effects.tsv"))
-    findings: list[str] = []
-    if _compares_cnvs(run.study, options):
-        table, findings = snp_and_cnv(run.study, options, analyses, results, run.workers)
-        write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
     main = max(k for k, analysis in enumerate(analyses) if analysis.variant_type == "snp")
-    genes = results.rows.filter(_analysis=main)
-    swaps = check_swaps(run.study, analyses[main], options, genes, run.workers)
+    study, genes = run.study, results.rows.filter(_analysis=main)
+    swaps = check_swaps(study, analyses[main], options, genes, run.workers)
+    findings = [
+        *(genome_build_findings(genes) if run.command == "cis" else ()),
+        *swap_findings(study, swaps),
+        *relatedness_findings(study, analyses),
+    ]
+    if _compares_cnvs(study, options):
+        table, sentences = snp_and_cnv(study, options, analyses, results, run.workers)
+        write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
+        findings += [finding("copy_number", sentence) for sentence in sentences]
     return {"findings": findings, "swap_check": swaps and swaps.record()}
 
 

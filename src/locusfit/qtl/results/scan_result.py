@@ -10,7 +10,8 @@ from locusfit import report
 from locusfit.io.output.result import OptionalTable, Record
 from locusfit.parallel import Workers
 from locusfit.parameters import FilePath, checked
-from locusfit.qtl.engine.analysis import Analysis, plan_scan
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import CisOptions, ScanOptions, TransOptions
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.study_result import StudyResult
@@ -48,7 +49,7 @@ class ScanResult(StudyResult):
 
     @cached_property
     def analyses(self) -> Sequence[Analysis]:
-        return self._analyses or plan_scan(self.study, self.options)
+        return self._analyses or plan_scan(self.study, self.options, Workers(1))
 
     def _write_page(self, path: Path, workers: Workers | None = None) -> None:
         report.write_scan_page(self, path, workers or Workers(1))

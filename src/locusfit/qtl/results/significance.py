@@ -11,6 +11,7 @@ from locusfit.qtl.engine.analysis import NO_POSITION, OK, Analysis
 from locusfit.qtl.engine.gene_level import with_significance
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results import columns
+from locusfit.qtl.results.findings import kinship_facts
 from locusfit.qtl.results.populations import heterogeneity
 from locusfit.qtl.study.study import Study
 
@@ -111,6 +112,7 @@ def _describe(
         "variant_type": analysis.variant_type,
         "samples": len(analysis.samples),
         "fitted": null_model is not None,
+        **kinship_facts(analysis),
         "covariates": list(names),
         "redundant_covariates": [names[k] for k in null_model.redundant if k >= 0]
         if null_model

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from locusfit.errors import counted, listing
+from locusfit.io.output.migration import ADJUSTED_SLOPES
 from locusfit.io.output.result import Record, record_notes
 from locusfit.regression.display import Summary, Table, facts
 
@@ -133,20 +134,37 @@ def slope_scale(record: Record) -> str:
         return "ranks, scaled from 0 to 1"
     if record["interaction"] and options["transform"] == "residual-normal":
         return "the phenotype's own units, with outliers pulled in to 4 SD"
+    if options["transform"] == "residual-normal" and not record.get(ADJUSTED_SLOPES):
+        return SLOPE_SCALES["rank-normal"]
     return SLOPE_SCALES[options["transform"]]
 
 
+def findings_of(record: Record) -> list[str]:
+    return [each["message"] for each in record["findings"]]
+
+
 def notes(record: Record) -> Iterator[str]:
-    yield from record.get("findings", ())
+    yield from findings_of(record)
+    shares = [
+        f"{analysis['pi0']:.2g}"
+        + (f" ({name})" if (name := analysis_name(record, analysis)) else "")
+        for analysis in record["analyses"]
+        if "pi0" in analysis
+    ]
+    if shares:
+        yield f"π₀, the estimated share of genes without an effect, is {', '.join(shares)}."
     scale = slope_scale(record)
     own = "" if scale == SLOPE_SCALES["none"] else "; slope_raw is in the phenotype's own units"
     yield f"slope is in {scale}{own}."
     if unfitted := sum(analysis["without_beta_fit"] for analysis in record["analyses"]):
-        yield f"For {counted(unfitted, 'gene')} no Beta curve fits, so pval_beta is pval_perm."
+        yield f"For {counted(unfitted, 'gene')} no Beta curve fits, so pval_beta is from pval_perm."
     yield from run_notes(record)
 
 
 def run_notes(record: Record) -> Iterator[str]:
+    main = main_analysis(record)
+    if main.get("confounding", 0) is None and not main["mixed_model"]:
+        yield "Too few unlinked variants to look for relatives. If there are any, give --kinship."
     if record["variants"]["snp"]["ploidy"] == 1:
         yield "The genotypes are haploid, and count 0 or 1."
     if reused := record["chunks"]["reused"]:

@@ -78,7 +78,7 @@ def check_swaps(
     if len(leads) < _FEWEST_EQTLS:
         return None
     ranked = replace(options, transform="rank-normal", test="pearson")
-    fits = fits_by_sample(study, analysis, ranked, leads, workers)
+    fits = fits_by_sample(study, replace(analysis, kinship=None), ranked, leads, workers)
     tables = np.array([_standardised(fits[k], len(study.samples)) for k in sorted(fits)])
     kept = _unlinked(np.nan_to_num(tables[:, 1, analysis.samples]))
     if len(kept) < _FEWEST_EQTLS:
@@ -114,7 +114,7 @@ def _standardised(fit: LeadFit, samples: int) -> Floats:
     In units of the noise: adjusted expression, its prediction, and the genotype's effect before
     adjusting. The last row is how much of a change in that effect reaches the prediction.
     """
-    observed = fit.phenotype.residual * fit.phenotype.length
+    observed = fit.adjusted
     room = 1 - fit.phenotype.null_model.leverage
     variance = (
         max(np.sum((observed - fit.explained) ** 2), 1e-4 * fit.phenotype.length**2) / room.sum()

@@ -170,11 +170,12 @@ class Run:
             [entry["sha256"] for entry in self.inputs],
             None if from_files else secrets.token_hex(),  # data in memory has no fingerprint
             study.samples,
+            study.genotypes.columns.tolist(),
             study.phenotypes.rows(),
             None if study.populations is None else study.populations.tolist(),
             len(sources),
         ]
         digest = hashlib.sha256(json.dumps(facts).encode())
-        for array in (study.values, study.covariates, study.variable):
+        for array in (study.values, study.covariates, study.variable, study.kinship):
             digest.update(b"none" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()[:24]

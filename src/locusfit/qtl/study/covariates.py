@@ -5,6 +5,7 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, listing
+from locusfit.regression.formula.columns import collation_key
 
 
 def encode_covariates(table: pl.DataFrame) -> tuple[Floats, tuple[str, ...]]:
@@ -15,7 +16,7 @@ def encode_covariates(table: pl.DataFrame) -> tuple[Floats, tuple[str, ...]]:
             columns.append(series.to_numpy().astype(float))
             names.append(series.name)
             continue
-        levels = series.unique().sort()
+        levels = sorted(series.unique(), key=collation_key)
         if len(levels) >= max(len(series) - 1, 3):
             raise InputError(
                 f"The covariate {series.name!r} has {len(levels):,} different text values in "
@@ -28,7 +29,7 @@ def encode_covariates(table: pl.DataFrame) -> tuple[Floats, tuple[str, ...]]:
 
 
 def encode_variable(table: pl.DataFrame) -> tuple[Floats, str]:
-    """A number as it is; two levels as 0 and 1, in sorted order."""
+    """A number as it is; two levels as 0 and 1, in the order that `fit` gives them."""
     if table.width != 1:
         raise InputError(
             f"The interaction file must hold one variable, but has {table.width}: "
@@ -46,4 +47,6 @@ def encode_variable(table: pl.DataFrame) -> tuple[Floats, str]:
             f"({listing(levels)}). It must be numeric or have two."
         )
     values, names = encode_covariates(table)
-    return values[:, 0], names[0]
+    if series.dtype.is_numeric():
+        return values[:, 0], names[0]
+    return values[:, 0], f"{names[0]} (reference: {min(levels, key=collation_key)})"

@@ -8,13 +8,14 @@ STUDY_PARAMETERS = {
     "variant_positions": "Positions for a plain genotype matrix.",
     "phenotype_positions": "Positions for a plain phenotype matrix: a table, GTF or GFF3.",
     "samples": "Keep only the samples in this list.",
-    "sample_map": "A table of phenotype sample IDs and their genotype IDs.",
+    "sample_map": "A table of phenotype sample IDs and their genotype IDs, which may repeat.",
     "region": "Keep the phenotypes in CHROM or CHROM:START-END.",
     "populations": "A table of each sample's population. Maps each population, and all pooled.",
     "population_column": "The column of the populations' table that holds the labels.",
     "cnv": "Copy numbers or log ratios (VCF or BED matrix).",
     "interaction": "A table of one variable, numeric or with two levels, to test genotypes with.",
     "groups": "A table of each phenotype's group, which is tested as one.",
+    "kinship": "A kinship matrix for the mixed model, in place of one from the genotypes.",
     "scratch": "The folder for genotypes that must be converted; by default a temporary one.",
 }
 EXTRACT_PARAMETERS = STUDY_PARAMETERS | {

@@ -1,7 +1,7 @@
 """Decides which samples a study uses, and remembers why the others were left out."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -11,20 +11,23 @@ from locusfit.errors import InputError, listing
 
 
 class SampleSelection:
-    """Samples go by their genotype IDs. `renamed` maps phenotype IDs to those."""
+    """`renamed` maps phenotype IDs to genotype IDs.
+
+    Samples go by their genotype IDs or, where any donor has several, by their phenotype IDs.
+    """
 
     def __init__(
         self, genotyped: Sequence[str], phenotyped: Sequence[str], renamed: Mapping[str, str]
     ) -> None:
-        as_genotyped = [renamed.get(name, name) for name in phenotyped]
-        if repeated := [name for name, times in Counter(as_genotyped).items() if times > 1]:
-            raise InputError(
-                f"The sample map gives {listing(repeated)} more than one column of phenotypes. "
-                "Keep one column for each person."
-            )
-        self._renamed = renamed
-        self._column = {name: index for index, name in enumerate(as_genotyped)}
-        self._kept = set(genotyped) & set(as_genotyped)
+        as_genotyped, typed = [renamed.get(name, name) for name in phenotyped], set(genotyped)
+        names = as_genotyped if len(set(as_genotyped)) == len(phenotyped) else phenotyped
+        self._donor = dict(zip(names, as_genotyped, strict=True))
+        self._column = {name: index for index, name in enumerate(names)}
+        self._of_phenotype_id = {id_: [name] for id_, name in zip(phenotyped, names, strict=True)}
+        self._of_genotype_id: dict[str, list[str]] = {}
+        for name, donor in self._donor.items():
+            self._of_genotype_id.setdefault(donor, []).append(name)
+        self._kept = {name for name, donor in self._donor.items() if donor in typed}
         if not self._kept:
             raise InputError(
                 "The genotypes and the phenotypes have no sample in common. The genotypes have "
@@ -33,12 +36,17 @@ class SampleSelection:
             )
         self.known_ids = sorted({*genotyped, *phenotyped})
         self.left_out: dict[str, list[str]] = {}
-        self._note("no phenotypes", set(genotyped) - self._kept)
-        self._note("no genotypes", set(as_genotyped) - self._kept)
+        self._note("no phenotypes", typed - set(as_genotyped))
+        self._note("no genotypes", set(names) - self._kept)
 
     @property
     def samples(self) -> tuple[str, ...]:
         return tuple(sorted(self._kept))
+
+    @property
+    def donors(self) -> tuple[str, ...]:
+        """Each sample's genotype ID."""
+        return tuple(self._donor[name] for name in self.samples)
 
     @property
     def phenotype_columns(self) -> Ints:
@@ -46,13 +54,15 @@ class SampleSelection:
 
     def keep_listed(self, listed: Sequence[str]) -> None:
         self._note("in --samples but in no data file", set(listed) - set(self.known_ids))
-        self._keep(self._as_genotyped(listed), "not in --samples", "--samples")
+        self._keep([*chain(*self._as_samples(listed))] or listed, "not in --samples", "--samples")
 
     def require(self, table: pl.DataFrame, what: str) -> pl.DataFrame:
         """Keep the samples that have a complete row, and return those rows."""
-        names = self._as_genotyped(table["sample"].to_list())
-        table = table.with_columns(sample=pl.Series(names, dtype=pl.String))
-        self._keep(names, f"no {what} given", f"The {what} file")
+        ids = table["sample"].to_list()
+        meant = self._as_samples(ids)
+        table = table[[row for row, names in enumerate(meant) for _ in names]]
+        table = table.with_columns(sample=pl.Series([*chain(*meant)], dtype=pl.String))
+        self._keep([*chain(*meant)] or ids, f"no {what} given", f"The {what} file")
         table = table.filter(pl.col("sample").is_in(self.samples))
         if table["sample"].is_duplicated().any():
             twice = table.filter(pl.col("sample").is_duplicated())["sample"].unique().sort()
@@ -74,10 +84,15 @@ class SampleSelection:
             self._refuse(f"The file of {what}", available)
         self._note(f"no {what} (kept for all else)", np.array(self.samples)[absent].tolist())
 
-    def _as_genotyped(self, names: Sequence[str]) -> list[str]:
-        """A file may use either kind of ID. It is read by the kind that matches more samples."""
-        mapped = [self._renamed.get(name, name) for name in names]
-        return max(mapped, list(names), key=lambda ids: len(self._kept.intersection(ids)))
+    def _as_samples(self, ids: Sequence[str]) -> list[list[str]]:
+        """The samples that each ID means. A file may use either kind of ID, and is read by the
+        kind that matches more samples. A donor's row serves all of that donor's samples."""
+        donors, own = self._of_genotype_id, self._of_phenotype_id
+        readings = (
+            [own.get(id_) or donors.get(id_, []) for id_ in ids],
+            [donors.get(id_, []) for id_ in ids],
+        )
+        return max(readings, key=lambda meant: len(self._kept.intersection(chain(*meant))))
 
     def _keep(self, names: Collection[str], reason: str, where: str) -> None:
         if self._kept.isdisjoint(names):

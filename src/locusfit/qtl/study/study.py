@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,20 @@ import polars as pl
 from locusfit.arrays import Array, Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
+from locusfit.io.formats.kinship import read_kinship
 from locusfit.io.formats.phenotypes import HasExpression
 from locusfit.io.formats.samples import read_labels
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.table.text import rereadable
-from locusfit.parameters import FilePath, TableSource, Values, checked, documented
+from locusfit.parameters import (
+    FilePath,
+    TableSource,
+    Values,
+    checked,
+    documented,
+)
+from locusfit.qtl.options import KINSHIP_CHOICES
 from locusfit.qtl.study.covariates import encode_covariates, encode_variable
 from locusfit.qtl.study.inputs import labelled_arrays, open_main_inputs, read_sample_tables
 from locusfit.qtl.study.parameters import STUDY_PARAMETERS
@@ -34,6 +43,7 @@ class Study:
     `phenotypes` has `phenotype_id`, `chrom` (a chromosome key), `start` and `end` (1-based,
     inclusive), `selected` (inside the region asked for) and, with groups, `group_id`. `values`
     is phenotypes by samples, with NaN for missing. `arguments` would read the study again.
+    Samples of one donor have the same column of `genotypes`.
     """
 
     samples: tuple[str, ...]
@@ -49,6 +59,7 @@ class Study:
     samples_left_out: Mapping[str, list[str]]
     arguments: Mapping[str, Any]
     paths: tuple[Path, ...]
+    kinship: Floats | None = None
 
     def __repr__(self) -> str:
         parts = [
@@ -77,6 +88,7 @@ def read_study(
     cnv: Genotypes | None = None,
     interaction: TableSource | None = None,
     groups: TableSource | None = None,
+    kinship: TableSource | None = None,
     scratch: FilePath | None = None,
 ) -> Study:
     """Read a study's inputs, and join them by sample ID. Genotypes stay on disk.
@@ -86,6 +98,8 @@ def read_study(
     with rows as in `phenotype_positions`, and samples by covariates.
     """
     given = {name: value for name, value in locals().items() if name != "scratch"}
+    if isinstance(kinship, str) and kinship.lower() in KINSHIP_CHOICES:
+        raise InputError(f"read_study takes a kinship matrix. Give kinship={kinship!r} to map_cis.")
     span, store = parse_region(region), Path(scratch).expanduser() if scratch else None
     phenotype_positions = rereadable(phenotype_positions)
     inputs = {"phenotypes": phenotypes, "covariates": covariates, "interaction": interaction}
@@ -102,14 +116,14 @@ def read_study(
     tables = read_sample_tables(selection, samples, populations, population_column, **files)
     if "population" in tables and POOLED in tables["population"].to_series():
         raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
-    kept = selection.samples
+    kept, donors = selection.samples, selection.donors
 
     table = _arranged(measured.table, span, groups)
     chromosomes = measured.table["chrom"].drop_nulls().unique().to_list()
     copy_numbers = None
     if cnv is not None:
-        cnv_source = open_copy_numbers(cnv, samples=kept, scratch=store and store / "cnv")
-        copy_numbers = AlignedVariants.align(cnv_source, kept, chromosomes, "copy numbers")
+        cnv_source = open_copy_numbers(cnv, samples=donors, scratch=store and store / "cnv")
+        copy_numbers = AlignedVariants.align(cnv_source, donors, chromosomes, "copy numbers")
         selection.note_absent(copy_numbers.columns == ABSENT, cnv_source.samples, "copy numbers")
     matrix, names = encode_covariates(tables.get("covariate", pl.DataFrame()))
     variable = encode_variable(tables["interaction"]) if interaction is not None else (None, None)
@@ -117,9 +131,9 @@ def read_study(
     named = (value for name, value in arguments.items() if name not in _NOT_FILES)
     paths = [*source.paths, *(copy_numbers.source.paths if copy_numbers else ())]
     paths += [Path(path) for path in named if isinstance(path, str) and os.path.isfile(path)]
-    return Study(
+    study = Study(
         samples=kept,
-        genotypes=AlignedVariants.align(source, kept, chromosomes, "genotypes"),
+        genotypes=AlignedVariants.align(source, donors, chromosomes, "genotypes"),
         copy_numbers=copy_numbers,
         phenotypes=table.drop("row"),
         values=measured.values[np.ix_(table["row"].to_numpy(), selection.phenotype_columns)],
@@ -132,6 +146,37 @@ def read_study(
         arguments=arguments,
         paths=tuple(dict.fromkeys(path.resolve() for path in paths)),
     )
+    return study if kinship is None else with_kinship(study, kinship)[0]
+
+
+def with_kinship(study: Study, kinship: TableSource) -> tuple[Study, str]:
+    """The study with any matrix that `--kinship` names, and which of its words then applies."""
+    if isinstance(kinship, str) and kinship.lower() in KINSHIP_CHOICES:
+        return study, kinship.lower()
+    if (
+        kinship is None
+        or isinstance(kinship, bool)
+        or (isinstance(kinship, str) and kinship.isalpha() and not glob(f"{kinship}*"))
+    ):
+        raise InputError(
+            f"--kinship must be {', '.join(KINSHIP_CHOICES)} or a file, not {kinship!r}."
+        )
+    table = read_kinship(kinship)
+    place = {name: row for row, name in enumerate(table.ids)}
+    donors = [study.genotypes.source.samples[column] for column in study.genotypes.columns]
+    names = max(donors, list(study.samples), key=lambda ids: sum(name in place for name in ids))
+    if absent := [name for name in dict.fromkeys(names) if name not in place]:
+        raise InputError(
+            f"The kinship matrix lacks {counted(len(absent), 'sample')} ({listing(absent)}); it "
+            f"has {listing(table.ids, 3)}. Add them, or leave them out with --samples."
+        )
+    rows = [place[name] for name in names]
+    return replace(
+        study,
+        kinship=table.values[np.ix_(rows, rows)],
+        arguments={**study.arguments, "kinship": _argument("kinship", kinship)},
+        paths=tuple(dict.fromkeys([*study.paths, *(path.resolve() for path in table.paths)])),
+    ), "always"
 
 
 def _arranged(

@@ -77,10 +77,10 @@ class AlignedVariants:
             total -= running.take(start // BIN_BP, mode="clip")
         return total
 
-    def read(self, chrom: str, start: int, end: int, samples: Ints) -> VariantBlock:
+    def read(self, chrom: str, start: int, end: int, samples: Ints, step: int = 1) -> VariantBlock:
         """`chrom` is a key of the phenotypes, and `samples` are indices in the study."""
         blocks = [
-            self.source.read(name, max(start, 0), end, self.columns[samples])
+            self.source.read(name, max(start, 0), end, self.columns[samples], step)
             for name in self.names.get(chrom, [])
         ]
         if not blocks:

@@ -104,7 +104,7 @@ def extract(
 
     sources = [
         source,
-        *([] if cnv is None else [open_copy_numbers(cnv, samples=selection.samples)]),
+        *([] if cnv is None else [open_copy_numbers(cnv, samples=selection.donors)]),
     ]
     columns = [_Column("sample", pl.Series(selection.samples))]
     if genes is not None:
@@ -170,7 +170,7 @@ def _variant_columns(
     )
     values = np.full((len(sites), len(selection.samples)), np.nan)
     for index in sites["source"].unique():
-        aligned = AlignedVariants.align(sources[index], selection.samples, [], "variants")
+        aligned = AlignedVariants.align(sources[index], selection.donors, [], "variants")
         selection.note_absent(aligned.columns == ABSENT, sources[index].samples, "copy numbers")
         typed, rows = np.flatnonzero(aligned.columns != ABSENT), sites["source"] == index
         read = as_floats(aligned.read_sites(sites.filter(rows), typed).values)

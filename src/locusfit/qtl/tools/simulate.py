@@ -35,6 +35,7 @@ class _StudyArguments(TypedDict, total=False):
     cnv: Genotypes | None
     interaction: TableSource | None
     groups: TableSource | None
+    kinship: TableSource | None
     scratch: FilePath | None
 
 

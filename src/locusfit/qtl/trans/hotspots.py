@@ -13,6 +13,7 @@ from locusfit.io.genotypes.source import BIN_BP
 from locusfit.kernels import permuted
 from locusfit.kernels.trans_scan import best_outside
 from locusfit.parallel import Workers
+from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import TransOptions
 from locusfit.qtl.results.columns import typed
@@ -64,6 +65,7 @@ class JointPermutations:
     """All genes' residuals, moved between samples together. A missing value counts as 0."""
 
     genes: PreparedPhenotypes
+    analysis: Analysis
     null_model: NullModel
     count: int
     seed: int
@@ -72,10 +74,10 @@ class JointPermutations:
     def _tables(self) -> list[Floats]:
         phenotypes, tables = list(self.genes.phenotypes.values()), []
         for first in range(0, len(phenotypes), GENES_PER_TABLE):
-            own = phenotypes[first : first + GENES_PER_TABLE]
+            own = self.analysis.modelled(phenotypes[first : first + GENES_PER_TABLE], None)
             residuals = np.zeros((len(own), len(self.null_model.columns)))
             for row, phenotype in zip(residuals, own, strict=True):
-                row[phenotype.null_model.columns] = phenotype.residual
+                row[phenotype.null_model.columns] = phenotype.independent_errors
             tables.append(as_table(residuals))
         return tables
 

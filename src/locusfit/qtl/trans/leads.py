@@ -73,10 +73,8 @@ def _described(
     def describe(batch: pl.DataFrame) -> pl.DataFrame:
         parts = []
         for refit in refit_leads(analysis, options, batch, prepared.genes.phenotypes, workers):
-            numbers = refit.pairs.untransformed()
-            if analysis.describes_dominance(options):
-                numbers["best_model"] = refit.pairs.best_models(options.min_carriers)
-            parts.append(batch[refit.places].select("_row").hstack(pl.DataFrame(numbers)))
+            numbers = refit.pairs.described(analysis.carriers_for_best_model(options))
+            parts.append(batch[refit.places].select("_row").hstack(numbers))
         return pl.concat(parts)
 
     size = max(16, _VALUES_PER_BATCH // len(analysis.samples))

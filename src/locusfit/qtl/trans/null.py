@@ -20,7 +20,7 @@ from locusfit.qtl.engine.association import Scale
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import SegmentPlan
-from locusfit.qtl.engine.permutations import Permutations
+from locusfit.qtl.engine.permutations import Permutations, is_lopsided
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null_groups import NullGroup
 
@@ -181,15 +181,9 @@ def gene_tests(
         scales = [Scale(*pair) for pair in kinds[:, 2:]]
         for k, scale in enumerate(scales):
             drawn_on = Scale(group.null_model.dof + 1 - scale.terms, scale.terms)
-            if scale != drawn_on:
-                null[k] = _with_equal_p(null[k], drawn_on, scale)
-        tests = gene_pvalues(null, score[place[rows]], scales, loosest, which)
+            null[k] = scale.with_equal_p(null[k], drawn_on)
+        distrusted = np.full(len(null), is_lopsided(group.values))
+        tests = gene_pvalues(null, score[place[rows]], scales, loosest, distrusted, which)
         return tests.with_columns(_row=rows)
 
     return workers.map(test, parts)
-
-
-def _with_equal_p(scores: Floats, old: Scale, new: Scale) -> Floats:
-    """Bartlett's statistic, -(dof + terms / 2 - 1) log(1 - r²), is chi-squared on both scales."""
-    power = (old.dof + old.terms / 2 - 1) / (new.dof + new.terms / 2 - 1)
-    return 1 - np.maximum(1 - scores.astype(float), 0) ** power

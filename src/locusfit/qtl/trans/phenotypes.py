@@ -11,7 +11,7 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
-from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
+from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel, by_null_model
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.study.study import Study
 
@@ -28,7 +28,19 @@ class PhenotypeBlock:
 
     @property
     def null_model(self) -> NullModel:
-        return self.phenotypes[0].null_model
+        return self.phenotypes[0].null_model.least_squares
+
+    @cached_property
+    def members(self) -> dict[NullModel, Ints]:
+        return by_null_model(self.phenotypes, np.arange(len(self.phenotypes)))
+
+    @cached_property
+    def model_of(self) -> Ints:
+        """Each phenotype's model, as its place among `members`."""
+        places = np.empty(len(self.phenotypes), np.intp)
+        for k, own in enumerate(self.members.values()):
+            places[own] = k
+        return places
 
     @cached_property
     def rows(self) -> Ints:

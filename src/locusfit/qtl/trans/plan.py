@@ -8,8 +8,9 @@ from typing import Any, Self
 from locusfit.errors import InputError, counted
 from locusfit.io.genotypes.source import BIN_BP
 from locusfit.parallel import Workers
-from locusfit.qtl.engine.analysis import Analysis, VariantType, plan_scan
+from locusfit.qtl.engine.analysis import Analysis, VariantType
 from locusfit.qtl.engine.permutations import Permutations
+from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import TransOptions
 from locusfit.qtl.study.regions import variant_regions
 from locusfit.qtl.study.study import Study
@@ -47,7 +48,9 @@ class PreparedAnalysis:
         self.joint = None
         if analysis.null_model is not None and self.genes.phenotypes and plan.binning.permutations:
             count = plan.binning.permutations
-            self.joint = JointPermutations(self.genes, analysis.null_model, count, options.seed)
+            self.joint = JointPermutations(
+                self.genes, analysis, analysis.null_model, count, options.seed
+            )
 
 
 class TransPlan:
@@ -61,8 +64,8 @@ class TransPlan:
         self._lock = threading.Lock()
 
     @classmethod
-    def of(cls, study: Study, options: TransOptions) -> Self:
-        analyses = plan_scan(study, options)
+    def of(cls, study: Study, options: TransOptions, workers: Workers) -> Self:
+        analyses = plan_scan(study, options, workers)
         genes = int(study.phenotypes["selected"].sum())
         pairs = genes * sum(each.variants.total for each in analyses if each.null_model is not None)
         if pairs * options.pval > MOST_ROWS:

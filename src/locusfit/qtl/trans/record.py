@@ -7,6 +7,7 @@ import polars as pl
 
 from locusfit.errors import counted, listing
 from locusfit.io.chromosomes import chromosome_key
+from locusfit.qtl.results.findings import finding
 from locusfit.qtl.results.significance import GeneResults
 from locusfit.qtl.trans.genome import NOWHERE
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
@@ -26,7 +27,6 @@ def trans_record(
     findings = [
         f"{counted(pairs, 'pair')} with p ≤ {plan.options.pval:g}.",
         *_exclusion(plan, prepared[0], results),
-        *_hotspots(plan, hotspots),
     ]
     if len(unplaced):
         findings.append(
@@ -44,7 +44,10 @@ def trans_record(
         "pairs_written": pairs,
         "phenotypes_without_position": unplaced.to_list(),
         "hotspots": {"bin_size": plan.binning.width, "permutations": plan.binning.permutations},
-        "findings": findings,
+        "findings": [
+            *(finding("pairs", message) for message in findings),
+            *(finding("hotspots", message) for message in _hotspots(plan, hotspots)),
+        ],
     }
 
 
@@ -82,7 +85,7 @@ def _hotspots(plan: TransPlan, hotspots: pl.DataFrame) -> Iterator[str]:
         f"{fullest['chrom']}:{fullest['start']}-{fullest['end']}, with the leads of "
         f"{counted(fullest['num_genes'], 'gene')}"
     )
-    if 1 / (1 + binning.permutations) > _HOTSPOT_LEVEL:  # too few permutations to gene_results any
+    if 1 / (1 + binning.permutations) > _HOTSPOT_LEVEL:  # too few permutations to call any
         yield f"The fullest bin of {binning.width:,} bp is {where}."
         return
     bins = hotspots.filter(pl.col("pval") <= _HOTSPOT_LEVEL, pl.col("num_genes") > 1)

@@ -8,6 +8,7 @@ import polars as pl
 
 from locusfit.errors import InputError
 from locusfit.io.output.atomic import write_tsv
+from locusfit.parameters import TableSource
 from locusfit.qtl.engine.analysis import OK
 from locusfit.qtl.options import Model, Test, Transform, TransOptions
 from locusfit.qtl.results.populations import population_effects
@@ -17,7 +18,7 @@ from locusfit.qtl.results.significance import GeneResults, gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
-from locusfit.qtl.study.study import Study
+from locusfit.qtl.study.study import Study, with_kinship
 from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
 from locusfit.qtl.trans.plan import TransPlan
@@ -35,6 +36,7 @@ def map_trans(
     min_carriers: int = TransOptions.min_carriers,
     expression_pcs: int | Literal["auto"] = TransOptions.expression_pcs,
     genotype_pcs: int = TransOptions.genotype_pcs,
+    kinship: TableSource = TransOptions.kinship,
     window: int = TransOptions.window,
     seed: int = TransOptions.seed,
     permutations: int = TransOptions.permutations,
@@ -53,13 +55,14 @@ def map_trans(
     client: Any = None,
 ) -> ScanResult:
     """Test every phenotype against every distant variant, with gene-level p-values and hotspots."""
+    study, kinship = with_kinship(study, kinship)
     settings = TransOptions.among(locals())
     if study.variable is not None or "group_id" in study.phenotypes.columns:
         raise InputError("Interactions and groups are for cis. Read the study without them.")
     report = out is not None if report is None else report
     names = file_names(study, settings, report, {"hotspots.tsv": True, "pairs/00000.parquet": True})
     with Run("trans", study, settings, names, out, threads, shard, client) as run:
-        plan = TransPlan.of(study, settings)
+        plan = TransPlan.of(study, settings, run.workers)
         prepared = plan.prepared(run.workers)
         store = run.compute("scan", TransScan(plan), "Mapping")
         if run.shard:
@@ -73,7 +76,7 @@ def map_trans(
         store.publish("pairs", run.folder.stage)
         written = _scan(store.paths("pairs")).select(pl.len()).collect().item()
         record = run.record() | trans_record(plan, prepared, results, hotspots, written)
-        record |= checks | {"findings": record["findings"] + checks["findings"]}
+        record |= checks | {"findings": checks["findings"] + record["findings"]}
         return ScanResult.publish(run, results.genes, record, report, plan.analyses)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats
+from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.engine.design import VariantDesign
@@ -88,6 +89,7 @@ class _ChunkScan:
     ) -> None:
         self.plan, self.prepared, self.workers = plan, prepared, workers
         analysis, self.offset = prepared.analysis, prepared.axis.offsets[chunk.chrom]
+        self.chrom = chromosome_key(chunk.chrom)
         samples = analysis.variants.columns[analysis.samples]
         self.genotypes = analysis.variants.source.read(chunk.chrom, chunk.start, chunk.end, samples)
         self.sites = np.flatnonzero(self.genotypes.sites["pos"].to_numpy() >= chunk.start)
@@ -105,6 +107,7 @@ class _ChunkScan:
                 return {}
             tables = self._null(design, groups.get(key, ()), jointly=design is whole)
             if block := blocks.get(key):
+                block = self._modelled(block)
                 found = self._find(design, block, pvals)
                 tables["leads"] = self._leads(design, block, found)
                 tables["pairs"] = self._passing(design, block, found, pvals)
@@ -119,7 +122,7 @@ class _ChunkScan:
         """`pvals` has a threshold for each row of the study, or 0 to skip it."""
 
         def test(block: PhenotypeBlock) -> list[pl.DataFrame]:
-            design = self._design(block.null_model)
+            design, block = self._design(block.null_model), self._modelled(block)
             if not len(design.tested):
                 return []
             return [self._passing(design, block, self._find(design, block, pvals), pvals)]
@@ -132,6 +135,12 @@ class _ChunkScan:
             test, [PhenotypeBlock(phenotypes) for phenotypes in chosen if phenotypes]
         )
         return [self._published(table for part in found for table in part)] if any(found) else []
+
+    def _modelled(self, block: PhenotypeBlock) -> PhenotypeBlock:
+        analysis = self.prepared.analysis
+        if analysis.kinship is None:
+            return block
+        return PhenotypeBlock(analysis.modelled(block.phenotypes, self.chrom))
 
     def _design(self, null_model: NullModel) -> VariantDesign:
         analysis, options = self.prepared.analysis, self.plan.options

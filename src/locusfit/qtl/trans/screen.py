@@ -11,6 +11,7 @@ import numpy as np
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.kernels.trans_scan import pair_dots
 from locusfit.parallel import Workers
+from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.maxima import SegmentPlan
 from locusfit.qtl.engine.pairs import Pairs
@@ -34,12 +35,11 @@ class Found:
     gene: Ints
     variant: Ints
     score: Floats
-    dots: Floats
+    fits: Fits
 
     def __getitem__(self, chosen: Array) -> "Found":
-        return Found(
-            self.gene[chosen], self.variant[chosen], self.score[chosen], self.dots[:, chosen]
-        )
+        kept = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Found(self.gene[kept], self.variant[kept], self.score[kept], self.fits[kept])
 
     def at_the_top(self, genes: int) -> Bools:
         top = np.zeros(genes)
@@ -52,7 +52,7 @@ class Found:
         return tied[np.diff(tied.gene, prepend=-1) > 0]
 
     def pairs(self, design: VariantDesign, block: PhenotypeBlock) -> Pairs:
-        return Pairs(design, block.phenotypes, self.gene, design.tested[self.variant], self.dots)
+        return Pairs(design, block.phenotypes, self.gene, design.tested[self.variant], self.fits)
 
 
 def find_pairs(
@@ -65,7 +65,8 @@ def find_pairs(
 ) -> Found:
     """Outside each gene's `cis` region: its top pairs, and all that reach its floor."""
     genes, tested, residuals = len(block.phenotypes), design.tested, block.residuals
-    cell, gene = _cells_to_fit(design, variants, block, cis, floors, workers)
+    weights = design.weights_under(list(block.members), workers)
+    cell, gene = _cells_to_fit(design, weights, variants, block, cis, floors, workers)
     cells_per_block = max(1, _BLOCK_VALUES // (_CELL * residuals.shape[1]))
 
     def fit(first_cell: int) -> Found:
@@ -80,36 +81,36 @@ def find_pairs(
         variant, which = variant[kept], which[kept]
         columns = design.columns(tested[start : start + cells_per_block * _CELL])
         dots = np.array([pair_dots(each, variant - start, residuals, which) for each in columns])
-        fits = design.fits(tested[variant], dots)
-        found = Found(which, variant, fits.scores(design.scale), dots)
+        fits = Fits(design.form, weights[block.model_of[which], tested[variant]], dots, design.dof)
+        found = Found(which, variant, fits.scores(design.scale), fits)
         return found[found.at_the_top(genes) | (found.score >= floors[which])]
 
     parts = workers.map(fit, (np.unique(cell // cells_per_block) * cells_per_block).tolist() or [0])
-    found = Found(
-        *(
-            np.concatenate([getattr(part, name) for part in parts], axis=-1)
-            for name in ("gene", "variant", "score", "dots")
-        )
+    gene, variant, score = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("gene", "variant", "score")
     )
+    found = Found(gene, variant, score, Fits.joined([part.fits for part in parts]))
     return found[np.argsort(found.gene, kind="stable")]
 
 
 def _cells_to_fit(
     design: VariantDesign,
+    weights: Floats,
     variants: Spans,
     block: PhenotypeBlock,
     cis: Spans,
     floors: Floats,
     workers: Workers,
 ) -> tuple[Ints, Ints]:
-    """Cells, in order, and the gene for each."""
+    """Cells, in order, and the gene for each. `weights` are for each of the block's models."""
     tested, genes = design.tested, len(block.phenotypes)
     starts = np.arange(0, len(tested), _CELL)
     if genes < _FEWEST_TO_SCREEN:
         return np.divmod(np.arange(len(starts) * genes), genes)
     plan = SegmentPlan(design, tested, np.arange(len(tested)) // _CELL, workers)
-    weights = plan.weights(design)
-    shrinkage = design.gram.weights[tested, ::2] * np.sqrt(design.gram.before[tested])
+    scales = [plan.weights(design, own) for own in weights]
+    shrinkage = weights.max(0)[tested, ::2] * np.sqrt(design.gram.before[tested])
     unreliable = np.maximum.reduceat(shrinkage.max(1), starts) > _MOST_SHRINKAGE
     lowest_pos, lowest_end = (
         np.minimum.reduceat(edge, starts) for edge in (variants.first, variants.last)
@@ -118,10 +119,9 @@ def _cells_to_fit(
         np.maximum.reduceat(edge, starts) for edge in (variants.first, variants.last)
     )
 
-    def screen(first: int) -> Ints:
-        own = slice(first, first + GENES_PER_TABLE)
+    def screen(own: Ints) -> Ints:
         low, high = cis.first[own, None], cis.last[own, None]
-        best = plan.maxima(design, weights, as_table(block.residuals[own]))
+        best = plan.maxima(design, scales[block.model_of[own[0]]], as_table(block.residuals[own]))
         best = best.swapaxes(1, 2).reshape(-1, len(starts))[: len(low)]
         near = np.flatnonzero((low <= highest_end.max()) & (high >= lowest_pos[0]))
         touched = (highest_end >= low[near]) & (lowest_pos <= high[near])
@@ -134,7 +134,12 @@ def _cells_to_fit(
         wanted[:, unreliable] = True
         wanted[near] = (wanted[near] | touched) & ~covered
         gene, cell = np.divmod(np.flatnonzero(wanted), len(starts))
-        return cell * genes + gene + first
+        return cell * genes + own[gene]
 
-    places = np.concatenate(workers.map(screen, range(0, genes, GENES_PER_TABLE)))
+    tables = [
+        members[first : first + GENES_PER_TABLE]
+        for members in block.members.values()
+        for first in range(0, len(members), GENES_PER_TABLE)
+    ]
+    places = np.concatenate(workers.map(screen, tables))
     return np.divmod(np.sort(places), genes)

@@ -1,0 +1,104 @@
+"""The kinship of an analysis's samples, without the chromosome that is being tested."""
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.qtl.engine.mixed_model import Spectrum
+from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.study.markers import Markers
+
+WHOLE_GENOME = -1
+_MOST_PARTS, _FEWEST_PARTS = 24, 4
+_SPECTRA_BYTES = 1_000_000_000  # past this, chromosomes are left out a few at a time
+# A larger chromosome stays in: the few others would say too little about the rest of the genome.
+_LARGEST_LEFT_OUT = 0.15  # of the markers
+_MARKERS_AT_ONCE = 4096
+_CLOSE_KIN, _LARGEST_FAMILY = 0.2, 0.1
+
+
+class Kinship:
+    """A given matrix, or one made of markers. Each part of the genome is left out of it in turn.
+
+    It is small when pickled: each process makes the matrices that it needs, once.
+    """
+
+    def __init__(
+        self,
+        source: Markers | Floats,
+        null_model: NullModel,
+        donors: Ints,
+        aliases: Mapping[str, str],
+    ) -> None:
+        """`aliases` gives the markers' key of a chromosome that the phenotypes name otherwise."""
+        self.source, self.null_model, self.donors = source, null_model, donors
+        self._aliases = aliases
+        self.parts = _parts(source) if isinstance(source, Markers) else {}
+        self._spectra: dict[int, Spectrum] = {}
+        self._locks = {part: threading.Lock() for part in (WHOLE_GENOME, *self.parts.values())}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kinship, (self.source, self.null_model, self.donors, self._aliases)
+
+    def part_of(self, chrom: str | None) -> int:
+        """The part that is left out when this chromosome, given by its key, is tested."""
+        return self.parts.get(self._aliases.get(chrom or "", chrom or ""), WHOLE_GENOME)
+
+    def spectrum(self, part: int) -> Spectrum:
+        with self._locks[part]:
+            if part not in self._spectra:
+                self._spectra[part] = Spectrum(self.matrix(part), self.null_model, self.donors)
+            return self._spectra[part]
+
+    def matrix(self, part: int = WHOLE_GENOME) -> Floats:
+        """Up to a factor."""
+        if not isinstance(self.source, Markers):
+            return self.source
+        left_out = [self.parts.get(name) == part for name in self.source.names]
+        return self._total - _products(self.source[np.array(left_out)[self.source.chromosome]])
+
+    @cached_property
+    def _total(self) -> Floats:
+        assert isinstance(self.source, Markers)
+        return _products(self.source)
+
+    @cached_property
+    def families(self) -> Ints:
+        """A label for each sample. Close kin share one, as far as no family grows too large."""
+        from scipy.sparse.csgraph import connected_components
+
+        kinship = self.matrix()
+        size = np.sqrt(np.maximum(np.diag(kinship), 1e-12))
+        alike = kinship / size / size[:, None]
+        same_donor = self.donors == self.donors[:, None]
+        for least in np.arange(_CLOSE_KIN, 1.05, 0.05):
+            labels = connected_components((alike > least) | same_donor, directed=False)[1]
+            if np.bincount(labels).max() <= _LARGEST_FAMILY * len(labels):
+                break
+        return labels
+
+
+def _products(markers: Markers) -> Floats:
+    total = np.zeros((markers.codes.shape[1],) * 2)
+    for first in range(0, len(markers), _MARKERS_AT_ONCE):
+        values = markers[first : first + _MARKERS_AT_ONCE].standardised()
+        total += values.T @ values
+    return total
+
+
+def _parts(markers: Markers) -> dict[str, int]:
+    """A part for each chromosome or, where they are many or the samples are, for a run of them."""
+    sizes, samples = np.bincount(markers.chromosome), markers.codes.shape[1]
+    most = min(max(_SPECTRA_BYTES // (8 * samples**2), _FEWEST_PARTS), _MOST_PARTS)
+    part = np.arange(len(sizes))
+    if np.count_nonzero(sizes) > most:
+        part = (np.cumsum(sizes) - (sizes + 1) // 2) * most // (len(markers) + 1)
+    return {
+        markers.names[k]: int(part[k])
+        for k in np.flatnonzero(sizes)
+        if sizes[k] <= _LARGEST_LEFT_OUT * len(markers)
+    }

@@ -1,0 +1,222 @@
+"""The linear mixed model: errors with the covariance h·K + d·D + (1 − h − d)·I, up to scale.
+
+K is the kinship and D marks samples of one donor. With the covariates projected out, K is
+diagonalised once. Each phenotype's REML fit is then a search over weighted sums, on a grid of
+*levels* of h and d, and phenotypes of one level share a model.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.qtl.engine.association import Gram
+from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
+from locusfit.stats.basis import extend_basis, residuals, row_dots
+
+# A little heritability matters where ancestry gives K a few very large eigenvalues.
+_HERITABILITIES = np.r_[0, 0.001, 0.002, 0.005, 0.01, np.arange(1, 50) / 50]
+_DONOR_SHARES = np.array([0, 0.2, 0.4, 0.6, 0.8, 0.92, 0.98])  # of what K does not explain
+_CAPPED_LOADS, _LEAST_SHARE = 0.9, 0.1
+_LEAST_REPEATS = 0.03
+_COARSE_STEP = 6
+_NOTHING_LEFT = 1e-7
+
+
+class Spectrum:
+    """The `axes` (samples by directions) that the covariates leave, and that diagonalise K.
+
+    `variances` is levels by directions. D is diagonal there if every donor has equally many
+    samples, and is otherwise taken by its diagonal.
+    """
+
+    def __init__(self, kinship: Floats, null_model: NullModel, donors: Ints) -> None:
+        self.null_model, self.donors, basis = null_model, donors, null_model.basis
+        along = kinship @ basis
+        # The covariates' own directions are sent far below 0, and so come first.
+        corner = basis.T @ along - np.abs(np.diag(kinship)).sum() * np.eye(basis.shape[1])
+        shift = (along - basis @ corner / 2) @ basis.T
+        values, axes = np.linalg.eigh(kinship - shift - shift.T)
+        values = np.maximum(values[basis.shape[1] :], 0)
+        self.axes = np.ascontiguousarray(axes[:, basis.shape[1] :])
+        size = values.mean() or 1.0
+        self.eigenvalues = values / size
+        # A few repeats say too little about d, and K already makes them alike.
+        repeats = np.mean(donors != np.arange(len(donors))) >= _LEAST_REPEATS
+        shares = _DONOR_SHARES if repeats else _DONOR_SHARES[:1]
+        self.h = np.tile(_HERITABILITIES, len(shares))
+        self.d = np.repeat(shares, len(_HERITABILITIES)) * (1 - self.h)
+        self.variances = self.h[:, None] * self.eigenvalues + (1 - self.h - self.d)[:, None]
+        if repeats:
+            self.variances += self.d[:, None] * (_donor_sums(self.axes, donors) ** 2).sum(0)
+        self.weights, self._log_determinants = 1 / self.variances, np.log(self.variances).sum(1)
+        # A variant varies along each direction as its eigenvalue does. Satterthwaite's count
+        # fails for the few very large ones, so those are capped.
+        load = self.eigenvalues * self.weights
+        load = np.minimum(load, np.quantile(load, _CAPPED_LOADS, axis=1, keepdims=True)) + 1e-12
+        self.informative_shares = np.maximum(load.mean(1) ** 2 / (load**2).mean(1), _LEAST_SHARE)
+        self._kinship = None if null_model.variable is None else kinship / size
+        self._complete: dict[int, MixedModel] = {}
+
+    def fit(
+        self, phenotypes: Sequence[AdjustedPhenotype], judged_by: Mapping[int, Floats] | None = None
+    ) -> list[AdjustedPhenotype]:
+        """Phenotypes that least squares has adjusted, each in its own mixed model.
+
+        `judged_by` gives, by row, other residuals from which to estimate the variances.
+        """
+        by_samples = defaultdict(list)
+        fitted: dict[int, AdjustedPhenotype] = {}
+        for phenotype in phenotypes:
+            by_samples[phenotype.null_model.samples_key].append(phenotype)
+        for own in by_samples.values():
+            plain = own[0].null_model.least_squares
+            axes, gaps = self.axes_of(plain), self._gaps(plain)
+            rotated = np.array([judged_by[y.row] if judged_by else y.residual for y in own]) @ axes
+            levels = self._likeliest(rotated, gaps)
+            for level in np.unique(levels).tolist():
+                known = {} if gaps.size else self._complete
+                model = known.get(level) or MixedModel(self, level, plain, gaps)
+                model = known.setdefault(level, model)
+                chosen = [own[k] for k in np.flatnonzero(levels == level)]
+                fitted |= {each.row: each for each in AdjustedPhenotype.all_under(chosen, model)}
+        return [fitted[phenotype.row] for phenotype in phenotypes]
+
+    def axes_of(self, plain: NullModel) -> Floats:
+        return self.axes if len(plain.columns) == len(self.axes) else self.axes[plain.columns]
+
+    def covariance_times(self, level: int, vector: Floats) -> Floats:
+        assert self._kinship is not None
+        h, d = self.h[level], self.d[level]
+        of_donors = _donor_sums(vector, self.donors)[self.donors]
+        return h * self._kinship @ vector + d * of_donors + (1 - h - d) * vector
+
+    def _gaps(self, plain: NullModel) -> Floats:
+        """A missing sample's indicator is one more covariate. These, as orthonormal directions."""
+        missing = np.delete(self.axes, plain.columns, axis=0).T
+        lost = self.null_model.dof - plain.dof  # fewer, if some covariate marks only those samples
+        if lost == missing.shape[1]:
+            return np.linalg.qr(missing)[0]
+        return np.linalg.svd(missing, full_matrices=False)[0][:, :lost]
+
+    def _likeliest(self, rotated: Floats, gaps: Floats) -> Ints:
+        every = np.arange(len(self.h))
+        if not gaps.size:
+            return self._deviances(rotated, gaps, every).argmin(1)
+        coarse = every[2::_COARSE_STEP]  # with gaps, each level costs a factorisation
+        best = coarse[self._deviances(rotated, gaps, coarse).argmin(1)]
+        first = best - best % len(_HERITABILITIES)
+        steps = best[:, None] + np.arange(1 - _COARSE_STEP, _COARSE_STEP)
+        near = np.unique(steps.clip(first[:, None], first[:, None] + len(_HERITABILITIES) - 1))
+        return near[self._deviances(rotated, gaps, near).argmin(1)]
+
+    def _deviances(self, rotated: Floats, gaps: Floats, levels: Ints) -> Floats:
+        """Phenotypes by levels: -2 times the restricted log likelihood, less a constant."""
+        weights, determinants = self.weights[levels], self._log_determinants[levels]
+        squares = rotated**2 @ weights.T
+        if gaps.size:
+            scaled = np.sqrt(weights)[:, None, :] * gaps.T
+            root = np.linalg.cholesky(scaled @ scaled.swapaxes(1, 2))
+            along = gaps.T @ (weights[:, :, None] * rotated.T)
+            squares -= (np.linalg.solve(root, along) ** 2).sum(1).T
+            determinants = determinants + 2 * np.log(root.diagonal(0, 1, 2)).sum(1)
+        return (len(gaps) - gaps.shape[1]) * np.log(np.maximum(squares, 1e-300)) + determinants
+
+
+class MixedModel(NullModel):
+    """Generalised least squares at one level of a spectrum.
+
+    Whitening is symmetric, so each whitened value still belongs mostly to one sample. The
+    whitened space has a place for every sample of the analysis, also where some are missing.
+    """
+
+    def __init__(self, spectrum: Spectrum, level: int, plain: NullModel, gaps: Floats) -> None:
+        self._plain, self._spectrum, self._level = plain, spectrum, level
+        self.columns, self.covariates, self.strata = plain.columns, plain.covariates, plain.strata
+        self.variable, self.redundant = plain.variable, plain.redundant
+        self.heritability = float(spectrum.h[level])
+        self.informative_share = float(spectrum.informative_shares[level])
+        self._roots = np.sqrt(spectrum.weights[level])
+        # Whitened directions, beyond the covariates', that are projected out.
+        self._extra = np.linalg.qr(gaps * self._roots[:, None])[0]
+
+    @property
+    def least_squares(self) -> NullModel:
+        return self._plain
+
+    @property
+    def dof(self) -> int:
+        return len(self._extra) - self._extra.shape[1] - 1
+
+    @property
+    def basis(self) -> Floats:
+        return np.c_[self._spectrum.null_model.basis, self._spectrum.axes @ self._extra]
+
+    def _extend(self, columns: Floats) -> None:
+        self._extra = extend_basis(self._extra, self._scaled(columns).T)[0]
+
+    def whiten(self, rows: Floats) -> Floats:
+        return self._scaled(rows) @ self._spectrum.axes.T
+
+    def whiten_transposed(self, rows: Floats) -> Floats:
+        return (rows @ self._spectrum.axes * self._roots) @ self._axes.T
+
+    def by_sample(self, whitened: Floats) -> Floats:
+        return whitened[..., self.columns]
+
+    def residuals(self, rows: Floats) -> Floats:
+        return residuals(self._scaled(rows), self._extra) @ self._spectrum.axes.T
+
+    def unit_residuals(self, rows: Floats) -> tuple[Floats, Floats]:
+        """As for any model, but without leaving the spectrum's directions in between."""
+        plain, size = self._plain.unit_residuals(rows)
+        rest = residuals(self._scaled(plain), self._extra)
+        length = np.linalg.norm(rest, axis=-1, keepdims=True)
+        length *= length > _NOTHING_LEFT
+        weighted = rest * self._roots / np.where(length > 0, length, np.inf)
+        return weighted @ self._axes.T, length[..., 0] * size
+
+    def gram(self, columns: Sequence[Floats]) -> Gram:
+        return self.grams([self], columns)[0]
+
+    @classmethod
+    def grams(cls, models: Sequence[NullModel], columns: Sequence[Floats]) -> list[Gram]:
+        """The models share one spectrum, so the variants are rotated once for them all."""
+        mixed = [model for model in models if isinstance(model, MixedModel)]
+        spectrum = mixed[0]._spectrum
+        rotated = [column @ mixed[0]._axes for column in columns]
+        weights = spectrum.weights[[model._level for model in mixed]]
+        before = np.column_stack([row_dots(column, column) for column in columns])
+        after = np.stack([weights @ (part * part).T for part in rotated], axis=-1)
+        cross = weights @ (rotated[0] * rotated[1]).T if len(columns) == 2 else after[..., 0]
+        grams = [Gram(before, *sums) for sums in zip(after, cross, strict=True)]
+        return [
+            gram.less([part @ (model._extra * model._roots[:, None]) for part in rotated])
+            if model._extra.size
+            else gram
+            for gram, model in zip(grams, mixed, strict=True)
+        ]
+
+    @cached_property
+    def variable_weights(self) -> tuple[Floats, float]:
+        """Those of least squares, less what the residuals say about their error."""
+        plain, whole = self._plain.variable_weights[0], np.zeros(len(self._spectrum.axes))
+        whole[self.columns] = plain
+        spread = self._spectrum.covariance_times(self._level, whole)[self.columns]
+        weights = plain - self.whiten_transposed(self.residuals(spread))
+        return weights, float(weights @ spread)
+
+    @property
+    def _axes(self) -> Floats:
+        return self._spectrum.axes_of(self._plain)
+
+    def _scaled(self, rows: Floats) -> Floats:
+        return rows @ self._axes * self._roots
+
+
+def _donor_sums(values: Floats, donors: Ints) -> Floats:
+    sums = np.zeros(values.shape)
+    np.add.at(sums, donors, values)
+    return sums

@@ -1,0 +1,142 @@
+"""Measures, from genotypes alone, whether relatives or ancestry would bias a least-squares scan."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.study.markers import Markers
+
+MOST_CONFOUNDING, _LEAST_Z = 0.02, 4.0
+_FEWEST_MARKERS = 25  # in each half
+_SMALLEST_HALF = 0.25  # of the markers
+_END_SHARE, _UNLINKED_BP = 0.45, 1_000_000
+# A locus or two say nothing about descent, and a kinship from them would absorb their eQTLs.
+_LEAST_SPAN, _CONTIG_BP = 1_000_000, 50_000
+_IDENTICAL, _SCREENED, _SCREENING_MARKERS = 0.95, 0.85, 400
+_SAMPLES_AT_ONCE = 1024
+_LONG_LD, _LD_PAIRS = 0.1, 300
+
+
+@dataclass(frozen=True, eq=False)
+class Relatedness:
+    """What the markers say about an analysis's samples.
+
+    `confounding` is by how much χ² would be inflated for a wholly heritable gene, and `z` how
+    sure that is. Both are None if the genotypes have no two unlinked parts. `donors` gives each
+    sample the first that is the same person. With `has_long_ld`, as in a cross, variants a whole
+    cis window apart are still linked.
+    """
+
+    confounding: float | None
+    z: float | None
+    donors: Ints
+    has_long_ld: bool
+
+    @classmethod
+    def measure(
+        cls, markers: Markers, null_model: NullModel, known_donors: Ints, window: int
+    ) -> Self:
+        """Kinships from unlinked halves of the genome agree only through descent.
+
+        So neither linkage nor a real eQTL can raise their agreement.
+        """
+        donors, long_ld = _first_of_each(known_donors), _linkage_across(markers, window) > _LONG_LD
+        halves = _unlinked_halves(markers)
+        if not halves or null_model.dof < 2 or min(_span(markers[h]) for h in halves) < _LEAST_SPAN:
+            return cls(None, None, donors, long_ld)
+        first, second = (markers[half].standardised() for half in halves)
+        if min(len(first), len(second)) >= _SCREENING_MARKERS / 2:
+            donors = _first_of_each(_identical(first, second)[donors])
+        basis = null_model.basis.astype(np.float32)
+        return cls(*_agreement(first, second, basis), donors, long_ld)
+
+    @property
+    def repeats(self) -> int:
+        """The samples beyond the first of each donor."""
+        return int(np.count_nonzero(self.donors != np.arange(len(self.donors))))
+
+    @property
+    def is_confounded(self) -> bool:
+        return (self.confounding or 0) > MOST_CONFOUNDING and (self.z or 0) > _LEAST_Z
+
+
+def _first_of_each(labels: Ints) -> Ints:
+    _, first, place = np.unique(labels, return_index=True, return_inverse=True)
+    return first[place]
+
+
+def _linkage_across(markers: Markers, distance: int) -> float:
+    """The mean r², beyond chance, of a marker and the first that lies so much further on."""
+    place = (markers.chromosome.astype(np.int64) << 42) + markers.pos
+    further = place.searchsorted(place + distance, side="right").clip(max=len(place) - 1)
+    first = np.flatnonzero(
+        (markers.chromosome[further] == markers.chromosome) & (place[further] > place + distance)
+    )
+    if not len(first):
+        return 0.0
+    first = first[:: -(-len(first) // _LD_PAIRS)]
+    r = np.mean(markers[first].standardised() * markers[further[first]].standardised(), axis=1)
+    return float(np.mean(r**2)) - 1 / (markers.codes.shape[1] - 1)
+
+
+def _unlinked_halves(markers: Markers) -> tuple[Bools, Bools] | None:
+    """Two sets of chromosomes, or where one chromosome has most of the markers, its two ends."""
+    if len(markers) < 2 * _FEWEST_MARKERS:
+        return None
+    sizes, totals = np.bincount(markers.chromosome), [0, 0]
+    side = np.zeros(len(sizes), bool)
+    for chromosome in np.argsort(-sizes, kind="stable"):
+        side[chromosome] = totals[1] < totals[0]
+        totals[int(side[chromosome])] += sizes[chromosome]
+    if min(totals) >= max(_SMALLEST_HALF * len(markers), _FEWEST_MARKERS):
+        return side[markers.chromosome], ~side[markers.chromosome]
+    on_largest = markers.chromosome == sizes.argmax()
+    left, right = np.quantile(markers.pos[on_largest], [_END_SHARE, 1 - _END_SHARE])
+    margin = max(0, _UNLINKED_BP - (right - left)) / 2
+    ends = on_largest & (markers.pos <= left - margin), on_largest & (markers.pos >= right + margin)
+    return ends if min(end.sum() for end in ends) >= max(_FEWEST_MARKERS, sizes.max() / 5) else None
+
+
+def _span(markers: Markers) -> int:
+    """The bases that the markers cover. A gap, or a chromosome's start, counts for little."""
+    gaps = np.where(np.diff(markers.chromosome) == 0, np.diff(markers.pos), _CONTIG_BP)
+    return int(np.minimum(gaps, _CONTIG_BP).sum())
+
+
+def _agreement(first: Floats, second: Floats, basis: Floats) -> tuple[float, float]:
+    """The product of two kinships, each less the identity, among the m adjusted directions."""
+    m = len(basis) - basis.shape[1]
+    halves = [half - half @ basis @ basis.T for half in (first, second)]
+    a, b = (half * np.sqrt(m / max(float(np.vdot(half, half)), 1e-12)) for half in halves)
+    if len(basis) <= max(len(a), len(b)):
+        a, b = a.T @ a, b.T @ b
+        products = [np.sum(x * y, dtype=float) for x, y in ((a, b), (a, a), (b, b))]
+    else:  # the same traces from the smaller side
+        products = [np.sum((x @ y.T) ** 2, dtype=float) for x, y in ((a, b), (a, a), (b, b))]
+    shared, own_a, own_b = (float(product) - m for product in products)
+    return shared / m, shared * m / np.sqrt(2 * max(own_a * own_b, 1e-12))
+
+
+def _identical(first: Floats, second: Floats) -> Ints:
+    """For each sample, the first whose genotypes are its own but for errors, in both halves."""
+    both = np.vstack([first, second])
+    few, first, second = map(
+        _unit_columns, (both[:: len(both) // _SCREENING_MARKERS], first, second)
+    )
+    same = np.arange(both.shape[1])
+    for start in range(0, len(same), _SAMPLES_AT_ONCE):
+        alike = few[:, start : start + _SAMPLES_AT_ONCE].T @ few > _SCREENED
+        for later, earlier in zip(*np.nonzero(np.tril(alike, start - 1)), strict=True):
+            later += start
+            if same[later] == later and all(
+                half[:, later] @ half[:, earlier] > _IDENTICAL for half in (first, second)
+            ):
+                same[later] = same[earlier]
+    return same
+
+
+def _unit_columns(values: Floats) -> Floats:
+    return values / np.maximum(np.sqrt(np.einsum("ij,ij->j", values, values)), 1e-6)

@@ -1,0 +1,233 @@
+"""The mixed model against generalised least squares and REML, written the slow, obvious way."""
+
+import numpy as np
+import polars as pl
+import pytest
+import statsmodels.api as sm
+from polars.testing import assert_frame_equal
+from scipy import linalg, optimize
+
+import locusfit as lf
+from tests.qtl import plain
+from tests.qtl.cohorts import Cohort, kinds
+
+PLAIN = {"transform": "none", "permutations": 0}
+
+
+def scaled(kinship, fixed):
+    free = linalg.null_space(fixed.T)
+    return kinship * free.shape[1] / np.trace(free.T @ kinship @ free)
+
+
+def covariance(cohort, chromosome, h2, *more):
+    fixed = plain.with_intercept(cohort.covariates, *more)
+    return h2 * scaled(cohort.kinship(chromosome), fixed) + (1 - h2) * np.eye(len(fixed))
+
+
+def gls(y, V, *columns):
+    seen = ~np.isnan(y)
+    return sm.GLS(y[seen], plain.with_intercept(*columns)[seen], V[np.ix_(seen, seen)]).fit()
+
+
+def reml(y, fixed, kinship):
+    seen = ~np.isnan(y)
+    free = linalg.null_space(fixed[seen].T)
+    rest, K = y[seen] @ free, free.T @ scaled(kinship, fixed)[np.ix_(seen, seen)] @ free
+
+    def deviance(h2):
+        V = h2 * K + (1 - h2) * np.eye(len(K))
+        return len(K) * np.log(rest @ np.linalg.solve(V, rest)) + np.linalg.slogdet(V)[1]
+
+    return optimize.minimize_scalar(deviance, bounds=(0, 0.98)).x
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    families = Cohort.families().with_effects(0.6)
+    families.values[1::4, ::9] = np.nan
+    families.values[2, :50] = np.nan
+    return families
+
+
+def test_cis_pairs_are_gls_at_the_reml_heritability(cohort):
+    result = lf.map_cis(cohort.study(), all_pairs=True, **PLAIN)
+    assert kinds(result) == ["relatedness"]
+    for row in result.genes.iter_rows(named=True):
+        gene, fixed = int(row["phenotype_id"][1:]), plain.with_intercept(cohort.covariates)
+        y, home = cohort.values[gene], cohort.homes[gene]
+        assert row["h2"] == pytest.approx(reml(y, fixed, cohort.kinship(home)), abs=0.011)
+        V = covariance(cohort, home, row["h2"])
+        for pair in result.pairs.filter(phenotype_id=row["phenotype_id"])[::3].iter_rows(
+            named=True
+        ):
+            fit = gls(y, V, cohort.variant(pair["variant_id"]), cohort.covariates)
+            got = pair["slope"], pair["slope_se"], pair["pval_nominal"]
+            assert got == pytest.approx((fit.params[1], fit.bse[1], fit.pvalues[1]), rel=1e-3)
+        assert (row["slope_raw"], row["slope_raw_se"]) == pytest.approx(
+            (row["slope"], row["slope_se"])
+        )
+
+
+@pytest.mark.parametrize("model", ["additive", "genotypic"])
+def test_trans_finds_what_cis_fits(cohort, model):
+    """With every pair kept, the screen must lose none, and must use each chromosome's own model."""
+    near = lf.map_cis(cohort.study(), all_pairs=True, model=model, **PLAIN).pairs
+    far = lf.map_trans(cohort.study(), pval=0.05, exclude_cis=0, model=model, **PLAIN)
+    names = ["phenotype_id", "variant_id", "slope", "pval_nominal"]
+    same = far.pairs.join(near, names[:2], "semi").select(names).sort(names[:2])
+    assert_frame_equal(
+        same, near.filter(pl.col("pval_nominal") <= 0.05).select(names).sort(names[:2])
+    )
+    for row in far.genes.iter_rows(named=True) if model == "additive" else ():
+        V = covariance(cohort, int(row["chrom"]) - 1, row["h2"])
+        y, g = cohort.values[int(row["phenotype_id"][1:])], cohort.variant(row["variant_id"])
+        assert row["slope"] == pytest.approx(gls(y, V, g, cohort.covariates).params[1], rel=1e-4)
+
+
+def test_an_interaction_is_gls(cohort):
+    age = np.random.default_rng(1).normal(40, 9, 160)
+    genes = lf.map_cis(cohort.study(interaction=cohort.by_sample(age=age)), **PLAIN).genes
+    for row in genes.iter_rows(named=True):
+        gene, g = int(row["phenotype_id"][1:]), cohort.variant(row["variant_id"])
+        V = covariance(cohort, cohort.homes[gene], row["h2"], age)
+        fit = gls(cohort.values[gene], V, g, age, g * age, cohort.covariates)
+        got = [row[name] for name in ("b_g", "b_i", "slope", "b_g_se", "b_i_se", "slope_se")]
+        np.testing.assert_allclose(got, np.r_[fit.params[1:4], fit.bse[1:4]], rtol=1e-3)
+
+
+def test_signals_and_sets_come_from_the_mixed_model():
+    cohort = Cohort.families(genes=8)
+    cohort = cohort.but(anchors=np.full(8, 70)).with_effects(1.2).with_effects(-1.0, offset=3)
+    cohort.values[0, ::9] = np.nan
+    options = {"transform": "none", "permutations": 300, "gene_alpha": 0.001}
+    result = lf.map_cis(cohort.study(), independent=True, fine_map=True, **options)
+    for gene, row in enumerate(result.genes.iter_rows(named=True)):
+        signals = result.signals.filter(phenotype_id=row["phenotype_id"]).sort("pos")
+        assert signals["variant_id"].to_list() == [f"v{gene}_70", f"v{gene}_73"]
+        columns = map(cohort.variant, signals["variant_id"])
+        fit = gls(
+            cohort.values[gene], covariance(cohort, gene, row["h2"]), *columns, cohort.covariates
+        )
+        np.testing.assert_allclose(signals["pval_nominal"], fit.pvalues[1:3], rtol=1e-2)
+    assert sorted(result.credible_sets["variant_id"]) == sorted(result.signals["variant_id"])
+
+
+def false_share(result):
+    return (result.genes["pval_beta"] <= 0.05).mean()
+
+
+def test_relatives_make_no_egenes_by_default():
+    study = Cohort.families(genes=800, seed=1).study()
+    ignored, default = (lf.map_cis(study, permutations=500, kinship=k) for k in ("none", "auto"))
+    assert false_share(ignored) > 0.12
+    assert "--kinship none ignores" in str(ignored)
+    assert 0.03 < false_share(default) < 0.075
+    assert default.genes["significant"].sum() <= 3
+
+
+def test_unrelated_people_keep_least_squares():
+    study = Cohort.families(size=1).study()
+    default, none, always = (
+        lf.map_cis(study, kinship=k, **PLAIN) for k in ("auto", "none", "always")
+    )
+    assert kinds(default) == [] and "h2" not in default.genes.columns
+    assert default.genes.equals(none.genes)
+    assert kinds(always) == ["relatedness"] and "h2" in always.genes.columns
+
+
+def test_one_chromosome_shows_its_relatives():
+    cohort = Cohort.families(chromosomes=2, variants=1200, genes=4)
+    alone = cohort.but(calls=cohort.calls[:1], homes=0 * cohort.homes)
+    assert "every chromosome" in str(lf.map_cis(alone.study(), **PLAIN))
+
+
+def test_a_region_or_threads_change_nothing(cohort):
+    whole = lf.map_cis(cohort.study(), permutations=200, threads=2).genes
+    part = lf.map_cis(cohort.study(region="3"), permutations=200, threads=1).genes
+    names = ["phenotype_id", "variant_id", "h2", "pval_nominal", "pval_beta"]
+    assert_frame_equal(part.select(names), whole.filter(chrom="3").select(names))
+
+
+def test_shards_merge_and_the_folder_draws(cohort, tmp_path):
+    study = cohort.study()
+    lf.map_cis(study, tmp_path, permutations=200, shard=(1, 2))
+    merged = lf.map_cis(study, tmp_path, permutations=200)
+    assert merged.genes.equals(lf.map_cis(study, permutations=200).genes)
+    assert "A mixed model was fitted" in (tmp_path / "report.html").read_text()
+    assert lf.load_result(tmp_path, study).plot("g0001").axes
+
+
+def repeated(cohort, times, noise=0.6):
+    donors = np.repeat(np.arange(len(times)), times)
+    rng = np.random.default_rng(2)
+    values = cohort.values[:, donors] + noise * rng.normal(size=(len(cohort.values), len(donors)))
+    return donors, values
+
+
+def test_repeats_by_sample_map_or_by_genotypes_agree():
+    cohort = Cohort.families(size=1, samples=80).with_effects(0.5)
+    donors, values = repeated(cohort, np.arange(80) % 3 + 1)
+    copied = cohort.but(
+        calls=cohort.calls[..., donors], values=values, covariates=cohort.covariates[donors]
+    )
+    names = [f"rna{k:04}" for k in range(len(donors))]
+    pairs = pl.DataFrame({"rna": names, "dna": np.array(cohort.samples)[donors]})
+    mapped = cohort.study(
+        phenotypes=cohort.bed(values, names), sample_map=pairs
+    )  # covariates by donor
+    by_map, by_calls = (lf.map_cis(study, permutations=200) for study in (mapped, copied.study()))
+    assert mapped.samples == tuple(names)
+    assert_frame_equal(by_map.genes, by_calls.genes)
+    for result in (by_map, by_calls):
+        assert "159 samples are from 80 donors" in result.run["findings"][0]["message"]
+
+
+def test_a_main_effect_makes_no_interaction_within_donors():
+    cohort = Cohort.families(size=1, samples=100, genes=600, seed=3).with_effects(1.5)
+    donors, values = repeated(cohort, np.full(100, 2))
+    twice = cohort.but(
+        calls=cohort.calls[..., donors], values=values, covariates=cohort.covariates[donors]
+    )
+    study = twice.study(interaction=twice.by_sample(treated=np.arange(200) % 2))
+    assert 0.02 < false_share(lf.map_cis(study, permutations=500, window=0)) < 0.08
+
+
+def test_a_given_kinship_serves_every_chromosome(cohort):
+    order = np.random.default_rng(0).permutation(160)
+    ids = np.array(cohort.samples)[order].tolist()
+    table = pl.DataFrame(7 * cohort.kinship()[np.ix_(order, order)], ids).insert_column(
+        0, pl.Series("id", ids)
+    )
+    row = lf.map_cis(cohort.study(), kinship=table, **PLAIN).genes.row(0, named=True)
+    y, g = cohort.values[int(row["phenotype_id"][1:])], cohort.variant(row["variant_id"])
+    fit = gls(y, covariance(cohort, None, row["h2"]), g, cohort.covariates)
+    assert row["pval_nominal"] == pytest.approx(fit.pvalues[1])
+    with pytest.raises(lf.InputError, match=f"lacks 1 sample \\({ids[0]}\\)"):
+        lf.map_cis(cohort.study(), kinship=table[1:].drop(ids[0]))
+    with pytest.raises(lf.InputError, match="auto, always, none or a file"):
+        lf.map_cis(cohort.study(), kinship="sometimes")
+
+
+def test_train_does_not_credit_variants_with_what_relatives_share():
+    study = Cohort.families(genes=16, size=8, seed=4).study()
+    ignored, default = (lf.train(study, kinship=k, window=10**7) for k in ("none", "auto"))
+    assert ignored.genes["cv_r2"].mean() > 0.05
+    assert default.genes["cv_r2"].mean() < 0.015
+    assert kinds(default) == ["relatedness"]
+
+
+def test_mice_against_gemma(shared):
+    """Chromosome 17, with the kinship of the other chromosomes."""
+    folder = shared / "data/mouse_hs"
+    table = pl.read_csv(folder / "phenotypes.tsv", separator="\t", null_values="NA").drop_nulls(
+        "cd8"
+    )
+    place = pl.DataFrame({"id": ["cd8"], "chrom": ["17"], "pos": [1]})
+    inputs = folder / "genotypes.bed", table["sample", "cd8"], table["sample", "sex"]
+    study = lf.read_study(*inputs, phenotype_positions=place)
+    result = lf.map_cis(study, window=10**9, all_pairs=True, permutations=0)
+    gemma = pl.read_csv(shared / "reference/gemma/mouse_cd8_loco17.tsv.gz", separator="\t")
+    both = gemma.join(result.pairs, left_on="rs", right_on="variant_id")
+    sign = 2 * (both["allele1"] == both["effect_allele"]).cast(int) - 1
+    assert len(both) == len(gemma)
+    assert (sign * both["beta"] / both["se"] - both["slope"] / both["slope_se"]).abs().max() < 0.4
