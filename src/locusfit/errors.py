@@ -1,5 +1,6 @@
 """The error a user can mend, and helpers for wording it."""
 
+import errno
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
@@ -11,6 +12,11 @@ class InputError(ValueError):
 
 class ConvergenceError(InputError):
     """A fit did not reach its tolerance, so it is not returned."""
+
+
+def is_out_of_space(error: BaseException) -> bool:
+    """Whether a write met a full disk, a quota or a limit on the size of files."""
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

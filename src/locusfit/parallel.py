@@ -2,24 +2,90 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import wraps
+from inspect import signature
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from locusfit.errors import InputError
 from locusfit.progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# What BLAS, OpenMP and polars read as they load, to size their pools of threads.
+_POOL_SIZES = (
+    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS",
+)  # fmt: skip
+_blas_lock = threading.Lock()
+_blas_limits: list[int] = []
+_blas_defaults: list[tuple[Any, int]] = []
 
 
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def limit_libraries(threads: int) -> None:
+    """Keep every library that this process has yet to load to `threads`, or any lower setting."""
+    for name in _POOL_SIZES:
+        fallback = "" if name.startswith(("POLARS", "RAYON")) else os.getenv("OMP_NUM_THREADS", "")
+        given = os.getenv(name, fallback)
+        limit = int(given) if given.isdecimal() and int(given) else usable_cores()
+        os.environ[name] = str(min(threads, limit))
+
+
+@contextmanager
+def blas_threads(threads: int) -> Iterator[None]:
+    """Hold BLAS to at most `threads`. Where blocks overlap, on any thread, the lowest applies."""
+    # SciPy brings a second BLAS, which would escape the limit if it were loaded later.
+    import scipy.linalg  # noqa: F401
+
+    def apply() -> None:
+        for library, default in _blas_defaults:
+            if (wanted := min([default, *_blas_limits])) != library.num_threads:
+                library.set_num_threads(wanted)
+
+    with _blas_lock:
+        if not _blas_limits:
+            found = ThreadpoolController().select(user_api="blas").lib_controllers
+            _blas_defaults[:] = [(library, library.num_threads or 1) for library in found]
+        _blas_limits.append(threads)
+        apply()
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_limits.remove(threads)
+            apply()
+
+
+def keeps_to_threads(function: Function) -> Function:
+    """Make the function's `threads` argument bind BLAS too, for the whole call."""
+    names = list(signature(function).parameters)
+
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        threads = (dict(zip(names, args, strict=False)) | options).get("threads")
+        with blas_threads(_checked(threads)) if isinstance(threads, int) else nullcontext():
+            return function(*args, **options)
+
+    return cast(Function, call)
+
+
+def _checked(threads: int) -> int:
+    if threads < 1:
+        raise InputError(f"--threads must be at least 1, not {threads}.")
+    return threads
 
 
 class Workers:
@@ -30,15 +96,14 @@ class Workers:
     """
 
     def __init__(self, threads: int | None = None) -> None:
-        if threads is not None and threads < 1:
-            raise InputError(f"--threads must be at least 1, not {threads}.")
-        self.threads = threads or usable_cores()
+        self.threads = usable_cores() if threads is None else _checked(threads)
         self._pool = ThreadPoolExecutor(self.threads * 4)
         self._free_cores = threading.Semaphore(self.threads - 1)
         self._stopped = threading.Event()
 
     def __enter__(self) -> Self:
-        self._blas = threadpool_limits(1, user_api="blas")
+        self._blas = ExitStack()
+        self._blas.enter_context(blas_threads(1))
         return self
 
     def __exit__(
@@ -49,7 +114,7 @@ class Workers:
     ) -> None:
         self._stopped.set()
         self._pool.shutdown(cancel_futures=True)
-        self._blas.restore_original_limits()
+        self._blas.close()
 
     def map(
         self, function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None

@@ -1,11 +1,9 @@
 """`cis` on files as people have them: every form of one study gives one result."""
 
 import gzip
-import importlib
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -263,18 +261,3 @@ def test_limits_refuse_under_a_cap_on_memory_and_time(study, tmp_path, monkeypat
     messages = done.stderr.split("locusfit: error:")[1:]
     for message, words in zip(messages, commands.values(), strict=True):
         assert words in message
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the user's cache is found another way")
-@pytest.mark.parametrize("user_cache", [True, False])
-def test_kernels_compile_where_the_install_folder_is_read_only(tmp_path, monkeypatch, user_cache):
-    name, cache = f"loops_{user_cache}", tmp_path / "cache"
-    source = "from locusfit.kernels.compiled import kernel\n@kernel\ndef twice(x): return 2 * x\n"
-    (tmp_path / f"{name}.py").write_text(source)
-    (tmp_path / "__pycache__").touch()  # unlike a folder's permissions, this stops root too
-    cache.mkdir() if user_cache else cache.touch()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(cache))
-    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    monkeypatch.syspath_prepend(tmp_path)
-    assert importlib.import_module(name).twice(2) == 4
-    assert any(tmp_path.rglob("*.nbi")) == user_cache

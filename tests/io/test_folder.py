@@ -1,19 +1,21 @@
 import json
+import shutil
 from pathlib import Path
 
 import polars as pl
 import pytest
 
+import locusfit as lf
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import write_tsv
+from locusfit.io.output.atomic import refuse_overwriting, write_tsv
 from locusfit.io.output.folder import ResultFolder, read_run
 
 
-def write(path, *names):
-    with ResultFolder(path, names) as folder:
+def write(path, *names, command="cis", text="", **options):
+    with ResultFolder(path, command, names, **options) as folder:
         for name in names:
-            folder.stage(name).write_text(name)
-        folder.finish("cis", {})
+            folder.stage(name).write_text(name + text)
+        folder.finish({})
 
 
 def listed(path):
@@ -40,7 +42,7 @@ def test_a_record_cannot_claim_files_outside_its_folder(tmp_path):
     write(tmp_path / "out", "genes.tsv")
     record = read_run(tmp_path / "out") | {"files": ["genes.tsv", "../outside"]}
     (tmp_path / "out/run.json").write_text(json.dumps(record))
-    write(tmp_path / "out", "genes.tsv")
+    write(tmp_path / "out", "genes.tsv", replace=True)
     assert (tmp_path / "outside").exists()
 
 
@@ -63,7 +65,7 @@ def test_an_interrupted_move_looks_unfinished_and_is_mended(tmp_path, monkeypatc
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):
-    with ResultFolder(tmp_path), pytest.raises(InputError, match="Another locusfit run"):
+    with ResultFolder(tmp_path, "cis"), pytest.raises(InputError, match="Another locusfit run"):
         write(tmp_path, "genes.tsv")
 
 
@@ -95,3 +97,80 @@ def test_a_leading_tilde_is_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     write("~/out", "genes.tsv")
     assert read_run("~/out")["files"] == ["genes.tsv"] == listed(tmp_path / "out")[:1]
+
+
+def test_another_commands_result_goes_only_when_told(tmp_path):
+    write(tmp_path, "genes.tsv", "signals.tsv")
+    with pytest.raises(InputError, match=r"a result of `cis`.*--replace"):
+        write(tmp_path, "fit.tsv", command="motifs")
+    assert listed(tmp_path) == ["genes.tsv", "run.json", "signals.tsv"]
+    write(tmp_path, "fit.tsv", command="motifs", replace=True)
+    assert listed(tmp_path) == ["fit.tsv", "run.json"]
+
+
+@pytest.mark.parametrize("name", ["genes.tsv", "pairs/1.parquet", "run.json"])
+def test_an_edited_file_goes_only_when_told(tmp_path, name):
+    write(tmp_path, "genes.tsv", "pairs/1.parquet")
+    edited = (tmp_path / name).read_text().replace('version": "', 'version": "x')
+    edited = edited if name == "run.json" else edited.upper()
+    (tmp_path / name).write_text(edited)
+    with pytest.raises(InputError, match=f"{name}, edited"):
+        write(tmp_path, "genes.tsv")
+    assert (tmp_path / name).read_text() == edited
+    write(tmp_path, "genes.tsv", replace=True)
+    assert listed(tmp_path) == ["genes.tsv", "run.json"]
+
+
+def test_an_edit_during_the_run_is_kept(tmp_path):
+    write(tmp_path, "genes.tsv")
+    with ResultFolder(tmp_path, "cis") as folder, pytest.raises(InputError, match="edited"):
+        (tmp_path / "genes.tsv").write_text("mine")
+        folder.finish({})
+    assert (tmp_path / "genes.tsv").read_text() == "mine"
+
+
+def test_a_copied_or_thinned_result_is_not_an_edited_one(tmp_path):
+    write(tmp_path / "a", "genes.tsv", "report.html")
+    shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copyfile)
+    (tmp_path / "b/report.html").unlink()
+    write(tmp_path / "b", "genes.tsv", text="new")
+    assert (tmp_path / "b/genes.tsv").read_text() == "genes.tsvnew"
+
+
+def test_a_result_without_checksums_is_set_aside_whole(tmp_path):
+    stored = Path(__file__).parents[1] / "stored/1/trans"
+    out = shutil.copytree(stored, tmp_path / "out")
+    for _ in range(2):
+        write(out, "genes.tsv", command="trans")
+    assert {path.name for path in out.iterdir()} == {"earlier-result-1", "genes.tsv", "run.json"}
+    assert listed(out / "earlier-result-1") == listed(stored)
+    assert lf.load_result(out / "earlier-result-1").pairs.equals(lf.load_result(stored).pairs)
+
+
+def test_an_input_outlives_even_replace(tmp_path):
+    write(tmp_path, "genes.tsv", "populations.tsv")
+    options = {"replace": True, "inputs": [tmp_path / "populations.tsv"]}
+    write(tmp_path, "genes.tsv", "populations.tsv", **options)
+    with pytest.raises(InputError, match=r"populations\.tsv is an input"):
+        write(tmp_path, "genes.tsv", "populations.tsv", text="new", **options)
+    write(tmp_path, "genes.tsv", **options)
+    assert (tmp_path / "populations.tsv").read_text() == "populations.tsv"
+
+
+@pytest.mark.parametrize("name", ["genes.tsv", "pairs/1.parquet", "run.json"])
+def test_a_single_file_cannot_take_the_place_of_a_results_table(tmp_path, name):
+    write(tmp_path, "genes.tsv", "pairs/1.parquet")
+    with pytest.raises(InputError, match="part of the result"):
+        write_tsv(pl.DataFrame({"x": [1]}), tmp_path / name)
+    with pytest.raises(InputError, match="part of the result"):
+        refuse_overwriting([], tmp_path / name)
+
+
+def test_a_single_file_keeps_its_permissions_and_protection(tmp_path):
+    (path := tmp_path / "t.tsv").touch(0o600)
+    write_tsv(pl.DataFrame({"x": [1]}), path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o400)
+    with pytest.raises(InputError, match="write-protected"):
+        write_tsv(pl.DataFrame({"x": [2]}), path)
+    assert path.read_text() == "x\n1\n"

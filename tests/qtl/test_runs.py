@@ -1,10 +1,12 @@
 """Threads, shards, a killed run and a cluster give the same bytes, and failures leave no result."""
 
 import errno
+import gc
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import polars as pl
@@ -103,13 +105,16 @@ def test_shards(cli, files, expected, tmp_path):
 @pytest.mark.parametrize(
     ("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
 )
-def test_an_interrupted_run_carries_on(cli, files, expected, tmp_path, how, status):
+def test_an_interrupted_run_carries_on(cli, files, expected, tmp_path, monkeypatch, how, status):
     stopped = interrupt(files, tmp_path / "out", how)
     assert stopped.returncode == status and "Traceback" not in stopped.stderr
     assert [path.name for path in (tmp_path / "out").iterdir()] == [".locusfit"]
     assert how == signal.SIGKILL or [path.name for path in tmp_path.iterdir()] == ["out"]
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert "2 of" in cli(*command(files, tmp_path / "out")).err
     assert contents(tmp_path / "out") == expected
+    gc.collect()
+    assert not list(tmp_path.rglob("*locusfit*"))
 
 
 @pytest.mark.parametrize("changed", ["option", "genotypes", "phenotypes"])
@@ -212,4 +217,41 @@ def test_a_merge_mends_lost_chunks_and_spares_another_arrays_work(cli, files, ex
     next(tmp_path.rglob("candidates/00002.parquet")).write_bytes(b"")
     assert "other inputs or options" in cli(*command(files, tmp_path, "--seed", 2)).err
     assert "4 of" in cli(*command(files, tmp_path)).err
+    assert contents(tmp_path) == expected and not (tmp_path / ".locusfit").exists()
+
+
+@pytest.mark.parametrize("other", ["trans", "train", "demo"])
+def test_another_command_needs_replace(cli, files, expected, tmp_path, other):
+    assert cli(*command(files, tmp_path)).status == 0
+    inputs = {"trans": files[:2], "train": [*files[:2], "--region", 1], "demo": []}[other]
+    refused = cli(other, *inputs, "-o", tmp_path, "--no-report")
+    assert refused.status == 2 and "a result of `cis`" in refused.err
+    assert contents(tmp_path) == expected
+    for more in (["--replace"], ["--seed", 2]):
+        assert cli(other, *inputs, "-o", tmp_path, "--no-report", *more).status == 0
+    assert not (tmp_path / "signals.tsv").exists()
+
+
+def test_without_flock_shards_started_together_convert_once(cli, files, expected, tmp_path):
+    script = """
+import errno, fcntl
+from locusfit.cli.main import main
+from locusfit.io.genotypes import store
+def absent(*_):
+    raise OSError(errno.ENOLCK, "No locks available")
+fcntl.flock = fcntl.lockf = absent
+build = store._build
+store._build = lambda *given: print("converting") or build(*given)
+main()
+"""
+    start = [sys.executable, "-c", script]
+    shards = [
+        subprocess.Popen(
+            [*start, *command(files, tmp_path, "--shard", share)], stdout=subprocess.PIPE
+        )
+        for share in ("1/2", "2/2")
+    ]
+    assert sorted(shard.communicate(timeout=120)[0] for shard in shards) == [b"", b"converting\n"]
+    subprocess.run([*start, *command(files, tmp_path)], check=True, timeout=120)
+    assert lf.load_result(tmp_path).run["chunks"]["reused"] == CHUNKS
     assert contents(tmp_path) == expected and not (tmp_path / ".locusfit").exists()

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from locusfit.cli.study_options import NoReport, Out, Threads
+from locusfit.cli.study_options import NoReport, Out, Replace, Threads
 from locusfit.errors import InputError
 from locusfit.regulation.options import LineageOptions
 
@@ -28,6 +28,7 @@ def lineage(
     options: Annotated[_LineageFlags | None, Parameter(name="*")] = None,
     plot: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     threads: Threads = None,
+    replace: Replace = False,
     no_report: NoReport = False,
 ) -> None:
     """Find which regulators drive which genes along a cell lineage.
@@ -48,7 +49,8 @@ def lineage(
     from locusfit.regulation.lineage.run import explain_by_lineage
 
     wanted = None if plot is None else read_names(plot, ("gene", "module"), "--plot")
-    with LineageResult.destination(out, not no_report) as folder:
+    inputs = [expression, tree, regulators, Path(str((options or LineageOptions()).modules))]
+    with LineageResult.destination(out, not no_report, replace, inputs) as folder:
         chosen = asdict(options or LineageOptions())
         result = explain_by_lineage(expression, tree, regulators, threads=threads, **chosen)
         drawn = []

@@ -3,14 +3,17 @@
 import gc
 import importlib
 import os
+import re
 import signal
 import sys
+import tempfile
 from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from locusfit.cli.mistakes import explained, refuse_fractions
-from locusfit.errors import InputError
+from locusfit.errors import InputError, is_out_of_space
+from locusfit.parallel import limit_libraries
 from locusfit.version import __version__
 
 # Each is the function of that name in the module of that name.
@@ -45,14 +48,17 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
         build_app(arguments)(list(arguments), exit_on_error=False, print_error=False)
+        sys.stdout.flush()
     except InputError as error:
         return _fail(str(error))
     except CycloptsError as error:
         return _fail(explained(error))
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return BROKEN_PIPE
     except OSError as error:
+        if is_out_of_space(error):
+            return _fail(_out_of_space(error))
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}")
     except MemoryError:
@@ -60,6 +66,22 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return 0
+
+
+def _drop_output() -> None:
+    """Python would try once more to write it on the way out, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _out_of_space(error: OSError) -> str:
+    place = error.filename or "the output"
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
+    temporary = tempfile.tempdir and str(place) == tempfile.tempdir
+    remedy = "set TMPDIR to a folder with more" if temporary else "write somewhere else"
+    return f"cannot write to {place}: {error.strerror}. Free some space, or {remedy}."
 
 
 def _fail(message: str) -> int:
@@ -73,6 +95,9 @@ def main() -> None:
     # Importing makes a million lasting objects. Collecting rarely saves searching them each time,
     # and freezing saves doing so once more on the way out.
     gc.set_threshold(200_000, 20, 20)
+    # Libraries size their pools as they load, which is before any command sees its options.
+    if given := re.findall(r"(?:^| )--threads[= ]\+?0*([1-9]\d{0,8})", " ".join(sys.argv[1:])):
+        limit_libraries(int(given[-1]))
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from locusfit.cli.study_options import NoReport, Out, Threads
+from locusfit.cli.study_options import NoReport, Out, Replace, Threads
 from locusfit.regulation.options import MotifOptions
 
 
@@ -22,6 +22,7 @@ def motifs(
     conditions: str | None = None,
     options: Annotated[MotifOptions | None, Parameter(name="*")] = None,
     threads: Threads = None,
+    replace: Replace = False,
     no_report: NoReport = False,
 ) -> None:
     """Find which transcription-factor motifs explain expression.
@@ -43,7 +44,8 @@ def motifs(
     from locusfit.regulation.motifs.run import explain_by_motifs
 
     chosen = None if conditions is None else [name.strip() for name in conditions.split(",")]
-    with MotifResult.destination(out, not no_report) as folder:
+    inputs = filter(None, (sequences, motifs, expression, genes))
+    with MotifResult.destination(out, not no_report, replace, inputs) as folder:
         more = asdict(options or MotifOptions())
         more.update(conditions=chosen, threads=threads)
         result = explain_by_motifs(sequences, motifs, expression, genes=genes, **more)

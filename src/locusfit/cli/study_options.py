@@ -26,6 +26,13 @@ NoReport = Annotated[bool, Parameter(group=RUNNING, help="Do not write report.ht
 Threads = Annotated[
     int | None, Parameter(group=RUNNING, help="How many to run at once. By default, every core.")
 ]
+Replace = Annotated[
+    bool,
+    Parameter(
+        group=RUNNING,
+        help="Let the result take the place of another command's, or of edited files.",
+    ),
+]
 CopyNumbers = Annotated[
     Path | None,
     Parameter(group=INPUTS, help="Also test these copy numbers or log ratios (VCF or BED matrix)."),
@@ -51,7 +58,7 @@ class StudyFiles:
 @Parameter(name="*", group=RUNNING)
 @dataclass(frozen=True, kw_only=True)
 class Execution:
-    """Where the work is done. None of this changes a result.
+    """Where the work is done and written. None of this changes a result.
 
     Parameters
     ----------
@@ -64,6 +71,7 @@ class Execution:
     threads: Threads = None
     shard: str | None = None
     scheduler: str | None = None
+    replace: Replace = False
     no_report: NoReport = False
 
 
@@ -79,18 +87,20 @@ def run_on_study(
 ) -> None:
     """Read the study, call `analyse(study, out, ...)`, and print its summary."""
     from locusfit.io.output.folder import ResultFolder
+    from locusfit.io.output.ownership import own_record
     from locusfit.qtl.runner.chunks import Shard
     from locusfit.qtl.runner.cluster import connected
     from locusfit.qtl.study.study import read_study
 
-    execution, files, folder = execution or Execution(), files or StudyFiles(), ResultFolder(out)
+    execution, files = execution or Execution(), files or StudyFiles()
+    folder = ResultFolder(out, analyse.__name__.removeprefix("map_"), replace=execution.replace)
     folder.check()
     if execution.shard is not None:
         Shard.parse(execution.shard)
     # Other machines need converted genotypes where they can see them, and convert them once.
     converted = folder.work / "converted"
     shared = bool(execution.shard or execution.scheduler) or converted.exists()
-    created = not folder.path.exists()
+    created, earlier = not folder.path.exists(), own_record(folder.path)
     inputs |= asdict(files) | {"scratch": converted if shared else None}
     settings = (vars(options) if options else {}) | {"report": not execution.no_report}
     with connected(execution.scheduler) as client:
@@ -98,7 +108,7 @@ def run_on_study(
             with progress_bar("Reading", None):
                 study = read_study(genotypes, phenotypes, **inputs)
             where = {"threads": execution.threads, "shard": execution.shard, "client": client}
-            result = analyse(study, out, **where, **settings)
+            result = analyse(study, out, replace=execution.replace, **where, **settings)
         except InputError:
             if shared and created and not execution.shard:
                 _tidy(converted)
@@ -106,11 +116,15 @@ def run_on_study(
     print(result, file=sys.stderr)
     if not execution.shard:
         _tidy(converted)
-        print(f"\nResults are in {out}", file=sys.stderr)
+        instead = ", in place of the earlier ones" if earlier else ""
+        print(f"\nResults are in {out}{instead}", file=sys.stderr)
 
 
 def _tidy(converted: Path) -> None:
-    if not converted.with_name("chunks").exists():  # else other shards may still need it
+    from locusfit.io.output.leases import in_use
+
+    # Other shards may still need it.
+    if not converted.with_name("chunks").exists() and not in_use(converted, by_others=True):
         shutil.rmtree(converted, ignore_errors=True)
     with suppress(OSError):
         converted.parent.rmdir()

@@ -5,13 +5,14 @@ from typing import Any
 
 from numba import njit
 
+from locusfit.kernels.cache import KernelCache
+
 
 def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
-        try:
-            return njit(cache=True, nogil=True, error_model="numpy", **options)(function)
-        except RuntimeError:  # neither the install folder nor the user's cache is writable
-            return njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher._cache = KernelCache(function)
+        return dispatcher
 
     return decorate
 

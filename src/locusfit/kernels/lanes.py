@@ -1,7 +1,6 @@
 """Portable vector types for Numba. LLVM lowers them to AVX-512, AVX2 or NEON registers.
 
-Arrays passed here are C-contiguous, and their rows are one vector wide. Numba's cache does not
-watch this file: after a change, delete the `__pycache__` beside it.
+Arrays passed here are C-contiguous, and their rows are one vector wide.
 """
 
 from collections.abc import Callable

@@ -11,6 +11,8 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.io.formats.covariance import read_covariance
+from locusfit.io.stamps import steady_inputs
+from locusfit.parallel import keeps_to_threads
 from locusfit.parameters import FilePath, TableSource, Values, checked, documented
 from locusfit.regression.formula.columns import Columns, as_columns, matrix_columns, with_column
 from locusfit.regression.generalised import fit_generalised
@@ -56,6 +58,8 @@ _NEEDS = dict.fromkeys(("direction", "start", "keep"), "select") | dict.fromkeys
     names="For `fit(X, y)`: the names of the columns.",
     intercept="For `fit(X, y)`: whether to add an intercept.",
 )
+@steady_inputs
+@keeps_to_threads
 def fit(
     formula: TableSource | Values,
     data: TableSource | Values,

@@ -121,17 +121,21 @@ def test_the_temporary_copy_goes_with_its_owner(vcf, tmp_path, monkeypatch):
 
 def test_scratch_is_built_once_until_the_input_changes(vcf, tmp_path, monkeypatch):
     builds, build, scratch = [], store._build, tmp_path / "scratch"
-    monkeypatch.setattr(store, "_build", lambda *given: (builds.append(1), build(*given)))
+    monkeypatch.setattr(store, "_build", lambda *given: builds.append(1) or build(*given))
     with ThreadPoolExecutor(3) as pool:
         sources = list(pool.map(lambda _: open_genotypes(vcf, scratch=scratch), range(3)))
     assert len(builds) == 1
     assert_same(sources[0], sources[2])
     write_vcf(vcf, ["1 1 u A C . GT 0/0 0/1 1/1"])
     assert by_id(open_genotypes(vcf, scratch=scratch)) == {"u": [0, 1, 2]}
+    assert len(whole(sources[0]).values) == 150  # a copy that is in use stays
+    del sources
+    vcf.write_text(vcf.read_text() + "\n")
+    open_genotypes(vcf, scratch=scratch)
     (manifest,) = scratch.glob("*/store.json")
-    manifest.unlink()  # as a killed run leaves it
+    manifest.unlink()
     assert by_id(open_genotypes(vcf, scratch=scratch)) == {"u": [0, 1, 2]}
-    assert len(builds) == 3
+    assert len(builds) == 4
 
 
 def test_arrays_give_the_same_blocks_as_files(vcf):

@@ -44,7 +44,8 @@ def write_database(path: Path, weights: pl.DataFrame, models: pl.DataFrame) -> N
             database.executemany("INSERT INTO weights VALUES (?, ?, ?, ?, ?, ?)", rows.iter_rows())
             database.executemany("INSERT INTO extra VALUES (?, ?, ?, ?, ?, ?)", extra.iter_rows())
     except sqlite3.OperationalError as error:  # such as a full disk
-        raise OSError(errno.EIO, str(error), str(path)) from error
+        full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
+        raise OSError(errno.ENOSPC if full else errno.EIO, str(error), str(path)) from error
 
 
 def write_covariances(path: Path, parts: Iterable[pl.DataFrame]) -> None:

@@ -38,7 +38,7 @@ class ArrayGenotypes(GenotypeSource):
         ploidy: int = 2,
     ) -> None:
         self.samples = tuple(str(name) for name in samples)
-        self.ploidy, self.paths = ploidy, ()
+        self.ploidy, self.paths, self.stamps = ploidy, (), {}
         given: Any = sites  # polars alone would need pyarrow to convert a pandas frame
         is_pandas = hasattr(given, "iloc")
         sites = pl.DataFrame(columns_of(given.reset_index(drop=True)) if is_pandas else given)

@@ -8,8 +8,8 @@ from typing import BinaryIO
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Ints
-from locusfit.errors import InputError
 from locusfit.io.genotypes.reading import as_floats
+from locusfit.io.stamps import Stamp, changed_error, stamp
 from locusfit.kernels.packed_calls import pack_calls, unpack_calls
 
 SPOOL = "values.bin"
@@ -27,6 +27,7 @@ class Segment:
     packed: bool
     masked: bool
     order: int  # which of the sample orders its columns follow
+    stamp: Stamp = None  # of a file that is read in place
 
     def widths(self, samples: int) -> tuple[int, int]:
         return -(-samples // 4) if self.packed else 4 * samples, -(-samples // 8) * self.masked
@@ -49,7 +50,7 @@ class RowWriter:
 
     def add_bed(self, first_row: int, bed: Path, order: int) -> None:
         self.segments.append(
-            Segment(first_row, str(bed.resolve()), BED_HEADER_BYTES, True, False, order)
+            Segment(first_row, str(bed.resolve()), BED_HEADER_BYTES, True, False, order, stamp(bed))
         )
 
 
@@ -101,5 +102,7 @@ class Rows:
             for first, stop in pairwise(runs):
                 file.seek(segment.offset + int(rows[first]) * width)
                 if file.readinto(raw[first:stop].data) != (stop - first) * width:
-                    raise InputError(f"{path} became shorter while it was being read. Run again.")
+                    raise changed_error(path)
+            if segment.stamp and stamp(file.fileno()) != segment.stamp:
+                raise changed_error(path)
         return raw

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from locusfit.arrays import Array, Bools, Ints
+from locusfit.io.stamps import Stamps
 
 BIN_BP = 16_384
 MISSING_CALL = -1
@@ -50,6 +51,7 @@ class GenotypeSource(ABC):
     """Picklable and thread-safe. Its memory does not grow with the number of variants."""
 
     paths: tuple[Path, ...]  # every input file, for fingerprints; none for data in memory
+    stamps: Stamps  # of those files, as they were read
     description: str  # for the summary, such as `VCF, dosages`
     samples: tuple[str, ...]
     ploidy: int  # 1 where every call is haploid and so counts 0 or 1; otherwise 2

@@ -4,8 +4,10 @@ import hashlib
 import json
 import shutil
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,10 +20,13 @@ from locusfit.io.genotypes.index import IndexWriter
 from locusfit.io.genotypes.reading import Reading, as_calls_if_whole, check_samples, is_called
 from locusfit.io.genotypes.rows import SPOOL, Rows, RowWriter
 from locusfit.io.genotypes.stored import MANIFEST, SITES, StoredGenotypes
-from locusfit.io.output.atomic import replacing
+from locusfit.io.output.atomic import writing_to
+from locusfit.io.output.leases import Lease, in_use, lock, mark_in_use, temporary_folder
+from locusfit.io.stamps import stamp, unchanged
 from locusfit.version import __version__
 
-STORE_VERSION = 1
+STORE_VERSION = 2
+_POLL_SECONDS = 0.5
 Readings = Iterator[tuple[object, Reading]]  # opened on demand, each with its name for messages
 
 
@@ -37,46 +42,59 @@ def open_store(
     if scratch is not None:
         scratch = Path(scratch).resolve()
         scratch.mkdir(parents=True, exist_ok=True)
-    if scratch is None or not reusable:
-        folder = Path(tempfile.mkdtemp(prefix="locusfit-", dir=scratch))
-        _build(readings, folder, copy_numbers)
-        return StoredGenotypes(folder, paths, temporary=True)
+    with unchanged(paths):
+        if scratch is None or not reusable:
+            private = _build(readings, paths, copy_numbers, scratch)
+            return StoredGenotypes(private.path, paths, private)
 
-    from filelock import FileLock
+        name = "store-" + _digest(copy_numbers, [str(path.resolve()) for path in paths])
+        folder = scratch / f"{name}-{_digest(STORE_VERSION, __version__, [*map(stamp, paths)])}"
+        # The lock only saves work. A store appears whole, so two builders cannot harm each other.
+        while not (folder / MANIFEST).exists():
+            if (held := lock(scratch)) is None:
+                time.sleep(_POLL_SECONDS)
+                continue
+            with held:
+                for stale in scratch.glob(f"{name}-*"):
+                    wanted = stale == folder and (folder / MANIFEST).exists()
+                    if not wanted and (stale == folder or not in_use(stale)):
+                        shutil.rmtree(stale, ignore_errors=True)
+                if not (folder / MANIFEST).exists():
+                    with _build(readings, paths, copy_numbers, scratch) as built:
+                        _publish(built.path, folder)
+        return StoredGenotypes(folder, paths, mark_in_use(folder))
 
-    name = "store-" + _digest(copy_numbers, [str(path.resolve()) for path in paths])
-    stamps = [(s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in map(Path.stat, paths)]
-    folder = scratch / f"{name}-{_digest(STORE_VERSION, __version__, stamps)}"
-    with FileLock(scratch / f"{name}.lock"):
+
+def _publish(built: Path, folder: Path) -> None:
+    try:
+        built.rename(folder)
+    except OSError:
         if not (folder / MANIFEST).exists():
-            for stale in scratch.glob(f"{name}-*"):
-                shutil.rmtree(stale)
-            folder.mkdir()
-            _build(readings, folder, copy_numbers)
-        return StoredGenotypes(folder, paths, temporary=False)
+            raise
 
 
 def _digest(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def _build(readings: Readings, folder: Path, copy_numbers: bool) -> None:
-    try:
+def _build(
+    readings: Readings, paths: Sequence[Path], copy_numbers: bool, parent: Path | None
+) -> Lease:
+    with writing_to(parent or Path(tempfile.gettempdir())), ExitStack() as on_failure:
+        lease = on_failure.enter_context(temporary_folder(parent))
         with (
-            (folder / SPOOL).open("wb") as spool,
-            (folder / SITES).open("w+b") as sites,
-            tempfile.TemporaryFile(dir=folder) as hashes,
+            unchanged(paths),
+            (lease.path / SPOOL).open("wb") as spool,
+            (lease.path / SITES).open("w+b") as sites,
+            tempfile.TemporaryFile(dir=lease.path) as hashes,
         ):
             study = _Study(RowWriter(spool), IndexWriter(sites, hashes), copy_numbers)
             for where, reading in readings:
                 study.add(where, reading)
             spool.flush()
-            manifest = study.finish(folder)
-        with replacing(folder / MANIFEST) as path:
-            path.write_text(json.dumps(manifest))
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
+            (lease.path / MANIFEST).write_text(json.dumps(study.finish(lease.path)))
+        on_failure.pop_all()
+    return lease
 
 
 @dataclass

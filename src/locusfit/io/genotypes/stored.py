@@ -1,8 +1,6 @@
 """The `GenotypeSource` behind every file format."""
 
 import json
-import os
-import shutil
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +16,8 @@ from locusfit.io.genotypes.index import Piece, read_pieces
 from locusfit.io.genotypes.reading import is_called
 from locusfit.io.genotypes.rows import Rows, Segment
 from locusfit.io.genotypes.source import SITE_SCHEMA, GenotypeSource, VariantBlock
+from locusfit.io.output.leases import Lease
+from locusfit.io.stamps import stamps_of
 
 MANIFEST = "store.json"
 SITES = "sites.bin"
@@ -25,11 +25,11 @@ _PSEUDOAUTOSOMAL = r"(?i)(XY|PAR[12])$"
 
 
 class StoredGenotypes(GenotypeSource):
-    """Reads a finished store. A temporary store goes with this object, never with a copy."""
+    """Reads a finished store. Its `lease` ends with this object, never with a copy of it."""
 
-    def __init__(self, folder: Path, paths: Sequence[Path], *, temporary: bool) -> None:
-        if temporary:
-            weakref.finalize(self, _remove, folder, os.getpid())
+    def __init__(self, folder: Path, paths: Sequence[Path], lease: Lease) -> None:
+        weakref.finalize(self, lease.__exit__)
+        self.stamps = stamps_of(paths)
         facts = json.loads((folder / MANIFEST).read_text())
         self.paths = tuple(paths)
         self.description = facts["description"]
@@ -88,8 +88,3 @@ class StoredGenotypes(GenotypeSource):
     def __repr__(self) -> str:
         sizes = f"{self.total:,} variants, {len(self.samples):,} samples"
         return f"Genotypes({self.description}; {sizes})"
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # a forked worker inherits the finaliser
-        shutil.rmtree(folder, ignore_errors=True)

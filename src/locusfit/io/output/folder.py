@@ -1,33 +1,42 @@
 """A result folder: staged out of sight, then put in place with `run.json` last."""
 
-import hashlib
 import json
 import os
-import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from filelock import FileLock, Timeout
-
-from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import replacing
+from locusfit.errors import InputError, is_out_of_space, listing
+from locusfit.io.output.atomic import atomically
+from locusfit.io.output.leases import lock, temporary_folder
 from locusfit.io.output.migration import migrated
+from locusfit.io.output.ownership import (
+    CHECKSUMS,
+    RUN_FILE,
+    checksum,
+    is_edited,
+    own_record,
+    record_checksum,
+)
+from locusfit.io.stamps import Stamp, stamp
 from locusfit.parameters import FilePath
 from locusfit.version import __version__
 
 FORMAT_VERSION = 2
 WORK_FOLDER = ".locusfit"
-RUN_FILE = "run.json"
 HEADER = {"program": "locusfit", "format_version": FORMAT_VERSION, "version": __version__}
+_SET_ASIDE = "earlier_result"
 _LOADERS = {"train": "load_models", "motifs": "load_motifs", "lineage": "load_lineage"}
 
 
-def fingerprint(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    return {"path": str(path.resolve()), "bytes": path.stat().st_size, "sha256": digest}
+def fingerprint(path: Path, read_as: Stamp = None) -> dict[str, Any]:
+    """A file's path, size and SHA-256. The last two are None if it is no longer as it was read."""
+    before = read_as or stamp(path)
+    facts = {"bytes": path.stat().st_size, "sha256": checksum(path)} if path.exists() else {}
+    known = facts if stamp(path) == before else {}
+    return {"path": str(path.resolve()), "bytes": None, "sha256": None} | known
 
 
 def full_path(path: FilePath) -> Path:
@@ -40,7 +49,7 @@ def full_path(path: FilePath) -> Path:
 
 def read_run(folder: FilePath, *commands: str) -> dict[str, Any]:
     """The `run.json` of a finished folder that one of `commands` wrote."""
-    record = _own_record(full_path(folder) / RUN_FILE)
+    record = own_record(full_path(folder))
     if record is None:
         raise InputError(f"{folder} is not a finished locusfit result: it has no valid {RUN_FILE}.")
     if record["format_version"] > FORMAT_VERSION:
@@ -59,47 +68,52 @@ def read_run(folder: FilePath, *commands: str) -> dict[str, Any]:
 class ResultFolder:
     """Write into `stage(name)`, then call `finish`. An earlier result stays whole until then.
 
-    `names` are the files that the run may write. One that exists and that locusfit did not
-    write stops the run before any work is done.
+    `names` are the files that `command` may write. Unless told to `replace`, it takes the place
+    only of its own earlier result, unedited; anything else in its way stops it before any work is
+    done. It never removes or alters any of `inputs`.
     """
 
-    def __init__(self, path: FilePath, names: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        path: FilePath,
+        command: str,
+        names: Iterable[str] = (),
+        *,
+        replace: bool = False,
+        inputs: Iterable[Path] = (),
+    ) -> None:
         self.path = full_path(path)
         self.work = self.path / WORK_FOLDER
-        self._staging = self.work / "staged"
+        self._command, self._replace = command, replace
         self._journal = self.work / "owned.json"
         self._names = [*names, RUN_FILE]
+        self._inputs = {each.resolve() for each in inputs}
 
     def check(self) -> None:
         """Refuse a folder that could not take the result, without touching it."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Name a folder for the results.")
-        self._refuse_foreign(self._names)
+        self._refuse_losses(self._names)
 
     def __enter__(self) -> Self:
         self.check()
-        self._created = not self.path.exists()
-        self.work.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(self.work / "lock", timeout=0)
-        try:
-            self._lock.acquire()
-        except Timeout:
-            raise InputError(
-                f"Another locusfit run is writing to {self.path}. Wait for it, or name another "
-                "folder."
-            ) from None
-        shutil.rmtree(self._staging, ignore_errors=True)
+        with ExitStack() as stack:
+            stack.callback(self._remove_empty, created=not self.path.exists())
+            if (held := lock(self.work)) is None:
+                raise InputError(
+                    f"Another locusfit run is writing to {self.path}. Wait for it, or name another "
+                    "folder."
+                )
+            self._lock = stack.enter_context(held)
+            self._staging = stack.enter_context(temporary_folder(self.work)).path
+            self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
-        shutil.rmtree(self._staging, ignore_errors=True)
-        with suppress(OSError):
-            Path(self._lock.lock_file).unlink()
-        self._lock.release()
-        with suppress(OSError):  # each goes only if nothing is left in it
-            self.work.rmdir()
-            if self._created:
-                self.path.rmdir()
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        self._stack.close()
+        if isinstance(error, OSError) and is_out_of_space(error):
+            place = Path(error.filename or self.work)
+            error.filename = str(self.path if place.is_relative_to(self.work) else place)
 
     def stage(self, name: str) -> Path:
         path = self._staging / name
@@ -110,52 +124,122 @@ class ResultFolder:
         paths = (path for path in self._staging.rglob("*") if path.is_file())
         return sorted(path.relative_to(self._staging).as_posix() for path in paths)
 
-    def finish(self, command: str, record: Mapping[str, Any]) -> None:
+    def finish(self, record: Mapping[str, Any]) -> None:
         """Replace the earlier result with the staged files, and write `run.json`."""
         files = self.staged()
-        self._refuse_foreign(files)
-        content = {**HEADER, "command": command, **record, "files": files}
-        text = json.dumps(content, indent=1, default=lambda number: number.item())
-        self.stage(RUN_FILE).write_text(text + "\n", encoding="utf-8")
+        checksums = {name: checksum(self._staging / name) for name in files}
+        same = {
+            name
+            for name in files
+            if self._is_input(name) and checksum(self.path / name) == checksums[name]
+        }
+        if altered := [name for name in files if self._is_input(name) and name not in same]:
+            raise InputError(
+                f"{self.path / altered[0]} is an input, and would be overwritten. Name another "
+                "folder, or use a copy of that file."
+            )
+        self._refuse_losses([*files, RUN_FILE])
+        content = {**HEADER, "command": self._command, **record, "files": files}
+        content = json.loads(json.dumps(content, default=lambda number: number.item()))
+        content.pop(_SET_ASIDE, None)
+        if aside := self._place_for_unverified(checksums):
+            content[_SET_ASIDE] = aside.name
+        content[CHECKSUMS] = checksums | {RUN_FILE: record_checksum(content)}
+        self.stage(RUN_FILE).write_text(json.dumps(content, indent=1) + "\n", encoding="utf-8")
+        if not self._lock.path.exists():
+            raise InputError(f"Another run took over {self.path} while this one was suspended.")
+        self._put_in_place([name for name in files if name not in same], aside)
+
+    def _put_in_place(self, files: list[str], aside: Path | None) -> None:
         earlier = self._owned()
-        # If the moves are interrupted, the journal tells the next run which files are ours.
-        with replacing(self._journal) as scratch:
-            scratch.write_text(json.dumps(sorted(earlier | set(files))), encoding="utf-8")
-        for name in sorted(earlier, key=lambda name: name != RUN_FILE):
-            (self.path / name).unlink(missing_ok=True)
-            if "/" in name:
-                with suppress(OSError):
-                    (self.path / name).parent.rmdir()
-        for name in [*files, RUN_FILE]:
+        for name in files:  # before anything goes, since a full disk can refuse a folder too
             (self.path / name).parent.mkdir(exist_ok=True)
+        if aside:
+            for name in earlier:
+                (aside / name).parent.mkdir(parents=True, exist_ok=True)
+        # If the moves are interrupted, the journal tells the next run which files are ours.
+        with atomically(self._journal) as scratch:
+            scratch.write_text(json.dumps(files if aside else [*earlier, *files]), encoding="utf-8")
+        for name in sorted(earlier, key=lambda name: name != RUN_FILE):
+            if not self._is_input(name):
+                with suppress(FileNotFoundError):
+                    if aside:
+                        (self.path / name).replace(aside / name)
+                    else:
+                        (self.path / name).unlink()
+        for name in [*files, RUN_FILE]:
             (self._staging / name).replace(self.path / name)
+        for inner in {(self.path / name).parent for name in earlier} - {self.path}:
+            with suppress(OSError):
+                inner.rmdir()
         self._journal.unlink()
 
+    def _place_for_unverified(self, checksums: Mapping[str, str]) -> Path | None:
+        """A result without checksums may have been edited, so what would be lost is kept."""
+        record = own_record(self.path)
+        if self._replace or record is None or CHECKSUMS in record:
+            return None
+        there = (name for name in self._owned() - {RUN_FILE} if (self.path / name).is_file())
+        if all(checksum(self.path / name) == checksums.get(name) for name in there):
+            return None
+        places = (self.path / f"earlier-result-{number}" for number in count(1))
+        return next(place for place in places if not os.path.lexists(place))
+
+    def _is_input(self, name: str) -> bool:
+        return (self.path / name).is_file() and (self.path / name).resolve() in self._inputs
+
     def _owned(self) -> set[str]:
-        record = _own_record(self.path / RUN_FILE)
+        record = own_record(self.path)
         names = {RUN_FILE, *record["files"]} if record else set()
         if self._journal.exists():
             names.update(json.loads(self._journal.read_text(encoding="utf-8")))
         root = self.path.resolve()
         return {name for name in names if (root / name).parent.resolve().is_relative_to(root)}
 
-    def _refuse_foreign(self, names: list[str]) -> None:
-        owned = self._owned()
+    def _refuse_losses(self, names: list[str]) -> None:
+        owned, record = self._owned(), own_record(self.path)
         foreign = [n for n in names if os.path.lexists(self.path / n) and n not in owned]
-        for inner in sorted({self.path / n.split("/")[0] for n in names if "/" in n}):
-            if inner.is_symlink() or inner.is_file():
-                foreign.append(inner.name)
-        if foreign:
+        inner = {self.path / name.split("/")[0] for name in names if "/" in name}
+        fixed = [path.name for path in sorted(inner) if path.is_symlink() or path.is_file()]
+        fixed += [name for name in sorted({*names, *owned}) if (self.path / name).is_dir()]
+        if fixed := fixed + list(filter(self._is_input, foreign)):
             raise InputError(
-                f"{self.path} already holds {listing(foreign)}, which locusfit did not write and "
+                f"{self.path} already holds {listing(fixed)}, which locusfit did not write and "
                 "will not replace. Name another folder."
             )
+        if self._replace:
+            return
+        if record and record["command"] != self._command:
+            loss = f"a result of `{record['command']}`"
+        elif record and record["format_version"] > FORMAT_VERSION:
+            loss = "a result of a newer locusfit"
+        elif foreign:
+            loss = f"{listing(foreign)}, which locusfit did not write"
+        elif record and (edited := [n for n in sorted(owned) if is_edited(self.path, n, record)]):
+            loss = f"{listing(edited)}, edited since locusfit wrote the result"
+        else:
+            return
+        raise in_the_way(self.path, loss)
+
+    def _remove_empty(self, created: bool) -> None:
+        with suppress(OSError):
+            self.work.rmdir()
+        if created:
+            with suppress(OSError):
+                self.path.rmdir()
 
 
-def _own_record(path: Path) -> dict[str, Any] | None:
-    try:
-        record = json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
-        return None
-    ours = isinstance(record, dict) and record.get("program") == "locusfit"
-    return record if ours and {"format_version", "command", "files"} <= record.keys() else None
+def in_the_way(folder: Path, loss: str) -> InputError:
+    return InputError(
+        f"{folder} already holds {loss}. Name another folder, or give --replace (in Python, "
+        "replace=True) to lose that."
+    )
+
+
+def set_aside_notes(run: Mapping[str, Any]) -> list[str]:
+    """Where a run moved the folder's earlier result to, in words."""
+    if _SET_ASIDE not in run:
+        return []
+    return [
+        f"The earlier result is now in {run[_SET_ASIDE]}/: it is too old to be checked for edits."
+    ]

@@ -1,13 +1,19 @@
 """Writes a table that comes in parts, in the format that the file's name asks for."""
 
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import refuse_overwriting, replacing, write_text
+from locusfit.io.output.atomic import (
+    refuse_overwriting,
+    replacing,
+    write_parquet,
+    write_text,
+    writing_to,
+)
+from locusfit.io.output.leases import temporary_folder
 from locusfit.parameters import FilePath
 
 
@@ -26,9 +32,10 @@ def write_parts(parts: Iterable[pl.DataFrame], path: FilePath, inputs: Iterable[
 
 
 def _write_parquet(parts: Iterable[pl.DataFrame], path: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder, path.open("wb") as file:
+    with temporary_folder() as folder:
         pieces = []
         for index, part in enumerate(parts):
-            pieces.append(Path(folder, f"{index}.parquet"))
-            part.write_parquet(pieces[-1])
-        pl.scan_parquet(pieces, glob=False).sink_parquet(file)
+            pieces.append(folder.path / f"{index}.parquet")
+            with writing_to(folder.path.parent):
+                write_parquet(part, pieces[-1])
+        write_parquet(pl.scan_parquet(pieces, glob=False), path)

@@ -1,6 +1,6 @@
 """The base of every result that is saved as a folder: its tables, record and drawings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import filter as matching
 from inspect import getmembers_static
@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Self
 
 import polars as pl
 
-from locusfit.errors import InputError, listing
-from locusfit.io.output.atomic import write_tsv
-from locusfit.io.output.folder import HEADER, RUN_FILE, ResultFolder, full_path, read_run
+from locusfit.errors import InputError, is_out_of_space, listing
+from locusfit.io.output.atomic import write_parquet, write_tsv
+from locusfit.io.output.folder import HEADER, ResultFolder, full_path, read_run, set_aside_notes
+from locusfit.io.output.ownership import RUN_FILE
 from locusfit.parameters import FilePath, check_argument
 
 Record = Mapping[str, Any]  # the content of run.json
@@ -82,27 +83,33 @@ class FolderResult:
         return result
 
     @classmethod
-    def destination(cls, folder: FilePath, report: bool) -> ResultFolder:
+    def destination(
+        cls, folder: FilePath, report: bool, replace: bool = False, inputs: Iterable[Path] = ()
+    ) -> ResultFolder:
         """Entered before the work starts, it refuses a folder that could not take the result."""
         check_argument("folder", folder, FilePath)
         tables = [table.file for _, table in cls._declared()]
-        return ResultFolder(folder, [*tables, *cls.figure_files, *[REPORT] * report])
+        names = [*tables, *cls.figure_files, *[REPORT] * report]
+        return ResultFolder(folder, cls.commands[0], names, replace=replace, inputs=inputs)
 
-    def save(self, folder: FilePath, *, report: bool = True) -> Self:
-        """Write the result to a folder, and return it as saved, noting any failure to draw."""
-        with self.destination(folder, report) as target:
+    def save(self, folder: FilePath, *, report: bool = True, replace: bool = False) -> Self:
+        """Write the result to a folder, and return it as saved, noting any failure to draw.
+
+        With `replace`, another command's result or edited files in the folder give way to it.
+        """
+        with self.destination(folder, report, replace, recorded_inputs(self.run)) as target:
             return self.write(target, report)
 
     def write(self, target: ResultFolder, report: bool, more: Drawings | None = None) -> Self:
         """Fill and finish a folder that has been entered. `more` draws further figures."""
         for name, declared in self._declared():
             if (table := getattr(self, name)) is not None:
-                writer = write_tsv if declared.file.endswith(".tsv") else pl.DataFrame.write_parquet
+                writer = write_tsv if declared.file.endswith(".tsv") else write_parquet
                 writer(table, target.stage(declared.file))
         record = {k: value for k, value in self.run.items() if k not in (*HEADER, _FAILURE)}
         page: Drawings = {REPORT: replace(self, run=record)._write_page} if report else {}
         record |= draw_into(target, self._figures() | page | (more or {}))
-        target.finish(record["command"], record)
+        target.finish(record)
         return replace(self, run=read_run(target.path), folder=target.path)
 
     @classmethod
@@ -147,6 +154,8 @@ def draw_into(target: ResultFolder, drawings: Drawings) -> dict[str, str]:
         try:
             drawing(path)
         except Exception as error:  # whatever went wrong in drawing, the tables are kept
+            if is_out_of_space(error):
+                raise
             path.unlink(missing_ok=True)
             failed[name] = f"{type(error).__name__}: {error}"
     return {_FAILURE: f"{listing(failed)}: {next(iter(failed.values()))}"} if failed else {}
@@ -161,7 +170,15 @@ def record_notes(run: Record) -> list[str]:
     ]
     if failure := run.get(_FAILURE):
         notes.append(f"The tables are complete, but drawing failed: {failure}")
-    return notes
+    return notes + set_aside_notes(run)
+
+
+def recorded_inputs(run: Record) -> list[Path]:
+    """The files that a run read, which its record lists, or names by argument."""
+    inputs = run.get("inputs", ())
+    groups = inputs.values() if isinstance(inputs, Mapping) else inputs
+    entries = (entry for each in groups for entry in (each if isinstance(each, list) else [each]))
+    return [Path(entry["path"]) for entry in entries]
 
 
 def _read_tsv(path: Path, columns: Mapping[str, Any], optional: frozenset[str]) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from locusfit.errors import InputError, counted
-from locusfit.io.output.atomic import write_tsv
+from locusfit.io.output.atomic import write_parquet, write_tsv
 from locusfit.parameters import TableSource
 from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.engine.planning import plan_scan
@@ -47,6 +47,7 @@ def map_cis(
     independent: bool = False,
     fine_map: bool = False,
     report: bool | None = None,
+    replace: bool = False,
     threads: int | None = None,
     shard: str | tuple[int, int] | None = None,
     client: Any = None,
@@ -62,7 +63,7 @@ def map_cis(
         "credible_sets.tsv": settings.fine_map,
     }
     names = file_names(study, settings, report, optional)
-    with Run("cis", study, settings, names, out, threads, shard, client) as run:
+    with Run("cis", study, settings, names, out, threads, shard, client, replace) as run:
         scan = CisScan.plan(study, settings, plan_scan(study, settings, run.workers))
         store = run.compute("scan", scan, "Mapping")
         if run.shard:
@@ -104,8 +105,9 @@ def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) 
         passing = candidates.join(
             thresholds, ["_analysis", "_lead_row"], maintain_order="left"
         ).filter(pl.col("_score") >= pl.col("_score_threshold"))
-    with run.folder.stage("significant_pairs.parquet").open("wb") as file:
-        columns.arranged(passing, columns.PAIR).sink_parquet(file)
+    write_parquet(
+        columns.arranged(passing, columns.PAIR), run.folder.stage("significant_pairs.parquet")
+    )
 
 
 def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResults, list[Finding]]:

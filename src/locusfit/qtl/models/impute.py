@@ -14,8 +14,9 @@ from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.formats.samples import read_labels
 from locusfit.io.genotypes.open import Genotypes, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
-from locusfit.io.output.folder import RUN_FILE
+from locusfit.io.output.ownership import RUN_FILE
 from locusfit.io.output.parts import write_parts
+from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.sheets import paths_of
 from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.progress import progress_bar
@@ -81,6 +82,7 @@ class Imputed(Summarised):
 
 @checked
 @documented(IMPUTE_PARAMETERS, models="What `train` returned, or its folder.")
+@steady_inputs
 def impute(
     models: ExpressionModels | FilePath,
     genotypes: Genotypes,

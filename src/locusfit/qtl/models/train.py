@@ -1,9 +1,9 @@
 """`train`: from a study to a folder of expression models."""
 
+import dataclasses
 import os
 import re
 from collections import Counter
-from dataclasses import replace
 from typing import Any, Literal
 
 import polars as pl
@@ -50,6 +50,7 @@ def train(
     l1_ratio: float = TrainOptions.l1_ratio,
     infer_populations: int = 0,
     report: bool | None = None,
+    replace: bool = False,
     threads: int | None = None,
     shard: str | tuple[int, int] | None = None,
     client: Any = None,
@@ -60,12 +61,12 @@ def train(
     _check(study, settings)
     report = out is not None if report is None else report
     names = [*_FILES, *[REPORT] * report, *["populations.tsv"] * bool(settings.infer_populations)]
-    with Run("train", study, settings, names, out, threads, shard, client) as run:
+    with Run("train", study, settings, names, out, threads, shard, client, replace) as run:
         if settings.infer_populations:
             from locusfit.qtl.models import ancestry
 
             inferred = ancestry.infer_populations(study, settings.infer_populations, settings.seed)
-            study = replace(study, populations=inferred)
+            study = dataclasses.replace(study, populations=inferred)
         job, left_out = _plan(study, settings, run.workers)
         store = run.compute("train", job, "Training")
         if run.shard:

@@ -1,8 +1,9 @@
 """The result of a run on a study: a folder, seen as tables."""
 
+import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from inspect import signature
 from pathlib import Path
@@ -12,7 +13,14 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.output.folder import ResultFolder, fingerprint, read_run
-from locusfit.io.output.result import REPORT, FolderResult, Record, RequiredTable, draw_into
+from locusfit.io.output.result import (
+    REPORT,
+    FolderResult,
+    Record,
+    RequiredTable,
+    draw_into,
+    recorded_inputs,
+)
 from locusfit.parallel import Workers
 from locusfit.parameters import FilePath
 from locusfit.qtl.engine.analysis import Analysis
@@ -57,7 +65,7 @@ class StudyResult(FolderResult, Summarised):
         page = partial(draft._write_page, workers=run.workers)
         run.finish(record | draw_into(run.folder, {REPORT: page} if report else {}))
         folder = run.folder.path.resolve()
-        return replace(draft, folder=folder, run=read_run(folder), _keeper=run.keeper)
+        return dataclasses.replace(draft, folder=folder, run=read_run(folder), _keeper=run.keeper)
 
     @classmethod
     def _defaults(cls, command: str) -> Mapping[str, Record]:
@@ -87,15 +95,21 @@ class StudyResult(FolderResult, Summarised):
                 raise InputError(f"This needs the run's input {path}, which has moved or changed.")
         return read_study(**arguments)
 
-    def save(self, folder: FilePath, *, report: bool = True) -> Self:
-        """Copy the result into a folder, with any report unless `report=False`, and return it."""
+    def save(self, folder: FilePath, *, report: bool = True, replace: bool = False) -> Self:
+        """Copy the result into a folder, with any report unless `report=False`, and return it.
+
+        With `replace`, another command's result or edited files in the folder give way to it.
+        """
         paths = dict(zip(self.run["files"], self._paths(""), strict=True))
         names = [name for name in paths if report or name != REPORT]
-        with ResultFolder(folder, names) as target:
+        command, inputs = self.run["command"], recorded_inputs(self.run)
+        with ResultFolder(folder, command, names, replace=replace, inputs=inputs) as target:
             for name in names:
                 shutil.copyfile(paths[name], target.stage(name))
-            target.finish(self.run["command"], self.run)
-        return replace(self, folder=target.path, run={**self.run, "files": names})
+            target.finish(self.run)
+        return dataclasses.replace(
+            self, folder=target.path, run={**self.run, **read_run(target.path)}
+        )
 
     def scan(self, prefix: str) -> pl.LazyFrame | None:
         """The Parquet files whose names start with `prefix`, read lazily."""

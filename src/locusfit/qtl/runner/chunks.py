@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +12,7 @@ from typing import Any, Self
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import replacing
+from locusfit.io.output.atomic import atomically, write_parquet
 from locusfit.parallel import Workers
 from locusfit.progress import progress_bar
 from locusfit.qtl.runner.cluster import run_on_cluster
@@ -55,11 +56,10 @@ class ChunkStore:
     def put(self, index: int, tables: ChunkTables) -> None:
         sizes = {}
         for name, table in tables.items():
-            with replacing(self._path(name, index)) as scratch:
-                with scratch.open("wb") as file:
-                    table.write_parquet(file, compression="snappy")
+            with atomically(self._path(name, index)) as scratch:
+                write_parquet(table, scratch, fast=True)
                 sizes[name] = scratch.stat().st_size
-        with replacing(self._marker(index)) as scratch:
+        with atomically(self._marker(index)) as scratch:
             scratch.write_text(json.dumps(sizes))
 
     def paths(self, name: str) -> list[Path]:
@@ -119,9 +119,10 @@ def run_chunks(
         if client is None:
             workers.map(run_here, missing, _MOST_IN_MEMORY)
         else:
-            for index, tables in run_on_cluster(job, missing, client):
-                store.put(index, tables)
-                advance(sizes[index])
+            with closing(run_on_cluster(job, missing, client)) as finished:
+                for index, tables in finished:
+                    store.put(index, tables)
+                    advance(sizes[index])
     if not shard and not all(map(store.has, wanted)):
         raise InputError(f"Something removed files from {store.folder} during the run. Run again.")
     return len(wanted) - len(missing)

@@ -15,6 +15,7 @@ _RUN_PARAMETERS = {
     "out": "The folder for the result, in which an interrupted run carries on. By default a "
     "temporary one.",
     "report": "Write report.html. By default, where `out` is given.",
+    "replace": "Let the result take the place of another command's, or of edited files, in `out`.",
     "threads": "How many to run at once. The default is every usable core.",
     "shard": '`(I, N)` or `"I/N"`: do one job\'s share of an array of N, and return a note that '
     "has no tables. The same call without it then merges.",

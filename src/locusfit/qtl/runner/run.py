@@ -5,7 +5,6 @@ import json
 import os
 import secrets
 import shutil
-import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
@@ -16,8 +15,11 @@ from typing import Any, Self
 import numpy as np
 
 from locusfit.errors import InputError, counted
+from locusfit.io.output.atomic import writing_to
 from locusfit.io.output.folder import WORK_FOLDER, ResultFolder, fingerprint
 from locusfit.io.output.invocation import command_line
+from locusfit.io.output.leases import in_use, mark_in_use, temporary_folder
+from locusfit.io.stamps import changed_error
 from locusfit.parallel import Workers
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.runner.chunks import ChunkStore, Shard, run_chunks
@@ -65,14 +67,16 @@ class Run:
         threads: int | None = None,
         shard: str | tuple[int, int] | None = None,
         client: Any = None,
+        replace: bool = False,
     ) -> None:
         if shard is not None and out is None:
             raise InputError("A shard needs an output folder that all shards share.")
         self.command, self.study, self.options, self.client = command, study, options, client
         self.shard = None if shard is None else Shard.parse(shard)
         self.workers = Workers(threads)
-        self.keeper = tempfile.TemporaryDirectory(prefix="locusfit-") if out is None else None
-        self.folder = ResultFolder(self.keeper.name if self.keeper else out or ".", names)
+        self.keeper = temporary_folder() if out is None else None
+        place = self.keeper.path if self.keeper else out or "."
+        self.folder = ResultFolder(place, command, names, replace=replace, inputs=study.paths)
         self.chunks = self.reused = 0
         self._chunk_folder = self.folder.path / WORK_FOLDER / "chunks"
 
@@ -80,11 +84,14 @@ class Run:
         with ExitStack() as stack:
             if self.shard:
                 self.folder.check()
+                stack.enter_context(writing_to(self.folder.path))
             else:
                 stack.enter_context(self.folder)
             stack.enter_context(self.workers)
-            self.inputs = self.workers.map(fingerprint, self.study.paths)
+            self.inputs = self.workers.map(self._fingerprint, self.study.paths)
             self.digest = self._digest()
+            if self.shard:
+                stack.enter_context(mark_in_use(self._chunk_folder / self.digest))
             self._stack = stack.pop_all()
         return self
 
@@ -145,9 +152,10 @@ class Run:
         }
 
     def finish(self, record: Mapping[str, Any]) -> None:
-        self.folder.finish(self.command, record)
+        self.folder.finish(record)
         for folder in set(self._chunk_folder.glob("*")) - self._other_arrays():
-            shutil.rmtree(folder, ignore_errors=True)
+            if not in_use(folder):
+                shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):
             self._chunk_folder.rmdir()
 
@@ -155,6 +163,12 @@ class Run:
         """A merge with a mistyped option must not cost a job array its work."""
         marked = {marker.parent for marker in self._chunk_folder.glob(f"*/{_SHARDED}")}
         return marked - {self._chunk_folder / self.digest}
+
+    def _fingerprint(self, path: Path) -> dict[str, Any]:
+        entry = fingerprint(path, self.study.stamps.get(path))
+        if self.shard and entry["sha256"] is None:  # no merge could tell which version this read
+            raise changed_error(path)
+        return entry
 
     def _digest(self) -> str:
         study = self.study
@@ -167,7 +181,7 @@ class Run:
             __version__,
             self.command,
             asdict(self.options),
-            [entry["sha256"] for entry in self.inputs],
+            [entry["sha256"] or secrets.token_hex() for entry in self.inputs],
             None if from_files else secrets.token_hex(),  # data in memory has no fingerprint
             study.samples,
             study.genotypes.columns.tolist(),

@@ -18,6 +18,7 @@ from locusfit.io.formats.phenotypes import HasExpression
 from locusfit.io.formats.samples import read_labels
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
+from locusfit.io.stamps import Stamps, stamps_of, steady_inputs
 from locusfit.io.table.text import rereadable
 from locusfit.parameters import (
     FilePath,
@@ -59,6 +60,7 @@ class Study:
     samples_left_out: Mapping[str, list[str]]
     arguments: Mapping[str, Any]
     paths: tuple[Path, ...]
+    stamps: Stamps  # of those files, as they were read
     kinship: Floats | None = None
 
     def __repr__(self) -> str:
@@ -73,6 +75,7 @@ class Study:
 
 @checked
 @documented(STUDY_PARAMETERS)
+@steady_inputs
 def read_study(
     genotypes: Genotypes,
     phenotypes: TableSource | HasExpression,
@@ -145,10 +148,12 @@ def read_study(
         samples_left_out=selection.left_out,
         arguments=arguments,
         paths=tuple(dict.fromkeys(path.resolve() for path in paths)),
+        stamps={**stamps_of(paths), **source.stamps, **(cnv_source.stamps if copy_numbers else {})},
     )
     return study if kinship is None else with_kinship(study, kinship)[0]
 
 
+@steady_inputs
 def with_kinship(study: Study, kinship: TableSource) -> tuple[Study, str]:
     """The study with any matrix that `--kinship` names, and which of its words then applies."""
     if isinstance(kinship, str) and kinship.lower() in KINSHIP_CHOICES:
@@ -176,6 +181,7 @@ def with_kinship(study: Study, kinship: TableSource) -> tuple[Study, str]:
         kinship=table.values[np.ix_(rows, rows)],
         arguments={**study.arguments, "kinship": _argument("kinship", kinship)},
         paths=tuple(dict.fromkeys([*study.paths, *(path.resolve() for path in table.paths)])),
+        stamps={**study.stamps, **stamps_of(table.paths)},
     ), "always"
 
 

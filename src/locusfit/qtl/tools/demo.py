@@ -9,8 +9,9 @@ import numpy as np
 from locusfit.errors import counted
 from locusfit.io.genotypes.write import write_vcf
 from locusfit.io.output.atomic import write_tsv
-from locusfit.io.output.folder import ResultFolder
-from locusfit.io.output.result import REPORT
+from locusfit.io.output.folder import ResultFolder, in_the_way
+from locusfit.io.output.ownership import own_record
+from locusfit.io.output.result import REPORT, Record, recorded_inputs
 from locusfit.qtl.cis.run import map_cis
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.results.scan_result import ScanResult
@@ -44,18 +45,28 @@ class DemoResult(Summarised):
         )
 
 
-def run_demo(out: str | os.PathLike[str], seed: int = 1, report: bool = True) -> DemoResult:
+def run_demo(
+    out: str | os.PathLike[str], seed: int = 1, report: bool = True, replace: bool = False
+) -> DemoResult:
     """The result goes to `out`, and the simulated files to `out/study`."""
-    ResultFolder(out, ["genes.tsv", "significant_pairs.parquet", REPORT]).check()
+    target = ResultFolder(
+        out, "cis", ["genes.tsv", "significant_pairs.parquet", REPORT], replace=replace
+    )
+    target.check()
+    earlier = own_record(target.path)
+    if earlier and not replace and not _is_demo(target.path, earlier):
+        raise in_the_way(target.path, "a result of `cis`")
     simulation = simulate_study(seed=PreparationOptions(seed=seed).seed)
-    with ResultFolder(Path(out) / "study", [*_INPUTS, _TRUTH]) as folder:
+    with ResultFolder(Path(out) / "study", "demo", [*_INPUTS, _TRUTH], replace=replace) as folder:
         genotypes, expression, covariates = map(folder.stage, _INPUTS)
         write_vcf(genotypes, simulation.sites, simulation.calls, simulation.samples)
         write_tsv(simulation.expression, expression)
         write_tsv(simulation.covariates, covariates)
         write_tsv(simulation.truth, folder.stage(_TRUTH))
-        folder.finish("demo", {"seed": seed})
-    result = map_cis(read_study(*(folder.path / name for name in _INPUTS)), out, report=report)
+        folder.finish({"seed": seed})
+    result = map_cis(
+        read_study(*(folder.path / name for name in _INPUTS)), out, report=report, replace=replace
+    )
     called = result.genes.filter("significant")
     found = called.join(simulation.truth, "phenotype_id", suffix="_causal")
     row = {name: k for k, name in enumerate(simulation.sites["variant_id"])}
@@ -65,3 +76,9 @@ def run_demo(out: str | os.PathLike[str], seed: int = 1, report: bool = True) ->
     ]
     tagged = sum(bool(r2 >= _PROXY_R2) for r2 in linkage)
     return DemoResult(result, len(simulation.truth), len(found), tagged, len(called) - len(found))
+
+
+def _is_demo(folder: Path, record: Record) -> bool:
+    """Whether the result in a folder is of the simulated study beside it."""
+    read = {Path(*path.parts[-2:]) for path in recorded_inputs(record)}
+    return bool(own_record(folder / "study")) and read == {Path("study", name) for name in _INPUTS}

@@ -17,6 +17,7 @@ from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genoty
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.output.parts import write_parts
+from locusfit.io.stamps import steady_inputs
 from locusfit.io.table import columns as headings
 from locusfit.io.table.matrices import iter_matrix, lies_in_rows
 from locusfit.io.table.sheets import paths_of
@@ -66,6 +67,7 @@ class _Column(NamedTuple):
 
 @checked
 @documented(EXTRACT_PARAMETERS)
+@steady_inputs
 def extract(
     genotypes: Genotypes,
     phenotypes: TableSource | HasExpression,

@@ -12,6 +12,7 @@ from locusfit.io.chromosomes import chromosome_order
 from locusfit.io.formats.counts import gene_counts, read_counts
 from locusfit.io.formats.phenotypes import anchor, write_bed
 from locusfit.io.formats.positions import read_positions
+from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.matrices import Matrix
 from locusfit.io.table.sheets import Source, source_name
 from locusfit.parameters import FilePath, TableSource, checked, documented
@@ -81,6 +82,7 @@ class PreparedExpression:
 
 @checked
 @documented(PREPARE_PARAMETERS)
+@steady_inputs
 def prepare(
     counts: TableSource,
     genes: TableSource,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.output.atomic import write_tsv
+from locusfit.io.output.atomic import write_parquet, write_tsv
 from locusfit.parameters import TableSource
 from locusfit.qtl.engine.analysis import OK
 from locusfit.qtl.options import Model, Test, Transform, TransOptions
@@ -50,6 +50,7 @@ def map_trans(
     hotspot_bin: int | None = None,
     hotspot_permutations: int | None = None,
     report: bool | None = None,
+    replace: bool = False,
     threads: int | None = None,
     shard: str | tuple[int, int] | None = None,
     client: Any = None,
@@ -61,7 +62,7 @@ def map_trans(
         raise InputError("Interactions and groups are for cis. Read the study without them.")
     report = out is not None if report is None else report
     names = file_names(study, settings, report, {"hotspots.tsv": True, "pairs/00000.parquet": True})
-    with Run("trans", study, settings, names, out, threads, shard, client) as run:
+    with Run("trans", study, settings, names, out, threads, shard, client, replace) as run:
         plan = TransPlan.of(study, settings, run.workers)
         prepared = plan.prepared(run.workers)
         store = run.compute("scan", TransScan(plan), "Mapping")
@@ -124,8 +125,7 @@ def _write_significant_pairs(
         if len(loose := genes.filter(threshold > plan.options.pval)):
             again = run.compute("rescan", Rescan(plan, loose), "Collecting significant pairs")
             parts.append(_scan(again.paths("pairs")))
-    with run.folder.stage("significant_pairs.parquet").open("wb") as file:
-        pl.concat(parts).sink_parquet(file)
+    write_parquet(pl.concat(parts), run.folder.stage("significant_pairs.parquet"))
 
 
 def _scan(paths: list[Path]) -> pl.LazyFrame:

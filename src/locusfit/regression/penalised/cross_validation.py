@@ -1,6 +1,5 @@
 """Making folds, and scoring a path on the rows that each one leaves out."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from operator import methodcaller
 from typing import Any
@@ -115,8 +114,7 @@ def cross_validate(
         _require_every_class(part, number)
     parts_weights = np.array([data.design.weights[part.rows].sum() for part in parts])
 
-    # With one thread, BLAS is left alone: limiting it is slow, and the caller may be a thread.
-    with nullcontext(Workers(1)) if threads == 1 else Workers(threads) as workers:
+    with Workers(threads) as workers:
         path = None if stop_early else problem.path(lambdas)
         problem.prepare_for_folds()
         totals, size = np.empty((len(parts), 0)), LAMBDAS_PER_ROUND if stop_early else len(lambdas)

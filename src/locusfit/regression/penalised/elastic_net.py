@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from locusfit.parallel import keeps_to_threads
 from locusfit.parameters import Values, checked, documented
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
@@ -41,6 +42,7 @@ def elastic_net(
 
 @checked
 @documented(inputs.PATH_PARAMETERS)
+@keeps_to_threads
 def elastic_net_cv(
     X: Values,
     y: Values,

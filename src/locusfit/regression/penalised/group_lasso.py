@@ -7,6 +7,7 @@ import numpy as np
 
 from locusfit.arrays import Ints
 from locusfit.errors import InputError
+from locusfit.parallel import keeps_to_threads
 from locusfit.parameters import Values, checked, documented
 from locusfit.regression.penalised import inputs
 from locusfit.regression.penalised.cross_validation import cross_validate
@@ -46,6 +47,7 @@ def group_lasso(
 
 @checked
 @documented(inputs.PATH_PARAMETERS)
+@keeps_to_threads
 def group_lasso_cv(
     X: Values,
     y: Values,
@@ -105,6 +107,7 @@ def population_lasso(
 
 @checked
 @documented(inputs.PATH_PARAMETERS)
+@keeps_to_threads
 def population_lasso_cv(
     X: Values,
     y: Values,

@@ -20,6 +20,7 @@ from locusfit.io.output.result import (
     Record,
     RequiredTable,
     record_notes,
+    recorded_inputs,
 )
 from locusfit.parameters import FilePath, checked
 from locusfit.regression.display import Summarised, Summary, Table
@@ -171,9 +172,11 @@ class LineageResult(FolderResult, Summarised):
         """Each module's held-out error with no, the chosen and complete fusion."""
         return report.plot_held_out_errors(self, path)
 
-    def save(self, folder: FilePath, plot: Names = None, *, report: bool = True) -> Self:
+    def save(
+        self, folder: FilePath, plot: Names = None, *, report: bool = True, replace: bool = False
+    ) -> Self:
         """As for any result, with `plot` naming the modules or genes to draw."""
-        with self.destination(folder, report) as target:
+        with self.destination(folder, report, replace, recorded_inputs(self.run)) as target:
             return self.write(target, report, self.drawings(plot))
 
     def drawings(self, names: Names = None) -> Drawings:

@@ -11,10 +11,11 @@ from locusfit.errors import InputError, counted, listing
 from locusfit.io.formats.samples import id_column, read_labels
 from locusfit.io.output.folder import fingerprint
 from locusfit.io.output.invocation import command_line
+from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.sheets import is_path, paths_of
 from locusfit.io.table.tables import read_text
 from locusfit.io.table.text import rereadable
-from locusfit.parallel import Workers
+from locusfit.parallel import Workers, keeps_to_threads
 from locusfit.parameters import TableSource, Values, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
@@ -30,6 +31,8 @@ _TUNING_MODULES = 8
 
 @checked
 @documented(LineageOptions)
+@steady_inputs
+@keeps_to_threads
 def explain_by_lineage(
     expression: TableSource,
     tree: TableSource | Values,

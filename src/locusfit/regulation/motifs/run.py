@@ -14,9 +14,10 @@ from locusfit.errors import InputError, listing
 from locusfit.io.formats.motifs import BASES, Motif, read_motifs
 from locusfit.io.output.folder import fingerprint
 from locusfit.io.output.invocation import command_line
+from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.matrices import Matrix, read_matrix
 from locusfit.io.table.sheets import is_path, refuse_repeats, source_name
-from locusfit.parallel import Workers
+from locusfit.parallel import Workers, keeps_to_threads
 from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.regulation.motifs import promoters, scan
@@ -37,6 +38,8 @@ _STATUSES = {
 
 @checked
 @documented(MotifOptions)
+@steady_inputs
+@keeps_to_threads
 def explain_by_motifs(
     sequences: promoters.Sequences,
     motifs: FilePath | Sequence[Motif],
