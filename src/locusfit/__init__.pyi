@@ -10,6 +10,7 @@ from .qtl.runner.run import ShardResult as ShardResult
 from .qtl.study.study import Study as Study, read_study as read_study
 from .qtl.tools.extract import Extract as Extract, extract as extract
 from .qtl.tools.prepare import PreparedExpression as PreparedExpression, prepare as prepare
+from .qtl.tools.pseudobulk import PreparedCells as PreparedCells, prepare_cells as prepare_cells
 from .qtl.tools.simulate import Simulation as Simulation, simulate_study as simulate_study
 from .qtl.trans.run import map_trans as map_trans
 from .regression.correlation import Correlation as Correlation, correlate as correlate

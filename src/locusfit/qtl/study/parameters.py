@@ -49,7 +49,12 @@ IMPUTE_PARAMETERS = STUDY_PARAMETERS | {
 PREPARE_PARAMETERS = {
     "counts": "Read counts of genes by samples: a table, GCT, .h5ad or featureCounts output.",
     "genes": "Gene positions: GTF, GFF3, BED, or a table with chrom, start, end and strand.",
-    "min_count": "Keep genes that have this many reads in enough samples.",
+    "min_count": "Keep genes that have this many reads in enough samples. The default is 6, or for "
+    "raw counts 0.",
     "min_fraction": "The share of samples that is enough.",
-    "scale": "log2(CPM + 1), or counts per million.",
+    "scale": "log2(CPM + 1), counts per million, or the raw counts.",
+    "donor": "The column of obs that names each cell's donor. Cells are summed by it.",
+    "context": "The column of obs that names each cell's type, tissue or condition.",
+    "layer": "X, raw or the layer that holds the counts. By default it is looked for.",
+    "min_cells": "Leave a donor out of a context where it has fewer cells.",
 }

@@ -12,6 +12,9 @@ from locusfit.io.chromosomes import chromosome_order
 from locusfit.io.formats.counts import gene_counts, read_counts
 from locusfit.io.formats.phenotypes import anchor, write_bed
 from locusfit.io.formats.positions import read_positions
+from locusfit.io.formats.prepared import list_paths, refuse_normalised
+from locusfit.io.formats.single_cells import is_anndata, open_cells
+from locusfit.io.output.atomic import write_tsv
 from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.matrices import Matrix
 from locusfit.io.table.sheets import Source, source_name
@@ -19,7 +22,8 @@ from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
 from locusfit.stats.tmm import tmm_factors
 
-Scale = Literal["log2-cpm", "cpm"]
+Scale = Literal["log2-cpm", "cpm", "counts"]
+_SCALE_NAMES = {"log2-cpm": "log2(CPM + 1)", "cpm": "CPM", "counts": "raw counts"}
 KEPT, TOO_FEW_READS, NO_POSITION = "ok", "too_few_reads", "no_position"
 _BED_COLUMNS = ("#chr", "start", "end", "phenotype_id")
 
@@ -64,8 +68,7 @@ class PreparedExpression:
                     if len(names)
                 ),
                 f"TMM factors run from {factors.min():.3f} to {factors.max():.3f}.",
-                f"Kept {counted(len(self.expression), 'gene')}, as "
-                f"{'CPM' if self.scale == 'cpm' else 'log2(CPM + 1)'}.",
+                f"Kept {counted(len(self.expression), 'gene')}, as {_SCALE_NAMES[self.scale]}.",
             ]
         )
 
@@ -75,9 +78,27 @@ class PreparedExpression:
     @checked
     def save(self, path: FilePath) -> None:
         """Write the BED file, with bgzip if its name ends in `.gz`."""
-        if str(path).lower().endswith((".csv", ".csv.gz", ".parquet", ".xlsx")):
-            raise InputError(f"{path}: the result is a BED file, so name it .bed or .bed.gz.")
+        check_bed_name(path)
         write_bed(self.expression, path)
+
+    @checked
+    def save_lists(self, path: FilePath) -> None:
+        """Write `genes` and `samples` beside the BED file at `path`, where `cis` looks for them."""
+        statuses, factors = list_paths(path)
+        write_tsv(self.genes, statuses)
+        write_tsv(self.samples.with_columns(scale=pl.lit(self.scale)), factors)
+
+
+def check_bed_name(path: FilePath) -> None:
+    if str(path).lower().endswith((".csv", ".csv.gz", ".parquet", ".xlsx")):
+        raise InputError(f"{path}: the result is a BED file, so name it .bed or .bed.gz.")
+
+
+def check_filters(min_count: float | None, min_fraction: float, scale: Scale) -> float:
+    """The least count. Raw counts keep every gene by default, as their sum is the library size."""
+    if not 0 <= min_fraction <= 1 or not (min_count or 0) >= 0:
+        raise InputError("--min-fraction must be from 0 to 1, and --min-count at least 0.")
+    return (0 if scale == "counts" else 6) if min_count is None else min_count
 
 
 @checked
@@ -87,7 +108,7 @@ def prepare(
     counts: TableSource,
     genes: TableSource,
     *,
-    min_count: float = 6,
+    min_count: float | None = None,
     min_fraction: float = 0.2,
     scale: Scale = "log2-cpm",
 ) -> PreparedExpression:
@@ -96,11 +117,29 @@ def prepare(
     The factors come from all genes. In `log2-cpm` the pseudocount is added after scaling, so that
     zero counts stay tied.
     """
-    if not 0 <= min_fraction <= 1 or not min_count >= 0:
-        raise InputError("--min-fraction must be from 0 to 1, and --min-count at least 0.")
+    min_count = check_filters(min_count, min_fraction, scale)
+    if is_anndata(counts):
+        with open_cells(counts) as cells:
+            cells.refuse_as_samples()
     name = source_name(counts)
     matrix, spans = _with_positions(read_counts(counts), genes)
     matrix, summary_rows = gene_counts(matrix, name)
+    refuse_normalised(matrix.values, name)
+    filters = min_count, min_fraction, scale
+    return normalised(matrix, spans, name, source_name(genes), *filters, summary_rows)
+
+
+def normalised(
+    matrix: Matrix,
+    spans: pl.DataFrame,
+    name: str,
+    positions_name: str,
+    min_count: float,
+    min_fraction: float,
+    scale: Scale,
+    summary_rows: tuple[str, ...] = (),
+) -> PreparedExpression:
+    """From checked counts of genes by samples. The names are those of the files, for messages."""
     totals = matrix.values.sum(axis=0)
     used = totals > 0
     if not used.any():
@@ -112,7 +151,7 @@ def prepare(
     min_samples = int(np.ceil(round(min_fraction * used.sum(), 9)))
     expressed = (values >= min_count).sum(axis=1) >= min_samples
     spans = spans.filter(pl.col("id").is_in(pl.Series(matrix.rows).filter(expressed).implode()))
-    table = anchor(matrix.rows, spans, source_name(genes))
+    table = anchor(matrix.rows, spans, positions_name)
     kept = expressed & table["chrom"].is_not_null().to_numpy()
     if not kept.any():
         raise InputError(
@@ -120,13 +159,13 @@ def prepare(
             f"{counted(min_samples, 'sample')}. Check that these are raw counts, or lower "
             "--min-count or --min-fraction."
         )
-    cpm = values[kept] / ((totals * factors)[used] / 1e6)
+    scaled = values[kept] / (1 if scale == "counts" else (totals * factors)[used] / 1e6)
     samples = pl.DataFrame(
         {"sample": matrix.columns, "library_size": totals, "tmm_factor": factors}, nan_to_null=True
     )
     status = np.where(kept, KEPT, np.where(expressed, NO_POSITION, TOO_FEW_READS))
     return PreparedExpression(
-        _bed(table.filter(kept), samples["sample"].filter(used).to_list(), cpm, scale),
+        _bed(table.filter(kept), samples["sample"].filter(used).to_list(), scaled, scale),
         pl.DataFrame({"phenotype_id": matrix.rows, "status": status}),
         samples,
         summary_rows,
@@ -145,11 +184,14 @@ def _with_positions(matrix: Matrix, genes: Source) -> tuple[Matrix, pl.DataFrame
     return matrix, spans
 
 
-def _bed(table: pl.DataFrame, samples: list[str], cpm: Floats, scale: Scale) -> pl.DataFrame:
+def _bed(table: pl.DataFrame, samples: list[str], scaled: Floats, scale: Scale) -> pl.DataFrame:
     if reserved := set(samples).intersection(_BED_COLUMNS):
         raise InputError(f"A sample cannot be called {listing(reserved)} in a BED file. Rename it.")
     chroms = pl.Enum(sorted(set(table["chrom"]), key=lambda c: (chromosome_order(c), c)))
-    values = pl.from_numpy(cpm if scale == "cpm" else np.log2(cpm + 1), samples, orient="row")
+    if scale == "counts" and (scaled == np.rint(scaled)).all():
+        scaled = scaled.astype(np.int64)
+    logged = np.log2(scaled + 1) if scale == "log2-cpm" else scaled
+    values = pl.from_numpy(logged, samples, orient="row")
     spans = table.select(
         pl.col("chrom").alias("#chr"), (pl.col("start") - 1).clip(0), "end", "phenotype_id"
     )

@@ -1,0 +1,244 @@
+"""Single cells to expression by donor, for each cell type or other context."""
+
+import re
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Floats, Ints
+from locusfit.errors import InputError, counted, listing
+from locusfit.io.formats.positions import read_positions
+from locusfit.io.formats.single_cells import CellMatrix, Cells, open_cells, why_not_counts
+from locusfit.io.output.atomic import write_tsv
+from locusfit.io.stamps import steady_inputs
+from locusfit.io.table.matrices import Matrix
+from locusfit.io.table.sheets import source_name
+from locusfit.io.formats.contexts import CONTEXT
+from locusfit.parameters import AnnotatedData, FilePath, TableSource, checked, documented
+from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
+from locusfit.qtl.tools.prepare import (
+    KEPT,
+    PreparedExpression,
+    Scale,
+    check_bed_name,
+    check_filters,
+    normalised,
+)
+
+ALL_CELLS = "all"
+TOO_FEW_CELLS, UNLABELLED, CONTEXT_LEFT_OUT = "too_few_cells", "unlabelled", "context_left_out"
+_FEWEST_DONORS = 2
+_MAPPED_BYTES = 400 << 20
+
+
+class _Sums:
+    """Groups of cells by genes, in a temporary file: a large atlas's sums exceed memory too."""
+
+    def __init__(self, groups: int, genes: int) -> None:
+        self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as this does)
+        weakref.finalize(self, self._file.close)
+        self._genes = genes
+        for _ in range(groups):  # written out, so that a full disk is an error and not a crash
+            self._file.write(bytes(8 * genes))
+        self._file.flush()
+
+    def add(self, cells: Cells, matrix: CellMatrix, group: Ints) -> None:
+        """Each cell's counts go to its `group`."""
+        sums, offset = np.memmap(self._file, float, "r+"), group * self._genes
+        large = sums.nbytes > _MAPPED_BYTES
+        for cell, gene, count in matrix.blocks(
+            cells=max(1, _MAPPED_BYTES // (8 * self._genes)) if large else None
+        ):
+            if problem := why_not_counts(count):
+                key = next(key for key, each in cells.matrices.items() if each is matrix)
+                raise cells.refusal({key: problem})
+            np.add.at(sums.view(np.ndarray), offset[cell] + gene, count.astype(float))
+            if large:  # a new map lets go of the pages that the block touched
+                sums = np.memmap(self._file, float, "r+")
+
+    def by_gene(self, groups: Ints) -> Floats:
+        return np.array(np.memmap(self._file, float, "r").reshape(-1, self._genes)[groups]).T
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PreparedCells(Mapping[str, PreparedExpression]):
+    """Each context's `PreparedExpression`, by the name that it has in file names.
+
+    `cells` has `context donor cells status` for every cell read. `left_out` says why a context
+    has no expression, and `counts_from` which matrix was summed.
+    """
+
+    cells: pl.DataFrame
+    left_out: Mapping[str, str]
+    counts_from: str
+    _shapes: Mapping[str, tuple[int, int]]
+    _summed: "_Summed"
+
+    def __getitem__(self, context: str) -> PreparedExpression:
+        if context not in self._shapes:
+            raise KeyError(context)
+        return self._summed.normalised(context)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._shapes)
+
+    def __len__(self) -> int:
+        return len(self._shapes)
+
+    def summary(self) -> str:
+        def total(**labels: str) -> int:
+            return int(self.cells.filter(True, **labels)["cells"].sum())
+
+        donors = counted(self.cells["donor"].drop_nulls().n_unique(), "donor")
+        lines = [f"Read {counted(total(), 'cell')} of {donors}, with counts in {self.counts_from}."]
+        if unlabelled := total(status=UNLABELLED):
+            lines.append(f"Left out {counted(unlabelled, 'cell')} with no donor or context.")
+        for context, (genes, samples) in self._shapes.items():
+            few = self.cells.filter(context=context, status=TOO_FEW_CELLS)["donor"]
+            lines.append(
+                f"{context}: {counted(total(context=context, status=KEPT), 'cell')}, "
+                f"{counted(samples, 'donor')}, {counted(genes, 'gene')}."
+                + f" Left out {counted(len(few), 'donor')} with too few cells." * bool(len(few))
+            )
+        lines += [f"Left out {context}. {why}" for context, why in self.left_out.items()]
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    @checked
+    def save(self, path: FilePath) -> list[Path]:
+        """Write each context's BED file, its lists, and `cells`. `path` has `{context}` in it."""
+        check_pattern(path, len(self) > 1)
+        written = [Path(str(path).replace(CONTEXT, context)) for context in self]
+        for context, target in zip(self, written, strict=True):
+            prepared = self[context]
+            prepared.save(target)
+            prepared.save_lists(target)
+        write_tsv(self.cells, cells_path(path))
+        return written
+
+
+def cells_path(pattern: FilePath) -> Path:
+    return Path(f"{str(pattern).replace(CONTEXT, ALL_CELLS)}.cells.tsv")
+
+
+def check_pattern(path: FilePath, several: bool) -> None:
+    check_bed_name(path)
+    if several and CONTEXT not in str(path):
+        raise InputError(
+            f"Each context gets its own file, so put {CONTEXT} in the name, as in "
+            f"'expression/{CONTEXT}.bed.gz'."
+        )
+
+
+@dataclass(frozen=True)
+class _Summed:
+    """`groups` has the `context`, `donor` and row in `sums` of each group with enough cells."""
+
+    sums: _Sums
+    groups: pl.DataFrame
+    genes: tuple[str, ...]
+    spans: pl.DataFrame
+    positions_name: str
+    filters: tuple[float, float, Scale]
+
+    def normalised(self, context: str) -> PreparedExpression:
+        own = self.groups.filter(context=context)
+        if len(own) < _FEWEST_DONORS:
+            raise InputError(f"Only {counted(len(own), 'donor')} had enough cells (--min-cells).")
+        matrix = Matrix(self.genes, tuple(own["donor"]), self.sums.by_gene(own["row"].to_numpy()))
+        return normalised(matrix, self.spans, context, self.positions_name, *self.filters)
+
+
+@checked
+@documented(PREPARE_PARAMETERS, cells="An .h5ad file, which is read in parts, or an AnnData.")
+@steady_inputs
+def prepare_cells(
+    cells: FilePath | AnnotatedData,
+    genes: TableSource,
+    *,
+    donor: str,
+    context: str | None = None,
+    layer: str | None = None,
+    min_cells: int = 10,
+    min_count: float | None = None,
+    min_fraction: float = 0.2,
+    scale: Scale = "log2-cpm",
+) -> PreparedCells:
+    """Sum single cells' raw counts by donor and context, and normalise each context's sums."""
+    filters = check_filters(min_count, min_fraction, scale), min_fraction, scale
+    if min_cells < 1 or donor == context:
+        raise InputError("--min-cells must be at least 1, and --context differ from --donor.")
+    with open_cells(cells) as opened:
+        table, group = _groups(opened, donor, context, min_cells)
+        matrix = opened.counts(layer)
+        spans = read_positions(genes, matrix.genes)
+        kept = table.filter(status=KEPT)
+        sums = _Sums(len(kept) + 1, len(matrix.genes))
+        sums.add(opened, matrix, group)
+    summed = _Summed(sums, kept, matrix.genes, spans, source_name(genes), filters)
+    shapes, left_out = {}, {}
+    for name in table["context"].drop_nulls().unique(maintain_order=True):
+        try:
+            prepared = summed.normalised(name)
+            shapes[name] = len(prepared.expression), prepared.samples["tmm_factor"].count()
+        except InputError as problem:
+            left_out[name] = str(problem)
+    if not shapes:
+        name, why = next(iter(left_out.items()))
+        raise InputError(f"No context can be prepared. In {name}: {why.removeprefix(name + ': ')}")
+    lost = pl.col("context").is_in(list(left_out)) & (pl.col("status") == KEPT)
+    status = pl.when(lost).then(pl.lit(CONTEXT_LEFT_OUT)).otherwise("status").alias("status")
+    table = table.select("context", "donor", "cells", status)
+    return PreparedCells(table, left_out, matrix.name, shapes, summed)
+
+
+def _groups(
+    cells: Cells, donor: str, context: str | None, min_cells: int
+) -> tuple[pl.DataFrame, Ints]:
+    """A row for each donor in each context, and each cell's row of sums. Row 0 takes the rest."""
+    labels = pl.DataFrame({"donor": cells.labels(donor, "--donor")})
+    if context is None:
+        labels = labels.with_columns(context=pl.lit(ALL_CELLS))
+    else:
+        labels = labels.with_columns(context=_file_names(cells.labels(context, "--context")))
+    keys = ["context", "donor"]
+    status = (
+        pl.when(pl.any_horizontal(pl.col(keys).is_null()))
+        .then(pl.lit(UNLABELLED))
+        .when(pl.col("cells") < min_cells)
+        .then(pl.lit(TOO_FEW_CELLS))
+        .otherwise(pl.lit(KEPT))
+    )
+    kept = (pl.col("status") == KEPT).cast(pl.Int64)
+    table = labels.group_by(keys).len("cells").sort(keys, nulls_last=True)
+    table = table.with_columns(status=status).with_columns(row=kept.cum_sum() * kept)
+    if not table["row"].sum():
+        raise InputError(
+            f"No donor has {counted(min_cells, 'cell')} in any context. Check that {donor!r} "
+            "names donors, or lower --min-cells."
+        )
+    rows = labels.join(table, keys, "left", maintain_order="left")["row"]
+    return table, rows.fill_null(0).to_numpy()
+
+
+def _file_names(labels: pl.Series) -> pl.Series:
+    """`CD4+ T/NK` becomes `CD4+_T_NK`. Names must differ beyond case, which some disks ignore."""
+    names = {
+        label: re.sub(r"[^\w+.-]+", "_", label).strip("._") or "_"
+        for label in labels.drop_nulls().unique().sort()
+    }
+    uses = Counter(name.casefold() for name in names.values())
+    if alike := [repr(label) for label, name in names.items() if uses[name.casefold()] > 1]:
+        raise InputError(
+            f"The contexts {listing(alike)} would share a file name. Merge or rename them."
+        )
+    return labels.replace(names)
