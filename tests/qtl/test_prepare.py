@@ -120,7 +120,8 @@ def test_annotation_is_no_sample_wherever_it_stands(tmp_path):
         (COUNTS - 1, "count of g0 in b is -1"),
         (COUNTS.where(COUNTS > 0), "count of g0 in b is missing"),
         (COUNTS * 0, "no reads"),
-        (COUNTS / 1000, "no gene with a position has 6 reads"),
+        (COUNTS / 1000, "not counts, but look like logarithms"),
+        (COUNTS // 40, "no gene with a position has 6 reads"),
     ],
 )
 def test_what_cannot_be_counts(counts, message):

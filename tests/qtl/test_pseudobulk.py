@@ -74,7 +74,9 @@ def test_the_command_normalises_as_it_does_bulk_counts(cli, tmp_path):
     outcome = cli(*command, pattern, *columns)
     assert outcome.status == 0 and "Left out rare" in outcome.err
     written = pl.read_csv(tmp_path / "x/B.bed", separator="\t")
-    np.testing.assert_allclose(written[:, 4:], lf.prepare(expected("B"), POSITIONS).expression[:, 4:])
+    np.testing.assert_allclose(
+        written[:, 4:], lf.prepare(expected("B"), POSITIONS).expression[:, 4:]
+    )
     assert (tmp_path / "x/all.bed.cells.tsv").exists()
     assert "cis would map them too" in cli(*command, pattern, *columns, "--min-cells", 50).err
     assert cli(*command, tmp_path / "sums.bed", *columns[:2], "--counts").status == 0
@@ -95,7 +97,7 @@ def test_what_is_not_counts_is_refused_by_name(monkeypatch):
         summed(cells(LOGS - 1, LOGS))
     with pytest.raises(lf.InputError, match="the layer cpm is normalised"):
         summed(cells(cpm=np.expm1(LOGS)), layer="cpm")
-    with pytest.raises(lf.InputError, match="counts in spliced, unspliced. Choose"):
+    with pytest.raises(lf.InputError, match="counts in spliced, unspliced"):
         summed(cells(LOGS, spliced=COUNTS, unspliced=COUNTS))
     monkeypatch.setattr("locusfit.io.formats.single_cells._ENTRIES_JUDGED", 100)
     with pytest.raises(lf.InputError, match="X is log-normalised"):

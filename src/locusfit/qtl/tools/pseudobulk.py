@@ -14,13 +14,13 @@ import polars as pl
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted, listing
+from locusfit.io.formats.contexts import CONTEXT
 from locusfit.io.formats.positions import read_positions
 from locusfit.io.formats.single_cells import CellMatrix, Cells, open_cells, why_not_counts
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.matrices import Matrix
 from locusfit.io.table.sheets import source_name
-from locusfit.io.formats.contexts import CONTEXT
 from locusfit.parameters import AnnotatedData, FilePath, TableSource, checked, documented
 from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
 from locusfit.qtl.tools.prepare import (
@@ -105,7 +105,8 @@ class PreparedCells(Mapping[str, PreparedExpression]):
             lines.append(
                 f"{context}: {counted(total(context=context, status=KEPT), 'cell')}, "
                 f"{counted(samples, 'donor')}, {counted(genes, 'gene')}."
-                + f" Left out {counted(len(few), 'donor')} with too few cells." * bool(len(few))
+                + f" Left out {counted(len(few), 'donor')} with too few cells."
+                * bool(len(few))
             )
         lines += [f"Left out {context}. {why}" for context, why in self.left_out.items()]
         return "\n".join(lines)
