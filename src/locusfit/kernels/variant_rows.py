@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from locusfit.arrays import Array, Floats, Ints
+from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.kernels.compiled import inlined, vector_kernel
 
 
@@ -67,4 +67,48 @@ def signatures(
             value = np.float64(values[row, s])
             total += ((value if _present(value, missing) else gap) - zero) * probe[s]
         out[i] = total
+    return out
+
+
+@vector_kernel
+def tally_without(by_sample: Array, missing: float, gaps: Bools) -> tuple[Ints, Floats]:
+    """As `tally_dosages` for samples by variants, once without each row of `gaps`' samples.
+
+    The results are classes by rows by variants, and rows by variants.
+    """
+    rows, variants = len(gaps), by_sample.shape[1]
+    classes, total = np.zeros((3, rows + 1, variants), np.int32), np.zeros((rows + 1, variants))
+    for row in range(rows, -1, -1):  # the last row is that of all samples
+        none, one, two, sums = classes[0, row], classes[1, row], classes[2, row], total[row]
+        sign = np.int32(1 if row == rows else -1)
+        for v in range(variants if row < rows else 0):
+            none[v], one[v], two[v] = classes[0, rows, v], classes[1, rows, v], classes[2, rows, v]
+            sums[v] = total[rows, v]
+        for s in range(len(by_sample)):
+            if row == rows or gaps[row, s]:
+                values = by_sample[s]
+                for v in range(variants):
+                    value = np.float32(values[v])
+                    step = sign if _present(value, np.float32(missing)) else np.int32(0)
+                    low, high = value <= np.float32(0.5), value >= np.float32(1.5)
+                    none[v] += step if low else np.int32(0)
+                    two[v] += step if high else np.int32(0)
+                    one[v] += np.int32(0) if low | high else step
+                    sums[v] += step * np.float64(values[v]) if step else 0.0
+    return classes[:, :rows], total[:rows]
+
+
+@vector_kernel
+def nearest_calls(dosages: Floats, mean: Floats, largest_error: float) -> Floats:
+    """Each row rounded, unless that changes it by more than this share of its variance."""
+    out = np.empty(dosages.shape, np.float32)
+    for i in range(len(dosages)):
+        error = spread = np.float32(0)
+        for s in range(dosages.shape[1]):
+            value = np.float32(dosages[i, s])
+            out[i, s] = np.rint(value)
+            error += (out[i, s] - value) ** 2 if value == value else np.float32(0)
+            spread += (value - np.float32(mean[i])) ** 2 if value == value else np.float32(0)
+        for s in range(dosages.shape[1] if error > largest_error * spread else 0):
+            out[i, s] = dosages[i, s]
     return out

@@ -11,7 +11,8 @@ import polars as pl
 
 from locusfit.arrays import Floats, Ints
 from locusfit.io.genotypes.sites import MAX_POSITION
-from locusfit.qtl.cis.locus import CisRegion, Locus, PhenotypeGroup
+from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
+from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.windows import window_sums
 from locusfit.qtl.results import columns
@@ -31,7 +32,7 @@ def peaks(region: CisRegion, groups: Sequence[PhenotypeGroup]) -> pl.DataFrame:
     by_samples = defaultdict(list)
     rows: list[tuple[object, ...]] = []
     for group in groups:
-        locus = group.loci[group.strongest]
+        locus = group.lead_locus
         by_samples[locus.phenotype.null_model.least_squares].append(
             (locus, group.leads[group.strongest])
         )

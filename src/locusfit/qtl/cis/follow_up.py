@@ -1,8 +1,8 @@
 """The second pass, over significant genes alone: flanks, signals and credible sets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,9 @@ from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.fine_map import credible_sets
 from locusfit.qtl.cis.flanks import FLANK, peaks
-from locusfit.qtl.cis.locus import CisRegion, PhenotypeGroup
+from locusfit.qtl.cis.locus import PhenotypeGroup
 from locusfit.qtl.cis.plan import first_of_group
+from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.cis.signals import independent_signals
 from locusfit.qtl.runner.job import ChunkTables, combined
@@ -44,26 +45,18 @@ class FollowUp:
         members = np.flatnonzero(np.isin(first, first[genes["_row"].to_numpy()]) & placed)
         region = CisRegion(study, options, self.scan.analyses[k], members, workers)
 
-        def follow(group: PhenotypeGroup, flanks: Collection[int]) -> ChunkTables:
-            locus, tables = group.loci[group.strongest], {}
+        def follow(groups: list[PhenotypeGroup]) -> ChunkTables:
+            tables, loci = {}, [group.lead_locus for group in groups]
+            if region.analysis.has_flanks:
+                tables["peaks"] = peaks(region, groups)
+                flanks = set(tables["peaks"].filter(peak=FLANK)["_row"])
+                loci = [locus for locus in loci if locus.phenotype.row not in flanks]
             if options.independent:
-                marginal = genes.filter(_row=locus.phenotype.row)
                 permutations, cutoff = self.scan.permutations[k], self.cutoffs[k]
-                tables["signals"] = independent_signals(
-                    region, group, marginal, permutations, cutoff
-                )
-            if options.fine_map and locus.phenotype.row not in flanks:
-                tables["credible_sets"] = credible_sets(region, locus)
-            advance(1)
+                tables["signals"] = independent_signals(region, groups, genes, permutations, cutoff)
+            if options.fine_map:
+                tables["credible_sets"] = credible_sets(region, loci)
+            advance(len(groups))
             return tables
 
-        def follow_all(groups: list[PhenotypeGroup]) -> ChunkTables:
-            if not region.analysis.has_flanks:
-                return combined(workers.map(partial(follow, flanks=()), groups))
-            found = peaks(region, groups)
-            flanks = set(found.filter(peak=FLANK)["_row"])
-            return combined(
-                [{"peaks": found}, *workers.map(partial(follow, flanks=flanks), groups)]
-            )
-
-        return combined(region.map_groups(follow_all), _analysis=k)
+        return combined(region.map_groups(follow), _analysis=k)

@@ -1,150 +1,165 @@
-"""The null maxima of cis windows, shared between genes wherever that is exact."""
+"""The null maxima of cis windows: one null for every gene that it suits, and else a gene's own."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats
-from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
+from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.association import within_share
 from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import WindowPlan
-from locusfit.qtl.engine.permutations import (
-    Permutations,
-    Tables,
-    is_lopsided,
-    sorted_within_strata,
-)
+from locusfit.qtl.engine.permutations import Permutations, Tables, sorted_within_strata
+from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards
 
-_GENES_PER_FIT = 64
+_GENES_PER_FIT = 128
 _PLANS_KEPT = 4
+_OTHER_VARIANTS = 0.15  # the share by which a gene's variants may differ from those of its null
+_ENOUGH_BEATEN = 200  # permutations that beat the lead: its p-value is then known within 7%
 
 
 def permutation_tests(
+    region: CisRegion,
     groups: Sequence[PhenotypeGroup],
     permutations: Permutations,
     loosest: float,
-    workers: Workers,
-    advance: Advance,
+    advance: Advance = lambda _: None,
 ) -> pl.DataFrame:
     """Each group's gene-level columns, in order."""
-    null = np.empty((len(groups), permutations.count), np.float32)
-    sharing = sorted(_sharing_a_null(groups), key=len, reverse=True)
-    plans = Plans([locus for group in groups for locus in group.loci], workers)
+    workers, loci = region.workers, [locus for group in groups for locus in group.loci]
+    standards = Standards.of(region.whole.null_model, region.options.test == "spearman")
+    matches, lopsided = standards.match([locus.phenotype for locus in loci])
+    first = np.cumsum([0] + [len(group.loci) for group in groups[:-1]])
+    distrusted = np.logical_or.reduceat(lopsided, first) & (region.whole.form is not Form.PRODUCT)
+    sharing: dict[int, list[int]] = defaultdict(list)
+    alone: list[int] = []
+    for k, (group, standard) in enumerate(zip(groups, matches[first].tolist(), strict=True)):
+        shares = standard != OWN and _may_share(group, region.whole)
+        (sharing[standard] if shares else alone).append(k)
+    planned = [locus for k in alone for locus in groups[k].loci if _in_all_samples(locus, region)]
+    plans = _Plans(region, planned + [groups[k].loci[0] for own in sharing.values() for k in own])
+    nulls: dict[int, Floats] = {}
 
-    def permute(sharers: list[int]) -> None:
-        if len(sharers) == 1:
-            group = groups[sharers[0]]
-            null[sharers] = OwnNull(group, plans, workers).maxima(group, permutations)
+    def permute(task: int) -> None:
+        if task < len(sharing):
+            standard, members = sorted(sharing.items())[task]
+            design = plans.design
+            tables = permutations.permuted(standards.values[standard], design.null_model, keep=True)
+            plan = plans.of([groups[k].loci[0] for k in members])
+            found = plan.maxima(design, permutations, tables, workers)
+            for k, maxima in zip(members, found, strict=True):
+                nulls[k] = _on_own_scale(maxima, design, groups[k].loci[0])
         else:
-            loci = [groups[k].loci[0] for k in sharers]
-            tables = _tables(loci[0], loci[0].design, permutations, False, sharers is sharing[0])
-            null[sharers] = plans.of(loci).maxima(loci[0].design, permutations, tables, workers)
-        advance(sum(len(groups[k].loci) for k in sharers))
+            members = [alone[task - len(sharing)]]
+            nulls[members[0]] = _own_null(region, groups[members[0]], plans, permutations)
+        advance(sum(len(groups[k].loci) for k in members))
 
-    def summarise(first: int) -> pl.DataFrame:
-        part = slice(first, first + _GENES_PER_FIT)
-        return summarised(groups[part], null[part], loosest)
+    def summarise(members: list[int]) -> pl.DataFrame:
+        null = np.array([nulls.pop(k) for k in members])
+        observed, scales = (
+            np.array([groups[k].score for k in members]),
+            [groups[k].scale for k in members],
+        )
+        tests = gene_pvalues(null, observed, scales, loosest, distrusted[members])
+        return tests.with_columns(_place=np.array(members))
 
-    workers.map(permute, sharing)
-    return pl.concat(workers.map(summarise, range(0, len(groups), _GENES_PER_FIT)))
-
-
-def summarised(groups: Sequence[PhenotypeGroup], null: Floats, loosest: float) -> pl.DataFrame:
-    observed = np.array([group.score for group in groups])
-    for maxima, group in zip(null, groups, strict=True):
-        share = max(locus.phenotype.null_model.informative_share for locus in group.loci)
-        maxima[:] = within_share(maxima, share)
-    distrusted = [
-        group.loci[0].design.form is not Form.PRODUCT
-        and any(is_lopsided(locus.phenotype.scores) for locus in group.loci)
-        for group in groups
+    workers.map(permute, range(len(sharing) + len(alone)))
+    by_count = defaultdict(list)
+    for k in range(len(groups)):
+        by_count[len(nulls[k])].append(k)
+    parts = [
+        members[start : start + _GENES_PER_FIT]
+        for members in by_count.values()
+        for start in range(0, len(members), _GENES_PER_FIT)
     ]
-    return gene_pvalues(null, observed, [g.scale for g in groups], loosest, np.array(distrusted))
+    return pl.concat(workers.map(summarise, parts)).sort("_place").drop("_place")
 
 
-class Plans:
-    """The windows of many loci are planned together, so that no variant is planned twice.
+def _may_share(group: PhenotypeGroup, whole: VariantDesign) -> bool:
+    locus = group.loci[0]
+    if len(group.loci) > 1 or locus.conditioning or whole.form is Form.PRODUCT:
+        return False
+    if len(locus.phenotype.scores) == len(whole.null_model.columns):
+        return True
+    expected = len(whole.window(locus.start, locus.end))
+    return abs(len(locus.rows) - expected) <= _OTHER_VARIANTS * expected
 
-    A design that serves one locus is planned when asked for: a group may have hundreds of those.
-    """
 
-    def __init__(self, loci: Sequence[Locus], workers: Workers) -> None:
-        self._workers = workers
-        self._windows: dict[VariantDesign, dict[tuple[int, int], int]] = defaultdict(dict)
-        for locus in loci:
-            windows = self._windows[locus.design]
-            windows.setdefault((locus.start, locus.end), len(windows))
-        uses = Counter(locus.design for locus in loci)
-        self._shared = {design: self._whole(design) for design in uses if uses[design] > 1}
+def _in_all_samples(locus: Locus, region: CisRegion) -> bool:
+    return len(locus.phenotype.scores) == len(region.analysis.samples) and not locus.conditioning
+
+
+class _Plans:
+    """The windows of many loci are planned together, so that no variant is planned twice."""
+
+    def __init__(self, region: CisRegion, loci: Sequence[Locus]) -> None:
+        self._region = region
+        self._windows = {
+            span: k for k, span in enumerate(dict.fromkeys((x.start, x.end) for x in loci))
+        }
+        if loci:
+            self._plan = WindowPlan(self.design, np.array(list(self._windows)), region.workers)
+
+    @cached_property
+    def design(self) -> VariantDesign:
+        whole = self._region.whole
+        return whole if len(whole.null_model.columns) < FEWEST_SAMPLES else self._region.called
 
     def of(self, loci: Sequence[Locus]) -> WindowPlan:
-        """For loci that share a design."""
-        design = loci[0].design
-        if design not in self._shared:
-            return self._whole(design)
-        return self._shared[design].excerpt([self._windows[design][x.start, x.end] for x in loci])
-
-    def _whole(self, design: VariantDesign) -> WindowPlan:
-        return WindowPlan(design, np.array(list(self._windows[design])), self._workers)
+        return self._plan.excerpt([self._windows[locus.start, locus.end] for locus in loci])
 
 
-class OwnNull:
-    """The null of one group, also after further variants have joined its covariates."""
+def _own_null(
+    region: CisRegion, group: PhenotypeGroup, plans: _Plans, permutations: Permutations
+) -> Floats:
+    """It stops once the lead is clearly unremarkable. A group's phenotypes move together."""
 
-    def __init__(self, group: PhenotypeGroup, plans: Plans, workers: Workers) -> None:
-        self._workers, self._jointly = workers, len(group.loci) > 1
-        loci = {locus.phenotype.row: locus for locus in group.loci}
-        # A plan may hold a dense copy of its window, so a large group cannot keep them all.
-        self._plan = lru_cache(_PLANS_KEPT)(lambda row: plans.of([loci[row]]))
-
-    def maxima(self, group: PhenotypeGroup, permutations: Permutations) -> Floats:
-        """1 by permutations. A group's phenotypes move together, which keeps their correlation."""
-        best = np.zeros((1, permutations.count), np.float32)
-        for locus in group.loci:
-            design = locus.design
-            if locus.conditioning:
-                design = design.given(np.array(locus.conditioning))
-            tables = _tables(locus, design, permutations, self._jointly)
-            own = self._plan(locus.phenotype.row).maxima(
-                design, permutations, tables, self._workers
-            )
-            np.maximum(best, group.scale.approximate_score_of(own, design.scale), out=best)
-        return best
-
-
-def _sharing_a_null(groups: Sequence[PhenotypeGroup]) -> list[list[int]]:
-    sharing: dict[object, list[int]] = defaultdict(list)
-    for k, group in enumerate(groups):
-        phenotype, design = group.loci[0].phenotype, group.loci[0].design
-        if len(group.loci) > 1 or design.form is Form.PRODUCT:
-            sharing[k].append(k)
+    @lru_cache(_PLANS_KEPT)  # a plan may hold a dense copy of its window
+    def prepared(locus: Locus) -> tuple[VariantDesign, WindowPlan, Tables]:
+        if _in_all_samples(locus, region):
+            design, plan = plans.design, plans.of([locus])
         else:
-            ordered = sorted_within_strata(phenotype.scores, design.null_model)
-            sharing[design, ordered.tobytes()].append(k)
-    return list(sharing.values())
+            design = locus.own_design(region.workers)
+            plan = WindowPlan(design, np.array([[locus.start, locus.end]]), region.workers)
+        return design, plan, _tables(locus, design, permutations, len(group.loci) > 1)
+
+    null = np.empty(0, np.float32)
+    for batches in permutations.stages:
+        best = None
+        for locus in group.loci:
+            design, plan, tables = prepared(locus)
+            maxima = plan.maxima(design, permutations, tables, region.workers, batches)[0]
+            own = group.scale.approximate_score_of(
+                _on_own_scale(maxima, design, locus), locus.scale
+            )
+            best = own if best is None else np.maximum(best, own)
+        null = np.append(null, np.asarray(best, np.float32))
+        beaten = np.count_nonzero(null > group.score)
+        if beaten >= _ENOUGH_BEATEN and beaten > 2 * len(null) * (region.options.gene_alpha or 0):
+            break
+    return null
+
+
+def _on_own_scale(maxima: Floats, design: VariantDesign, locus: Locus) -> Floats:
+    """Under a mixed model too the null is that of least squares, since it depends on LD alone."""
+    moved = locus.scale.with_equal_p(maxima, design.scale)
+    return within_share(moved, locus.phenotype.null_model.informative_share)
 
 
 def _tables(
-    locus: Locus,
-    design: VariantDesign,
-    permutations: Permutations,
-    jointly: bool,
-    keep: bool = False,
+    locus: Locus, design: VariantDesign, permutations: Permutations, jointly: bool
 ) -> Tables:
-    """Under a mixed model too the null is that of least squares, since it depends on LD alone."""
     phenotype, plain = locus.phenotype, design.null_model
     if design.form is Form.PRODUCT:
         lead = np.abs(locus.dots[0] * locus.fits().weights[:, 0]).argmax()
-        return permutations.wild(
-            phenotype.independent_errors, plain, locus.columns(np.array([lead]))[0][0]
-        )
+        main_effect = locus.columns(np.array([lead]))[0][0]
+        return permutations.wild(phenotype.independent_errors, plain, main_effect)
     scores = phenotype.scores if jointly else sorted_within_strata(phenotype.scores, plain)
-    return permutations.permuted(scores, plain, keep)
+    return permutations.permuted(scores, plain)

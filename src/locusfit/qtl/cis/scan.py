@@ -10,9 +10,10 @@ import polars as pl
 
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl.cis.locus import CisRegion, Locus, PhenotypeGroup, gathered
+from locusfit.qtl.cis.locus import Locus, PhenotypeGroup, gathered
 from locusfit.qtl.cis.permutation import permutation_tests
 from locusfit.qtl.cis.plan import CisChunk, plan_chunks
+from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.analysis import OK, Analysis
 from locusfit.qtl.engine.gene_level import loosest_cutoff, score_thresholds
 from locusfit.qtl.engine.permutations import Permutations
@@ -100,7 +101,7 @@ class CisScan:
             tables["pairs"] = _all_pairs(region, groups)
         if permutations.count:
             loosest = loosest_cutoff(self.options)
-            tests = permutation_tests(groups, permutations, loosest, region.workers, advance)
+            tests = permutation_tests(region, groups, permutations, loosest, advance)
             floors = np.minimum(score_thresholds(tests, loosest), 1) * _THRESHOLD_SLACK
             tables["candidates"] = _pairs_above(region, groups, floors)
             tests = tests.with_columns(
@@ -113,7 +114,7 @@ class CisScan:
 def lead_rows(
     region: CisRegion, groups: Sequence[PhenotypeGroup], best_models: bool = True
 ) -> pl.DataFrame:
-    """A row for each locus. In a group, only the strongest has the status `ok`."""
+    """A row for each locus, in order. In a group, only the strongest has the status `ok`."""
     loci = [
         (group, locus, lead)
         for group in groups
@@ -128,6 +129,7 @@ def lead_rows(
                 for group, locus in own
             ],
             "num_var": [len(locus.rows) for _, locus in own],
+            "_place": chosen,
         }
         if "group_id" in region.study.phenotypes.columns:
             extra["group_size"] = [len(group.loci) for group, _ in own]
@@ -135,11 +137,11 @@ def lead_rows(
         parts.append(
             region.table(pairs).hstack(pl.DataFrame(extra)).hstack(pairs.described(carriers))
         )
-    return pl.concat(parts)
+    return pl.concat(parts).sort("_place").drop("_place")
 
 
 def _lead_row(group: PhenotypeGroup) -> int:
-    return group.loci[group.strongest].phenotype.row
+    return group.lead_locus.phenotype.row
 
 
 def _all_pairs(region: CisRegion, groups: Sequence[PhenotypeGroup]) -> pl.DataFrame:

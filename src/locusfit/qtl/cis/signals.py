@@ -1,72 +1,78 @@
-"""Independent signals of a significant gene, by forward selection and a backward pass."""
+"""Independent signals of significant genes, by forward selection and a backward pass."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import polars as pl
-from scipy import special
 
-from locusfit.qtl.cis.locus import CisRegion, PhenotypeGroup
-from locusfit.qtl.cis.permutation import OwnNull, Plans, summarised
+from locusfit.qtl.cis.locus import PhenotypeGroup
+from locusfit.qtl.cis.permutation import permutation_tests
+from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.cis.scan import lead_rows
+from locusfit.qtl.engine.analysis import OK
 from locusfit.qtl.engine.gene_level import score_thresholds
 from locusfit.qtl.engine.permutations import Permutations
+from locusfit.qtl.engine.shapes import FEWEST_SAMPLES
 
 MOST_SIGNALS = 20
-_EARLY_ERROR = 1e-6  # the chance of stopping a step that all the permutations would have passed
+# With fewer effective tests, conditioning changes the null: what is left of near twins is rare.
+_TESTS_PER_SIGNAL = 20
 
 
 def independent_signals(
     region: CisRegion,
-    group: PhenotypeGroup,
-    marginal: pl.DataFrame,
+    groups: Sequence[PhenotypeGroup],
+    genes: pl.DataFrame,
     permutations: Permutations,
     cutoff: float,
 ) -> pl.DataFrame:
-    """Each signal given the others, ranked by order of entry. `marginal` is the gene's own row."""
-    group = group.narrowed()
-    null = OwnNull(group, Plans(group.loci, region.workers), region.workers)
-    unpromising = (
-        score_thresholds(marginal, min(2.5 * cutoff, 1))[0] if len(permutations.batches) > 1 else 0
-    )
+    """Each signal given its gene's others, ranked by order of entry. `genes` has their own rows."""
+    rows = pl.DataFrame({"_row": [group.lead_locus.phenotype.row for group in groups]})
+    marginal = rows.join(genes, "_row", maintain_order="left")
+    thresholds, tests = score_thresholds(marginal, cutoff), marginal["beta_shape2"].to_numpy()
 
-    @cache
-    def test_given(variants: frozenset[int]) -> tuple[PhenotypeGroup, pl.DataFrame] | None:
-        """The best remaining variant and its permutation test, if that passes."""
-        loci = [locus.given(sorted(variants)) for locus in group.loci]
-        rest = PhenotypeGroup([locus for locus in loci if len(locus.rows)])
-        if not rest.loci:
-            return None
-        if rest.score < unpromising and _fails_early(
-            rest, null, permutations.first_batch(), cutoff
-        ):
-            return None
-        test = summarised([rest], null.maxima(rest, permutations), 0)
-        return (rest, test) if test["pval_beta"][0] <= cutoff else None
+    def resolve(k: int) -> list[PhenotypeGroup]:
+        group = groups[k]
 
-    chosen = [_lead(group)]
-    while len(chosen) < MOST_SIGNALS and (found := test_given(frozenset(chosen))):
-        chosen.append(_lead(found[0]))
-    kept: dict[int, pl.DataFrame] = {}
-    for variant in chosen if len(chosen) > 1 else ():
-        if found := test_given(frozenset(chosen) - {variant}):
-            row = (
-                lead_rows(region, [found[0]], best_models=False)
-                .filter(status="ok")
-                .hstack(found[1])
-            )
-            kept.setdefault(_lead(found[0]), row)
-    signals = pl.concat(kept.values()) if kept else marginal
-    return signals.with_columns(rank=pl.int_range(1, pl.len() + 1))
+        @cache
+        def test_given(variants: frozenset[int]) -> PhenotypeGroup | None:
+            """The group given these variants, if its best remaining one passes."""
+            loci = [locus.given(sorted(variants)) for locus in group.loci]
+            if not (loci := [locus for locus in loci if len(locus.rows)]):
+                return None
+            many = min(len(locus.phenotype.scores) for locus in loci) >= FEWEST_SAMPLES
+            rest = PhenotypeGroup(loci)
+            if (
+                many
+                and tests[k] >= _TESTS_PER_SIGNAL * len(variants)
+                and rest.scale.terms == group.scale.terms
+            ):
+                # The gene's own null still holds, so its threshold decides.
+                rest = PhenotypeGroup([replace(locus, conditioning=()) for locus in loci])
+                return (
+                    rest
+                    if rest.score >= rest.scale.with_equal_p(thresholds[k], group.scale)
+                    else None
+                )
+            test = permutation_tests(region, [rest], permutations, 0)
+            return rest if test["pval_beta"][0] <= cutoff else None
 
+        chosen = [group.lead]
+        while len(chosen) < MOST_SIGNALS and (found := test_given(frozenset(chosen))):
+            chosen.append(found.lead)
+        kept: dict[int, PhenotypeGroup] = {}
+        for variant in chosen if len(chosen) > 1 else ():
+            if found := test_given(frozenset(chosen) - {variant}):
+                kept.setdefault(found.lead, found)
+        return list(kept.values())
 
-def _fails_early(
-    group: PhenotypeGroup, null: OwnNull, permutations: Permutations, cutoff: float
-) -> bool:
-    """Do so many of the first permutations beat the lead that the rest cannot matter?"""
-    beaten = np.count_nonzero(null.maxima(group, permutations) > group.score)
-    return bool(special.bdtrc(beaten - 1, permutations.count, min(1.2 * cutoff, 1)) < _EARLY_ERROR)
-
-
-def _lead(group: PhenotypeGroup) -> int:
-    return int(group.loci[group.strongest].rows[group.leads[group.strongest]])
+    resolved = region.workers.map(resolve, range(len(groups)))
+    tables = [marginal.filter(np.array([not own for own in resolved])).with_columns(rank=1)]
+    if signals := [signal for own in resolved for signal in own]:
+        table = lead_rows(region, signals, best_models=False).filter(status=OK)
+        table = table.hstack(permutation_tests(region, signals, permutations, 0))
+        ranks = [rank for own in resolved for rank in range(1, len(own) + 1)]
+        tables.append(table.with_columns(rank=np.array(ranks)))
+    return pl.concat(tables, how="diagonal_relaxed")

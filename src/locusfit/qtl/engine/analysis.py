@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.qtl.engine.gaps import without_gaps
 from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
@@ -71,7 +72,7 @@ class Analysis:
             assert self.null_model is not None
             null_model = self.null_model
             if not observed.all():
-                null_model = null_model.subset(np.flatnonzero(observed))
+                null_model = without_gaps(null_model, observed)
             if null_model.dof < self.terms or -1 in null_model.redundant:
                 reason = TOO_FEW_SAMPLES if null_model.dof < self.terms else NOT_ESTIMABLE
                 reasons.update(dict.fromkeys(rows, reason))

@@ -40,8 +40,8 @@ class Scale(NamedTuple):
         assert self.terms == 2
         return -np.expm1(scale.log_p(r2) * 2 / self.dof)
 
-    def with_equal_p(self, scores: Floats, drawn_on: "Scale") -> Floats:
-        """Null maxima from another number of samples, moved to this scale.
+    def with_equal_p(self, scores: Any, drawn_on: "Scale") -> Floats:
+        """Scores from another number of samples, moved to this scale.
 
         Bartlett's statistic, -(dof + terms / 2 - 1) log(1 - r²), is chi-squared on both.
         """

@@ -84,6 +84,7 @@ class CodedVariants:
     af: Floats
     ma_samples: Ints
     ma_count: Floats
+    alleles: Ints
     swapped: Bools
     unranked: Channel
     heterozygous: Channel | None = None
@@ -113,8 +114,7 @@ def code_genotypes(
         single = haploid & (values >= 0)
         alleles, alt = alleles - single.sum(1), total - values.sum(1, float, where=single) / 2
     af = alt / np.maximum(alleles, 1)
-    minor_is_ref = af > 0.5
-    carriers = called - np.where(minor_is_ref, classes[:, ploidy], classes[:, 0])
+    minor_is_ref, carriers = af > 0.5, _carriers(classes.T, af, ploidy)
     if swapped is None:
         swapped = minor_is_ref & (options.model in CODES)
     main, tested_classes = counts, classes
@@ -126,7 +126,7 @@ def code_genotypes(
     verdict = np.select(
         [
             _is_flat(values, classes),
-            np.minimum(af, 1 - af) < options.maf - 1e-12,
+            _is_too_rare(af, options),
             (fewest < options.min_carriers) | _is_flat(main.values, tested_classes),
         ],
         [Verdict.NO_VARIATION, Verdict.BELOW_MAF, Verdict.TOO_FEW_CARRIERS],
@@ -138,6 +138,7 @@ def code_genotypes(
         af=np.where(swapped, 1 - af, af),
         ma_samples=carriers,
         ma_count=np.rint(np.minimum(alt, alleles - alt)),
+        alleles=alleles,
         swapped=swapped,
         unranked=main,
     )
@@ -148,6 +149,41 @@ def code_genotypes(
         by_class = values.dtype == np.int8 and variable is None
         return _ranked_classes(coded, tested_classes) if by_class else _ranked(coded)
     return coded
+
+
+@dataclass(frozen=True)
+class Recoder:
+    """Filters and codes additive variants again, in fewer samples."""
+
+    ploidy: int
+    options: ScanOptions
+
+    def code(self, values: Array) -> CodedVariants:
+        return code_genotypes(values, None, self.ploidy, self.options)
+
+    def passes(self, classes: Ints, total: Floats) -> Bools:
+        """From counts of 0s, 1s and 2s along the first axis, and the values' sum."""
+        af = total / np.maximum(self.ploidy * classes.sum(0), 1)
+        enough = _carriers(classes, af, self.ploidy) >= self.options.min_carriers
+        return enough & ~_is_too_rare(af, self.options)
+
+    def could_pass(self, coded: CodedVariants, share_kept: float) -> Bools:
+        """Leaving samples out can raise a variant's frequency, but gives it no carriers."""
+        gaps = coded.main.values.shape[1] * (1 - share_kept)
+        common = coded.ma_count + 1 >= self.options.maf * (coded.alleles - self.ploidy * gaps)
+        # Near a frequency of a half, the other allele may become the minor one.
+        carried = (coded.ma_samples >= self.options.min_carriers) | (
+            coded.ma_count + gaps >= coded.alleles / 2
+        )
+        return (coded.verdict != Verdict.NO_VARIATION) & common & carried
+
+
+def _carriers(classes: Ints, af: Floats, ploidy: int) -> Ints:
+    return classes.sum(0) - np.where(af > 0.5, classes[ploidy], classes[0])
+
+
+def _is_too_rare(af: Floats, options: ScanOptions) -> Bools:
+    return np.minimum(af, 1 - af) < options.maf - 1e-12
 
 
 def code_copy_numbers(
@@ -172,6 +208,7 @@ def code_copy_numbers(
         af=undefined,
         ma_samples=carriers,
         ma_count=undefined,
+        alleles=0 * carriers,
         swapped=np.zeros(len(values), bool),
         unranked=channel,
     )

@@ -1,4 +1,4 @@
-"""A region of variants as the columns of a regression, adjusted for one null_model's covariates."""
+"""A region of variants as the columns of a regression, adjusted for one null model's covariates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,12 +10,15 @@ import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.io.genotypes.source import VariantBlock
+from locusfit.kernels import variant_rows
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.association import Fits, Gram, Scale
 from locusfit.qtl.engine.coding import (
+    Channel,
     CodedVariants,
     Form,
+    Recoder,
     Verdict,
     code_copy_numbers,
     code_genotypes,
@@ -23,6 +26,7 @@ from locusfit.qtl.engine.coding import (
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import ScanOptions
 
+_ROUNDING_ERROR = 0.15  # of a dosage's variance, for its calls to stand in for it in a null
 _BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a time
 
 
@@ -31,6 +35,7 @@ class VariantDesign:
     """Variants, filtered and coded in the samples of a null model, with their variances there.
 
     `sites` are rows of the block that was read. Every other `rows` counts within `sites`.
+    There is a `recoder` where a phenotype with missing values can use this design as it is.
     """
 
     null_model: NullModel
@@ -39,6 +44,7 @@ class VariantDesign:
     pos: Ints
     end: Ints
     gram: Gram
+    recoder: Recoder | None = None
 
     @classmethod
     def build(
@@ -58,20 +64,70 @@ class VariantDesign:
         if len(null_model.columns) < values.shape[1]:
             values = values.take(null_model.columns, axis=1)
             haploid = None if haploid is None else haploid.take(null_model.columns, axis=1)
+        recoder = None
         if analysis.variant_type == "cnv":
             coded = code_copy_numbers(values, options, null_model.variable)
         else:
             ploidy = analysis.variants.source.ploidy
             coded = code_genotypes(values, haploid, ploidy, options, null_model.variable, swapped)
+            if (
+                coded.form is Form.SINGLE
+                and coded.main is coded.unranked
+                and options.model == "additive"
+                and haploid is None
+            ):
+                recoder = Recoder(ploidy, options)
         pos, end = (block.sites[name].to_numpy()[sites] for name in ("pos", "end"))
-        gram = Gram.zeros(len(sites), 2 if coded.form in (Form.JOINT, Form.PRODUCT) else 1)
-        design = cls(null_model, coded, sites, pos, end, gram)
+        return cls.measured(null_model, coded, (sites, pos, end), recoder, workers)
+
+    @classmethod
+    def measured(
+        cls,
+        null_model: NullModel,
+        coded: CodedVariants,
+        places: tuple[Ints, Ints, Ints],
+        recoder: Recoder | None,
+        workers: Workers,
+    ) -> Self:
+        """`places` are the `sites`, `pos` and `end`."""
+        gram = Gram.zeros(len(coded.af), 2 if coded.form in (Form.JOINT, Form.PRODUCT) else 1)
+        design = cls(null_model, coded, *places, gram, recoder)
 
         def measure(rows: Ints) -> None:
             gram.fill(rows, null_model.gram(design.columns(rows)))
 
         workers.map(measure, design.blocks(np.flatnonzero(coded.verdict == Verdict.TESTED)))
         return design
+
+    def as_called(self, workers: Workers) -> "VariantDesign":
+        """With well-imputed dosages rounded. They keep their null, and the kernel is far faster."""
+        main = self.coded.main
+        if self.recoder is None or main.values.dtype == np.int8:
+            return self
+        calls = variant_rows.nearest_calls(main.values, main.mean, _ROUNDING_ERROR)
+        channel = Channel.of_counts(calls, *variant_rows.tally_dosages(calls))
+        coded = replace(self.coded, main=channel, unranked=channel, verdict=self.verdict)
+        called = self.measured(
+            self.null_model, coded, (self.sites, self.pos, self.end), None, workers
+        )
+        return called if np.array_equal(called.tested, self.tested) else self
+
+    def masked(self, rows: Ints, observed: Bools) -> "VariantDesign":
+        """These rows, each coded in its `observed` samples alone, without variances."""
+        assert self.recoder is not None
+        main = self.coded.main
+        values = np.where(observed, main.values[rows], main.values.dtype.type(main.missing))
+        places = self.sites[rows], self.pos[rows], self.end[rows]
+        return VariantDesign(self.null_model, self.recoder.code(values), *places, Gram.zeros(0, 1))
+
+    def in_samples(self, rows: Ints, null_model: NullModel, workers: Workers) -> "VariantDesign":
+        """These rows in the samples of another null model, if those are fewer."""
+        if len(null_model.columns) == len(self.null_model.columns):
+            return self[rows]
+        assert self.recoder is not None
+        coded = self.recoder.code(self.coded.main.values[rows].take(null_model.columns, axis=1))
+        places = self.sites[rows], self.pos[rows], self.end[rows]
+        return self.measured(null_model, coded, places, self.recoder, workers)
 
     @property
     def form(self) -> Form:
@@ -112,8 +168,8 @@ class VariantDesign:
         """Regions by rows."""
         return (self.end[rows] >= starts[:, None]) & (self.pos[rows] <= ends[:, None])
 
-    def blocks(self, rows: Ints) -> list[Ints]:
-        size = max(64, _BLOCK_VALUES // len(self.null_model.columns))
+    def blocks(self, rows: Ints, larger: int = 1) -> list[Ints]:
+        size = larger * max(64, _BLOCK_VALUES // len(self.null_model.columns))
         return [rows[first : first + size] for first in range(0, len(rows), size)]
 
     def columns(self, rows: Ints, ranked: bool = True) -> Sequence[Floats]:

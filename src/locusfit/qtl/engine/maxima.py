@@ -146,23 +146,29 @@ class WindowPlan:
         return part
 
     def maxima(
-        self, design: VariantDesign, permutations: Permutations, tables: Tables, workers: Workers
+        self,
+        design: VariantDesign,
+        permutations: Permutations,
+        tables: Tables,
+        workers: Workers,
+        batches: range | None = None,
     ) -> Floats:
-        """Windows by permutations."""
-        weights = self._plan.weights(design)
-        out = np.empty(
-            (len(self._holds), len(permutations.batches) * permutations.width), np.float32
+        """Windows by permutations, in all of their batches or in a run of them."""
+        weights, width, batches = (
+            self._plan.weights(design),
+            permutations.width,
+            batches or permutations.batches,
         )
+        out = np.empty((len(self._holds), len(batches) * width), np.float32)
 
-        def scan(batch: int) -> None:
-            part = np.empty((len(out), permutations.width), np.float32)
-            maxima.window_maxima(
-                self._plan.maxima(design, weights, tables(batch)), self._holds, part
-            )
-            out[:, batch * permutations.width : (batch + 1) * permutations.width] = part
+        def scan(place: int) -> None:
+            part = np.empty((len(out), width), np.float32)
+            best = self._plan.maxima(design, weights, tables(batches[place]))
+            maxima.window_maxima(best, self._holds, part)
+            out[:, place * width : (place + 1) * width] = part
 
-        workers.map(scan, permutations.batches)
-        return out[:, : permutations.count]
+        workers.map(scan, range(len(batches)))
+        return out[:, : permutations.count - batches[0] * width]
 
 
 def _signatures(channel: Channel, rows: Ints) -> Floats:

@@ -132,9 +132,11 @@ class MixedModel(NullModel):
     whitened space has a place for every sample of the analysis, also where some are missing.
     """
 
+    scans_all_samples = True
+
     def __init__(self, spectrum: Spectrum, level: int, plain: NullModel, gaps: Floats) -> None:
         self._plain, self._spectrum, self._level = plain, spectrum, level
-        self.columns, self.covariates, self.strata = plain.columns, plain.covariates, plain.strata
+        self.columns, self.strata = plain.columns, plain.strata
         self.variable, self.redundant = plain.variable, plain.redundant
         self.heritability = float(spectrum.h[level])
         self.informative_share = float(spectrum.informative_shares[level])
@@ -143,8 +145,8 @@ class MixedModel(NullModel):
         self._extra = np.linalg.qr(gaps * self._roots[:, None])[0]
 
     @property
-    def least_squares(self) -> NullModel:
-        return self._plain
+    def covariates(self) -> Floats:
+        return self.least_squares.covariates
 
     @property
     def dof(self) -> int:
@@ -171,7 +173,7 @@ class MixedModel(NullModel):
 
     def unit_residuals(self, rows: Floats) -> tuple[Floats, Floats]:
         """As for any model, but without leaving the spectrum's directions in between."""
-        plain, size = self._plain.unit_residuals(rows)
+        plain, size = self.least_squares.unit_residuals(rows)
         rest = residuals(self._scaled(plain), self._extra)
         length = np.linalg.norm(rest, axis=-1, keepdims=True)
         length *= length > _NOTHING_LEFT
@@ -186,7 +188,8 @@ class MixedModel(NullModel):
         """The models share one spectrum, so the variants are rotated once for them all."""
         mixed = [model for model in models if isinstance(model, MixedModel)]
         spectrum = mixed[0]._spectrum
-        rotated = [column @ mixed[0]._axes for column in columns]
+        axes = spectrum.axes if columns[0].shape[1] == len(spectrum.axes) else mixed[0]._axes
+        rotated = [column @ axes for column in columns]
         weights = spectrum.weights[[model._level for model in mixed]]
         before = np.column_stack([row_dots(column, column) for column in columns])
         after = np.stack([weights @ (part * part).T for part in rotated], axis=-1)
@@ -202,7 +205,7 @@ class MixedModel(NullModel):
     @cached_property
     def variable_weights(self) -> tuple[Floats, float]:
         """Those of least squares, less what the residuals say about their error."""
-        plain, whole = self._plain.variable_weights[0], np.zeros(len(self._spectrum.axes))
+        plain, whole = self.least_squares.variable_weights[0], np.zeros(len(self._spectrum.axes))
         whole[self.columns] = plain
         spread = self._spectrum.covariance_times(self._level, whole)[self.columns]
         weights = plain - self.whiten_transposed(self.residuals(spread))
@@ -210,7 +213,7 @@ class MixedModel(NullModel):
 
     @property
     def _axes(self) -> Floats:
-        return self._spectrum.axes_of(self._plain)
+        return self._spectrum.axes_of(self.least_squares)
 
     def _scaled(self, rows: Floats) -> Floats:
         return rows @ self._axes * self._roots

@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from locusfit.arrays import Floats, Ints
+from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.qtl.engine.association import Fits, Gram
 from locusfit.qtl.engine.coding import Form
 from locusfit.stats import basis as bases
@@ -28,14 +28,16 @@ class NullModel:
     last axis. Permutations stay within `strata`. `variable` is that of an interaction.
     """
 
+    _plain: "NullModel | None" = None
     heritability: float | None = None
+    scans_all_samples = False  # `grams` also takes columns that have the samples which it lacks
     # The share of the residual directions that estimate a typical variant's error.
     informative_share = 1.0
 
     def __init__(
         self, columns: Ints, covariates: Floats, strata: Ints, variable: Floats | None = None
     ) -> None:
-        self.columns, self.covariates = columns, covariates
+        self.columns, self._covariates = columns, covariates
         self.strata, self.variable = strata, variable
         # The variable goes first, so that a covariate which repeats it is the one dropped.
         first = () if variable is None else (variable,)
@@ -46,7 +48,11 @@ class NullModel:
     @property
     def least_squares(self) -> "NullModel":
         """The plain model of the same samples. It filters the variants and permutes."""
-        return self
+        return self._plain or self
+
+    @property
+    def covariates(self) -> Floats:
+        return self._covariates
 
     @property
     def basis(self) -> Floats:
@@ -69,7 +75,7 @@ class NullModel:
 
     @cached_property
     def stratum_members(self) -> list[Ints]:
-        return [np.flatnonzero(self.strata == stratum) for stratum in np.unique(self.strata)]
+        return [np.flatnonzero(self.strata == k) for k in np.flatnonzero(np.bincount(self.strata))]
 
     @cached_property
     def stratum_models(self) -> list["NullModel"]:
@@ -94,11 +100,28 @@ class NullModel:
         """This model with the columns of some variants among its covariates."""
         model = copy.copy(self)
         if len(variants):
+            model._plain = self.least_squares
             model._extend(np.array(variants))
         return model
 
     def _extend(self, columns: Floats) -> None:
         self._basis = bases.extend_basis(self._basis, self.whiten(columns).T)[0]
+
+    def observed(self, samples: int) -> Bools:
+        """Which of the analysis's samples this model has."""
+        return self.widened(np.ones(len(self.columns), bool), samples)
+
+    def narrowed(self, rows: Floats) -> Floats:
+        """This model's samples, from rows that have those or all of the analysis's."""
+        return rows if rows.shape[-1] == len(self.columns) else rows.take(self.columns, axis=-1)
+
+    def widened(self, rows: Array, samples: int) -> Array:
+        """The reverse, with 0 for the samples that this model lacks."""
+        if samples == len(self.columns):
+            return rows
+        wide = np.zeros((*rows.shape[:-1], samples), rows.dtype)
+        wide[..., self.columns] = rows
+        return wide
 
     def whiten(self, rows: Floats) -> Floats:
         return rows

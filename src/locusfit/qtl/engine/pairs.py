@@ -1,7 +1,7 @@
 """The result rows of chosen pairs of a phenotype and a variant."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -33,6 +33,15 @@ class Pairs:
         fits = _fit(by_null_model(phenotypes, each), design.form, design.columns(each), residual)
         return cls(design, phenotypes, each, each, fits)
 
+    def in_own_samples(self) -> "Pairs":
+        """With each pair's variant coded in its phenotype's samples, where those are fewer."""
+        samples = len(self.design.null_model.columns)
+        if all(len(y.raw) == samples for y in self.phenotypes):
+            return self
+        observed = np.array([y.null_model.observed(samples) for y in self.phenotypes])
+        design = self.design.masked(self.rows, observed[self.which])
+        return replace(self, design=design, rows=np.arange(len(self.rows)))
+
     @cached_property
     def _models(self) -> dict[NullModel, Ints]:
         return by_null_model(self.phenotypes, self.which)
@@ -51,7 +60,7 @@ class Pairs:
             "_swapped": coded.swapped[rows],
             "_dof": fits.residual_dof,
             "_terms": fits.tested_terms,
-            "n": np.full(len(rows), len(design.null_model.columns), np.int32),
+            "n": np.array([len(y.raw) for y in self.phenotypes], np.int32)[self.which],
             "af": coded.af[rows],
             "ma_samples": coded.ma_samples[rows].astype(np.int32),
             "ma_count": coded.ma_count[rows],
@@ -80,12 +89,16 @@ class Pairs:
         shares = [self.phenotypes[k].null_model.heritability for k in self.which]
         return pl.DataFrame(numbers | ({} if None in shares else {"h2": np.array(shares)}))
 
+    def _in_design_samples(self, attribute: str) -> Floats:
+        samples, own = len(self.design.null_model.columns), (self.phenotypes[k] for k in self.which)
+        return np.array([y.null_model.widened(getattr(y, attribute), samples) for y in own])
+
     def _untransformed(self) -> dict[str, Array]:
         """The same fits on the phenotypes as they were read, and on unranked genotypes."""
-        residual = np.array([self.phenotypes[k].raw for k in self.which])
-        length = np.empty(len(residual))
+        residual, length = self._in_design_samples("raw"), np.empty(len(self.rows))
         for model, places in self._models.items():
-            residual[places], length[places] = model.unit_residuals(residual[places])
+            own, length[places] = model.unit_residuals(model.narrowed(residual[places]))
+            residual[places] = model.widened(own, residual.shape[1])
         columns = self.design.columns(self.rows, ranked=False)
         fits = _fit(self._models, self.design.form, columns, residual)
         found = fits.effects(length)
@@ -94,24 +107,30 @@ class Pairs:
     def _best_models(self, min_carriers: int) -> Array:
         """For additive fits, the one-term coding with the largest r². A tie goes to additive."""
         design, counts = self.design, self.design.coded.unranked
-        residual = np.array([self.phenotypes[k].residual for k in self.which])
+        residual = self._in_design_samples("residual")
         minor_is_ref, each = design.coded.af[self.rows] > 0.5, np.arange(len(self.rows))
-        r2 = [
-            _fit(self._models, Form.SINGLE, [counts.centred(self.rows)], residual).r2 * (1 + 1e-9)
-        ]
+        columns, allowed = [counts.centred(self.rows)], [np.full(len(each), 1 + 1e-9)]
         for model in CODES:
             channel, classes = recoded_channel(counts.values[self.rows], model, minor_is_ref)
-            fits = _fit(self._models, Form.SINGLE, [channel.centred(each)], residual)
-            r2.append(fits.r2 * (classes[:, :2].min(1) >= min_carriers))
+            columns.append(channel.centred(each))
+            allowed.append(classes[:, :2].min(1) >= min_carriers)
+        shifts = len(each) * np.arange(len(columns))[:, None]
+        models = {model: (places + shifts).ravel() for model, places in self._models.items()}
+        fits = _fit(models, Form.SINGLE, [np.vstack(columns)], np.tile(residual, (len(columns), 1)))
+        r2 = fits.r2.reshape(len(columns), -1) * allowed
         return np.array(["additive", *CODES])[np.argmax(r2, axis=0)]
 
 
 def _fit(
-    models: dict[NullModel, Ints], form: Form, columns: Sequence[Floats], residual: Floats
+    models: Mapping[NullModel, Ints], form: Form, columns: Sequence[Floats], residual: Floats
 ) -> Fits:
     """Each row of the columns against the same row of residuals, in the model that has it."""
     parts = [
-        model.fit(form, [column[places] for column in columns], residual[places])
+        model.fit(
+            form,
+            [model.narrowed(column[places]) for column in columns],
+            model.narrowed(residual[places]),
+        )
         for model, places in models.items()
     ]
     return Fits.joined(parts, list(models.values()))

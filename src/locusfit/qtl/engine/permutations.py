@@ -4,17 +4,16 @@ Permutation k depends on the seed and the samples alone, so every gene, chunk an
 """
 
 from collections.abc import Callable, Hashable
-from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.arrays import Array, Floats, Ints
 from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import ScanOptions
-from locusfit.stats.ranks import rank_normal
 
 # Samples by permutations, in float32. Each column is adjusted for the covariates and has length 1.
 Tables = Callable[[int], Floats]
@@ -22,8 +21,6 @@ Tables = Callable[[int], Floats]
 _STREAM = 128  # permutations from one random stream, and a multiple of the kernels' lanes
 _BATCH_VALUES = 1 << 17
 _CACHE_BYTES = 400 << 20
-_MOST_SKEW, _KURTOSIS = 0.35, (-0.5, 0.2)
-_LOPSIDED_SKEW, _LOPSIDED_KURTOSIS = 1.0, 1.5
 
 
 class Permutations:
@@ -35,7 +32,6 @@ class Permutations:
         self.width = _STREAM * max(streams, 1)
         self.batches = range(-(-count // self.width))
         self._cache: dict[Hashable, Array] = {}
-        self._kept_values: set[bytes] = set()
 
     @classmethod
     def of(cls, analysis: Analysis, options: ScanOptions) -> "Permutations":
@@ -47,10 +43,11 @@ class Permutations:
     def __reduce__(self) -> tuple[Any, ...]:
         return Permutations, (self.strata, self.count, self.seed)
 
-    def first_batch(self) -> "Permutations":
-        first = Permutations(self.strata, min(self.count, self.width), self.seed)
-        first._cache = self._cache
-        return first
+    @property
+    def stages(self) -> list[range]:
+        """The batches in runs that double the total, after each of which a null may stop."""
+        ends = [1 << k for k in range(len(self.batches).bit_length()) if 1 << k < len(self.batches)]
+        return [range(first, after) for first, after in pairwise([0, *ends, len(self.batches)])]
 
     def permuted(self, values: Floats, null_model: NullModel, keep: bool = False) -> Tables:
         """With `keep`, later calls for the same values in all samples reuse the tables."""
@@ -71,9 +68,7 @@ class Permutations:
             return _adjusted(out, basis32)
 
         key = unit.tobytes()
-        if keep and complete and len(self._kept_values) < 2:
-            self._kept_values.add(key)
-        if keep and complete and key in self._kept_values:
+        if keep and complete:
             return lambda batch: self._cached((key, batch), lambda: table(batch))
         return table
 
@@ -135,30 +130,3 @@ def sorted_within_strata(values: Floats, null_model: NullModel) -> Floats:
 def _adjusted(table: Floats, basis: Floats) -> Floats:
     permuted.unit_residuals(table, basis @ (basis.T @ table))
     return table
-
-
-def is_near_normal(scores: Floats) -> Bools:
-    """For each row of values, do its permutations have the tails of those of normal scores?"""
-    skew, excess = _shape(scores)
-    return (skew <= _MOST_SKEW) & (excess >= _KURTOSIS[0]) & (excess <= _KURTOSIS[1])
-
-
-def is_lopsided(scores: Floats) -> Bools:
-    """For each row, do a few values weigh so much that no Beta curve has its null's far tail?"""
-    skew, excess = _shape(scores)
-    return (skew > _LOPSIDED_SKEW) | (excess > _LOPSIDED_KURTOSIS)
-
-
-def _shape(scores: Floats) -> tuple[Floats, Floats]:
-    """The size of the skewness, and the kurtosis beyond that of as many normal scores."""
-    z = scores - scores.mean(-1, keepdims=True)
-    z /= np.abs(z).max(-1, keepdims=True)
-    z /= z.std(-1, keepdims=True)
-    squares = z * z
-    return np.abs((squares * z).mean(-1)), (squares**2).mean(-1) - _normal_kurtosis(z.shape[-1])
-
-
-@cache
-def _normal_kurtosis(samples: int) -> float:
-    squares = rank_normal(np.arange(float(samples))) ** 2
-    return float(np.mean(squares**2) / np.mean(squares) ** 2)

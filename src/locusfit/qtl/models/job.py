@@ -11,8 +11,9 @@ from locusfit.arrays import Floats, Ints
 from locusfit.errors import ConvergenceError
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
-from locusfit.qtl.cis.locus import CisRegion, Locus, PhenotypeGroup
+from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
 from locusfit.qtl.cis.plan import CisChunk
+from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.analysis import NOT_ESTIMABLE, OK, TOO_FEW_SAMPLES, Analysis
 from locusfit.qtl.models import nested
 from locusfit.qtl.models.options import TrainOptions

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from locusfit.parameters import checked
 from locusfit import report
 from locusfit.io.output.result import OptionalTable, Record
 from locusfit.parallel import Workers
@@ -57,9 +58,10 @@ class ScanResult(StudyResult):
     def summary(self) -> Summary:
         return summarise(self.run)
 
+    @checked
     def plot(
         self,
-        gene: str,
+        gene: str | int,
         path: FilePath | None = None,
         *,
         population: str | None = None,
@@ -80,7 +82,7 @@ class ScanResult(StudyResult):
             The folders that the run's input files have moved to. Without those files, this warns
             and draws the pairs that the result holds.
         """
-        return report.plot_gene(self, gene, path, population, variant_type, inputs)
+        return report.plot_gene(self, str(gene), path, population, variant_type, inputs)
 
 
 @checked

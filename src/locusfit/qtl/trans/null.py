@@ -20,7 +20,8 @@ from locusfit.qtl.engine.association import Scale
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import SegmentPlan
-from locusfit.qtl.engine.permutations import Permutations, is_lopsided
+from locusfit.qtl.engine.permutations import Permutations
+from locusfit.qtl.engine.shapes import is_lopsided, shape
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null_groups import NullGroup
 
@@ -182,7 +183,9 @@ def gene_tests(
         for k, scale in enumerate(scales):
             drawn_on = Scale(group.null_model.dof + 1 - scale.terms, scale.terms)
             null[k] = scale.with_equal_p(null[k], drawn_on)
-        distrusted = np.full(len(null), is_lopsided(group.values))
+        distrusted = np.full(
+            len(null), is_lopsided(*shape(group.values[None], group.null_model.stratum_members))[0]
+        )
         tests = gene_pvalues(null, score[place[rows]], scales, loosest, distrusted, which)
         return tests.with_columns(_row=rows)
 

@@ -73,7 +73,7 @@ def _nearly_complete(phenotype: AdjustedPhenotype, analysis: Analysis) -> bool:
 
 
 def _shape(phenotype: AdjustedPhenotype, null_model: NullModel) -> Floats:
-    """Sorted and centred in each stratum, stretched to the null_model's size, with variance 1."""
+    """Sorted and centred in each stratum, stretched to the null model's size, with variance 1."""
     ordered = sorted_within_strata(phenotype.scores, phenotype.null_model)
     shape = np.empty(len(null_model.columns))
     for own, members in zip(
