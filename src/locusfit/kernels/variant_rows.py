@@ -112,3 +112,15 @@ def nearest_calls(dosages: Floats, mean: Floats, largest_error: float) -> Floats
         for s in range(dosages.shape[1] if error > largest_error * spread else 0):
             out[i, s] = dosages[i, s]
     return out
+
+
+@vector_kernel
+def count_fractions(values: Floats, rows: Ints) -> Ints:
+    """How many values of each of these rows are not whole numbers."""
+    counts = np.zeros(len(rows), np.int32)
+    for i, row in enumerate(rows):
+        count = np.int32(0)
+        for s in range(values.shape[1]):
+            count = np.int32(count + (values[row, s] != np.rint(values[row, s])))
+        counts[i] = count
+    return counts

@@ -165,4 +165,6 @@ def _estimable(locus: Locus) -> Locus | None:
     assert locus.own_gram is not None
     kept = np.flatnonzero(locus.own_gram.estimable[:, 0])
     rows, dots = locus.rows[kept], locus.dots.take(kept, axis=1)
-    return replace(locus, rows=rows, dots=dots, own_gram=locus.own_gram[kept]) if len(kept) else None
+    return (
+        replace(locus, rows=rows, dots=dots, own_gram=locus.own_gram[kept]) if len(kept) else None
+    )

@@ -26,7 +26,7 @@ from locusfit.qtl.engine.coding import (
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import ScanOptions
 
-_ROUNDING_ERROR = 0.15  # of a dosage's variance, for its calls to stand in for it in a null
+_ROUNDING_ERROR = 0.04  # of a dosage's variance, for its calls to stand in for it in a null
 _BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a time
 
 

@@ -10,10 +10,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from locusfit.arrays import Bools, Floats, Ints
-from locusfit.kernels import variant_rows
+from locusfit.arrays import Bools, Floats
 from locusfit.qtl.engine.association import Gram
-from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.stats.basis import row_dots
 
@@ -72,5 +70,3 @@ def without_gaps(whole: NullModel, observed: Bools) -> NullModel:
         with suppress(np.linalg.LinAlgError):
             return GappedModel(whole, observed)
     return whole.subset(np.flatnonzero(observed))
-
-

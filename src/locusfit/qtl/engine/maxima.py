@@ -61,9 +61,16 @@ class SegmentPlan:
         paired = np.full(len(rows), design.form is not Form.SINGLE)
         if design.coded.has_dominance is not None:
             paired = design.coded.has_dominance[rows]
+        kind = paired.astype(int)
+        if (
+            main.values.dtype != np.int8
+        ):  # mostly fractional variants go to BLAS, apart from the rest
+            kind += 2 * (
+                variant_rows.count_fractions(main.values, rows) > self._samples // _DENSE_ADVANTAGE
+            )
         parts = [
             part
-            for chosen in (np.flatnonzero(paired), np.flatnonzero(~paired))
+            for chosen in (np.flatnonzero(kind == k) for k in range(4))
             if len(chosen)
             for part in np.array_split(chosen, max(1, round(len(chosen) / _PIECE)))
         ]

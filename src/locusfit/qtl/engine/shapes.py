@@ -16,8 +16,8 @@ from locusfit.stats.ranks import average_ranks, rank_normal
 
 OWN = -1
 FEWEST_SAMPLES = 100  # below this the borders narrow, and an own null is cheap
-_TIED_SHARES = (0, 0.36, 0.46, 0.53)  # at the bottom, as zeros are
-_SKEW_SQUARED, _LIGHTER, _HEAVIER = 0.17, 0.45, 0.2  # how far a shape may be from a standard
+_TIED_SHARES = (0, 0.43, 0.57)  # at the bottom, as zeros are
+_SKEW_SQUARED, _LIGHTER, _HEAVIER = 0.26, 0.45, 0.3  # how far a shape may be from a standard
 _LEAST_MEASURED = 0.5
 _LOPSIDED_SKEW, _LOPSIDED_KURTOSIS = 1.0, 4.3
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.kernels import variant_rows
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.association import Gram
 from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.design import VariantDesign
-from locusfit.kernels import variant_rows
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 
 Sums = tuple[Floats, Gram | None]

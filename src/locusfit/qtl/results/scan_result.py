@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from locusfit.parameters import checked
 from locusfit import report
 from locusfit.io.output.result import OptionalTable, Record
 from locusfit.parallel import Workers

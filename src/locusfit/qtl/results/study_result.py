@@ -22,7 +22,7 @@ from locusfit.io.output.result import (
     recorded_inputs,
 )
 from locusfit.parallel import Workers
-from locusfit.parameters import FilePath
+from locusfit.parameters import FilePath, checked
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.results import columns
 from locusfit.qtl.runner.run import Run
@@ -95,6 +95,7 @@ class StudyResult(FolderResult, Summarised):
                 raise InputError(f"This needs the run's input {path}, which has moved or changed.")
         return read_study(**arguments)
 
+    @checked
     def save(self, folder: FilePath, *, report: bool = True, replace: bool = False) -> Self:
         """Copy the result into a folder, with any report unless `report=False`, and return it.
 

@@ -1,0 +1,80 @@
+"""Inputs for the benchmarks: tiled genomes, and the untidy forms of them that labs have."""
+
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+from xopen import xopen
+
+from benchmarks.harness import SHARED
+
+_SEGMENT = 100  # variants that share their imputation errors, as those on a haplotype do
+
+
+def tiled(folder, tiles, samples=358, genes=608):
+    """The real chromosome 22, repeated with its samples in new orders."""
+    study = folder / f"tiles{tiles}x{samples}"
+    if not (study / "expression.bed").exists():
+        sizes = ["--tiles", tiles, "--samples", samples, "--genes", genes]
+        tool = SHARED / "tools/tile_genome.py"
+        subprocess.run([sys.executable, tool, study, *map(str, sizes)], check=True)
+    return study
+
+
+def imputed(calls, rng):
+    """Dosages in which each sample is mixed with another, mostly a little and sometimes much."""
+    dosages = np.empty(calls.shape, np.float32)
+    for first in range(0, len(calls), _SEGMENT):
+        part, samples = calls[first : first + _SEGMENT], calls.shape[1]
+        doubt = rng.beta(0.15, rng.choice([1, 3, 10], p=[0.15, 0.35, 0.5]), samples)
+        dosages[first : first + _SEGMENT] = part + doubt * (
+            part[:, rng.permutation(samples)] - part
+        )
+    return np.clip(dosages + rng.exponential(0.002, calls.shape), 0, 2).round(3)
+
+
+def imputed_vcf(study):
+    """A tiled study's genotypes as an imputation server writes them: GT:DS, gzipped."""
+    import locusfit as lf
+
+    path, rng = study / "imputed.vcf.gz", np.random.default_rng(0)
+    if path.exists():
+        return path
+    source = lf.read_study(study / "genotypes.bed", study / "expression.bed").genotypes.source
+    thousandths = np.arange(2001)
+    cells = np.array(
+        [f"\t{('0|0', '0|1', '1|1')[round(k / 1000)]}:{k / 1000:.3f}" for k in thousandths], "S10"
+    )
+    with xopen(path, "wb", compresslevel=1) as file:
+        header = "\t".join(
+            ["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *source.samples]
+        )
+        file.write(f"##fileformat=VCFv4.2\n{header}\n".encode())
+        for chrom in source.variant_counts:
+            block = source.read(chrom, 0, 10**10, np.arange(len(source.samples)))
+            places = np.rint(imputed(block.values, rng) * 1000).astype(np.int16)
+            sites = block.sites.select("pos", "variant_id", "other_allele", "effect_allele").rows()
+            for (pos, name, ref, alt), row in zip(sites, places, strict=True):
+                file.write(f"{chrom}\t{pos}\t{name}\t{ref}\t{alt}\t.\tPASS\t.\tGT:DS".encode())
+                file.write(cells[row].tobytes() + b"\n")
+    return path
+
+
+def with_gaps(study, share):
+    path = study / f"gaps{share}.bed"
+    table = pl.read_csv(study / "expression.bed", separator="\t", infer_schema_length=None)
+    values = table[:, 4:].to_numpy().astype(float)
+    values[np.random.default_rng(0).random(values.shape) < share] = np.nan
+    gaps = pl.DataFrame(values, table.columns[4:], orient="row", nan_to_null=True)
+    table[:, :4].hstack(gaps).write_csv(path, separator="\t", null_value="NA")
+    return path
+
+
+def labels(study, name, levels):
+    """A table that deals the samples into these levels."""
+    samples = [line.split()[1] for line in (study / "genotypes.fam").read_text().splitlines()]
+    path = study / f"{name}.tsv"
+    table = pl.DataFrame({"sample": samples, name: np.resize(levels, len(samples))})
+    table.write_csv(path, separator="\t")
+    return path
