@@ -75,8 +75,9 @@ def test_a_covariate_that_only_the_missing_samples_have():
 
 def test_an_own_null_stops_early_only_for_unremarkable_genes():
     toy = untidy("")
-    genes = toy.but(values=np.exp(2 * toy.values)).map(transform="none", permutations=4096).genes
-    p = genes["pval_perm"].to_numpy()
+    toy.values[0] += 2 * toy.calls[toy.causal(0)]
+    genes = toy.but(values=np.exp(toy.values)).map(transform="none", permutations=4096).genes
+    p = genes.filter(pl.col("pval_perm") < 1)["pval_perm"].to_numpy()
     used_all = np.isclose(p * 4097, np.rint(p * 4097))
     assert used_all[p < 0.08].all() and not used_all[p > 0.3].any()
     assert (p > 0.3).any() and (p < 0.08).any()
