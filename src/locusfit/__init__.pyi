@@ -1,6 +1,17 @@
 from .errors import ConvergenceError as ConvergenceError, InputError as InputError
 from .io.genotypes.memory import ArrayGenotypes as ArrayGenotypes
 from .qtl.cis.run import map_cis as map_cis
+from .qtl.gwas.coloc import coloc as coloc
+from .qtl.gwas.replicate import replicate as replicate
+from .qtl.gwas.results import (
+    ColocResult as ColocResult,
+    ReplicationResult as ReplicationResult,
+    TwasResult as TwasResult,
+    load_coloc as load_coloc,
+    load_replication as load_replication,
+    load_twas as load_twas,
+)
+from .qtl.gwas.twas import twas as twas
 from .qtl.ld.run import LdResult as LdResult, ld as ld
 from .qtl.models.impute import Imputed as Imputed, impute as impute
 from .qtl.models.result import ExpressionModels as ExpressionModels, load_models as load_models

@@ -45,6 +45,16 @@ def test_expression_models(cli, shared):
     assert pl.read_csv("predicted.tsv", separator="\t").width == 359
 
 
+def test_gwas(cli, shared, tmp_path):
+    guide = Guide("guides/gwas.md")
+    guide.run_commands(cli, shared / "data")
+    for trait in ("lupus", "diabetes"):
+        (best,) = lf.load_coloc(trait).shared.to_dicts()
+        assert f"{best['phenotype_id']}) has H4 = {best['pp_h4']:.2f}" in guide.text
+    row = lf.load_twas("lupus-twas").significant.row(0, named=True)
+    assert f"z = −{-row['zscore']:.1f}" in guide.text and (tmp_path / "ccdc116.png").exists()
+
+
 def test_coloc_input():
     result = Toy.make().map(out="out", report=False, all_pairs=True)
     table = Guide("guides/from-tensorqtl.md").run_python()["coloc_input"]("out", "g0")

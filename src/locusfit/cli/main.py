@@ -19,6 +19,7 @@ from locusfit.version import __version__
 # Each is the function of that name in the module of that name.
 COMMANDS = {
     "Map eQTLs": ("demo", "prepare", "cis", "trans", "plot", "ld", "extract"),
+    "Link eQTLs to other studies": ("coloc", "twas", "replicate"),
     "Explain and predict expression": ("train", "impute", "motifs", "lineage"),
     "Regression": ("fit", "predict", "smooth", "correlate"),
 }

@@ -16,8 +16,8 @@ from locusfit.report.charts import COLOURS, MLOG10P, Axis, Chart, Colour, Layer
 
 LONGEST_NAMED_ALLELE = 12
 _MB = 1e6
-_LD_COLOURS: tuple[Colour, ...] = ("grey", "sky", "blue", "orange", "vermilion")
-_LD_LABELS = ("LD r² < 0.2", "0.2–0.4", "0.4–0.6", "0.6–0.8", "≥ 0.8")
+LD_COLOURS: tuple[Colour, ...] = ("grey", "sky", "blue", "orange", "vermilion")
+LD_LABELS = ("LD r² < 0.2", "0.2–0.4", "0.4–0.6", "0.6–0.8", "≥ 0.8")
 _SET_COLOURS: tuple[Colour, ...] = ("green", "purple", "black", "blue", "orange")
 _NAMED_VARIANTS = 150
 _LONGEST_ALLELE = 4
@@ -84,8 +84,8 @@ def _variants(view: LocusView) -> Iterator[Layer]:
         return
     named = y >= np.sort(y)[-_NAMED_VARIANTS:][0]
     named[[view.variant_id.index(n) for n in view.marks.signals if n in view.variant_id]] = True
-    bins = np.minimum((view.ld * len(_LD_COLOURS)).astype(int), len(_LD_COLOURS) - 1)
-    for k, (colour, label) in enumerate(zip(_LD_COLOURS, _LD_LABELS, strict=True)):
+    bins = np.minimum((view.ld * len(LD_COLOURS)).astype(int), len(LD_COLOURS) - 1)
+    for k, (colour, label) in enumerate(zip(LD_COLOURS, LD_LABELS, strict=True)):
         own = np.flatnonzero(bins == k)
         names = [view.variant_id[row] if named[row] else "" for row in own.tolist()]
         if len(long := own[end[own] > x[own]]):

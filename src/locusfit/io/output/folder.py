@@ -28,7 +28,9 @@ FORMAT_VERSION = 2
 WORK_FOLDER = ".locusfit"
 HEADER = {"program": "locusfit", "format_version": FORMAT_VERSION, "version": __version__}
 _SET_ASIDE = "earlier_result"
-_LOADERS = {"train": "load_models", "motifs": "load_motifs", "lineage": "load_lineage"}
+_LOADERS = {"train": "load_models", "replicate": "load_replication"} | {
+    name: f"load_{name}" for name in ("motifs", "lineage", "coloc", "twas")
+}
 
 
 def fingerprint(path: Path, read_as: Stamp = None) -> dict[str, Any]:
@@ -47,6 +49,11 @@ def full_path(path: FilePath) -> Path:
     return full
 
 
+def loader_of(command: str) -> str:
+    """The name of the public function that opens a command's result."""
+    return _LOADERS.get(command, "load_result")
+
+
 def read_run(folder: FilePath, *commands: str) -> dict[str, Any]:
     """The `run.json` of a finished folder that one of `commands` wrote."""
     record = own_record(full_path(folder))
@@ -60,7 +67,7 @@ def read_run(folder: FilePath, *commands: str) -> dict[str, Any]:
     if commands and (command := record["command"]) not in commands:
         raise InputError(
             f"{folder} holds a result of `{command}`, not of `{'` or `'.join(commands)}`. In "
-            f"Python, locusfit.{_LOADERS.get(command, 'load_result')} opens it."
+            f"Python, locusfit.{loader_of(command)} opens it."
         )
     return migrated(record)
 

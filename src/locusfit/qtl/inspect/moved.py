@@ -8,11 +8,11 @@ from typing import Any
 
 from locusfit.errors import InputError, listing
 from locusfit.io.output.folder import fingerprint
-from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.qtl.results.study_result import StudyResult
 from locusfit.qtl.study.study import IN_MEMORY, Study, read_study
 
 
-def moved_study(result: ScanResult, folders: Sequence[str | os.PathLike[str]]) -> Study:
+def moved_study(result: StudyResult, folders: Sequence[str | os.PathLike[str]]) -> Study:
     """Each input is looked for by name in these folders, then where it was. None may differ."""
     for folder in folders:
         if not Path(folder).is_dir():

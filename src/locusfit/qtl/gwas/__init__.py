@@ -1,0 +1,1 @@
+"""Links eQTLs to other studies: colocalisation, TWAS and replication."""
