@@ -54,6 +54,27 @@ class DistinctColumns:
         unit /= scale[first, None]
         return cls(unit, kept, group, scale, means)
 
+    def rows(self, members: Ints) -> Floats:
+        return self.unit[members]
+
+    def scores(self, residual: Floats) -> Floats:
+        return self.unit @ residual
+
+    def posterior(
+        self, residual: Floats, log_prior: Floats, sharpness: float
+    ) -> tuple[float, Floats, Floats]:
+        """What `posterior_pass` gives: the log of the weights' sum, the scores and the fit."""
+        scores, fitted, ones = (
+            np.empty(len(self.unit)),
+            np.empty(len(residual)),
+            np.ones(len(self.unit)),
+        )
+        return (
+            posterior_pass(self.unit, ones, residual, log_prior, sharpness, scores, fitted),
+            scores,
+            fitted,
+        )
+
 
 class SingleEffects:
     """The variational posterior for y of variance 1, on columns of unit length.
@@ -61,8 +82,10 @@ class SingleEffects:
     An effect whose prior variance is zero explains nothing, and costs no pass over the columns.
     """
 
-    def __init__(self, unit: Floats, y: Floats, prior: Floats, effects: int, dof: int) -> None:
-        self.unit, self.log_prior, self.dof = unit, np.log(prior), dof
+    def __init__(
+        self, columns: DistinctColumns, y: Floats, prior: Floats, effects: int, dof: int
+    ) -> None:
+        self.columns, self.log_prior, self.dof = columns, np.log(prior), dof
         self.residual, self.residual_variance = y.copy(), 1.0
         self.prior_variance = np.full(effects, FIRST_PRIOR_VARIANCE * (len(y) - 1))
         self.alpha = np.tile(prior, (effects, 1))
@@ -99,11 +122,8 @@ class SingleEffects:
             return
         shrinkage = variance / (variance + noise)
         sharpness = shrinkage / (2 * noise)
-        scores, fitted = np.empty(len(self.unit)), self.fitted[effect]
-        log_total = posterior_pass(
-            self.unit, self.residual, self.log_prior, sharpness, scores, fitted
-        )
-        fitted *= shrinkage
+        log_total, scores, fitted = self.columns.posterior(self.residual, self.log_prior, sharpness)
+        self.fitted[effect] = fitted = fitted * shrinkage
         squares = scores**2
         alpha = np.exp(self.log_prior + sharpness * squares - log_total)
         self.alpha[effect] = alpha / alpha.sum()
@@ -130,7 +150,7 @@ class SingleEffects:
         # Effects in a row that all find nothing see the same residual: one search serves them.
         if current == 0 and np.array_equal(self.residual, self._null_residual):  # type: ignore[arg-type]
             return 0.0
-        z2 = (self.unit @ self.residual) ** 2 / self.residual_variance
+        z2 = self.columns.scores(self.residual) ** 2 / self.residual_variance
         ratios = [0.0, current / self.residual_variance]
         if z2.max() > 1:  # no Bayes factor grows past a ratio of z² − 1
             grid = np.linspace(math.log(z2.max()), math.log(z2.max()) - 10, 11)

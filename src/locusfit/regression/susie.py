@@ -1,7 +1,7 @@
 """The sum of single effects (SuSiE; Wang, Sarkar, Carbonetto and Stephens 2020)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -120,13 +120,30 @@ def susie(
         raise InputError(f"removed_dof must be from 0 to {n - 3:,} for {n:,} rows.")
     weights = as_weights(prior_weights, "prior_weights", width, "columns of X")
     columns = DistinctColumns.of(values, weights)
-    kept, group = columns.kept, columns.group
+    options = coverage, min_purity, prior_method == "optim", removed_dof, tolerance, max_iterations
+    return replace(fit_susie(columns, response, weights, effects, *options), names=frame_names(X))
+
+
+def fit_susie(
+    columns: DistinctColumns,
+    response: Floats,
+    weights: Floats,
+    effects: int = 10,
+    coverage: float = 0.95,
+    min_purity: float = 0.5,
+    optimise: bool = False,
+    removed_dof: int = 0,
+    tolerance: float = 1e-3,
+    max_iterations: int = 500,
+) -> SusieFit:
+    """`susie` for arguments that have been checked."""
+    kept, group, n, width = columns.kept, columns.group, len(response), len(weights)
     mass = np.bincount(group, weights[kept])
     spread = float(response.std(ddof=1))
     standard = (response - response.mean()) / spread
     count, dof = min(effects, len(kept)), n - removed_dof
-    state = SingleEffects(columns.unit, standard, mass / mass.sum(), count, dof)
-    converged = state.solve(prior_method == "optim", tolerance, max_iterations)
+    state = SingleEffects(columns, standard, mass / mass.sum(), count, dof)
+    converged = state.solve(optimise, tolerance, max_iterations)
     prior_variance = state.prior_variance / (n - 1)
     present = np.flatnonzero(prior_variance > _ABSENT)
     alpha, coef = np.zeros((count, width)), np.zeros(width)
@@ -136,7 +153,7 @@ def susie(
         pip = 0.0 - np.expm1(np.log1p(-alpha[present]).sum(axis=0))
     return SusieFit(
         n=n,
-        names=frame_names(X),
+        names=None,
         pip=pip,
         credible_sets=_credible_sets(alpha, state.log_bf, present, columns, coverage, min_purity),
         intercept=float(response.mean() - columns.means @ coef),
@@ -165,7 +182,7 @@ def _credible_sets(
         # The data cannot choose among identical columns, so a set never cuts between them.
         inside = order[shares[order] >= shares[order[last]]]
         members = columns.kept[inside]
-        purity = _purity(columns.unit, np.unique(columns.group[inside]), min_purity)
+        purity = _purity(columns, np.unique(columns.group[inside]), min_purity)
         if purity >= min_purity:
             reached, evidence = float(shares[inside].sum()), float(log_bf[effect])
             found = CredibleSet(int(effect), members, shares[inside], reached, purity, evidence)
@@ -173,14 +190,14 @@ def _credible_sets(
     return tuple(sets.values())
 
 
-def _purity(unit: Floats, members: Ints, floor: float) -> float:
+def _purity(columns: DistinctColumns, members: Ints, floor: float) -> float:
     """The smallest absolute correlation over all pairs, or the first one found under `floor`."""
-    first = unit[members[:16]]  # nearly every impure set shows it at once
+    first = columns.rows(members[:16])  # nearly every impure set shows it at once
     least = float(np.abs(first @ first.T).min())
     for start in range(0, len(members), _PURITY_BLOCK):
         if least < floor:
             break
-        rest = unit[members[start:]]
+        rest = columns.rows(members[start:])
         least = min(least, float(np.abs(rest[:_PURITY_BLOCK] @ rest.T).min()))
     return 1.0 if len(members) == 1 else min(least, 1.0)
 

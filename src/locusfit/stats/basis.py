@@ -1,5 +1,7 @@
 """Orthonormal bases of covariates, and residuals on them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from locusfit.arrays import Floats
@@ -47,10 +49,14 @@ def unit_residuals(rows: Floats, basis: Floats) -> tuple[Floats, Floats]:
 
     The basis must span the intercept.
     """
-    centred = rows - rows.mean(-1, keepdims=True)
+    return scaled_residuals(rows - rows.mean(-1, keepdims=True), lambda y: residuals(y, basis))
+
+
+def scaled_residuals(centred: Floats, project: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
+    """As `unit_residuals`, for any projection. The centred rows are overwritten."""
     size = np.abs(centred).max(-1, keepdims=True)
     centred /= np.where(size > 0, size, 1)  # squares then cannot overflow
-    rest = residuals(centred, basis)
+    rest = project(centred)
     length = np.linalg.norm(rest, axis=-1, keepdims=True)
     length *= length > _DEPENDENT * np.linalg.norm(centred, axis=-1, keepdims=True)
     return rest / np.where(length > 0, length, np.inf), (length * size)[..., 0]

@@ -12,7 +12,8 @@ _ROUNDING = 1e-13
 def average_ranks(values: Floats, tolerance: float = 0.0) -> Floats:
     """Ranks from 1 along the last axis. Values within `tolerance` of the next one are tied."""
     values = np.asarray(values, float)
-    order = np.argsort(values, axis=-1)
+    # NumPy's fast sort does not take NaN.
+    order = np.argsort(np.fmin(values, np.inf), axis=-1)
     ordered = np.take_along_axis(values, order, -1)
     close = np.diff(ordered, axis=-1) <= tolerance + _ROUNDING * np.abs(ordered[..., 1:])
     starts_tie = np.ones(values.shape, bool)
@@ -25,8 +26,18 @@ def average_ranks(values: Floats, tolerance: float = 0.0) -> Floats:
     return ranks
 
 
+def relative_ranks(values: Floats, tolerance: float = 0.0) -> Floats:
+    """rank / (n + 1) along the last axis. NaN stays, and is not counted."""
+    seen = ~np.isnan(values)
+    return np.where(seen, average_ranks(values, tolerance), np.nan) / (
+        seen.sum(-1, keepdims=True) + 1
+    )
+
+
 def rank_normal(values: Floats, tolerance: float = 0.0) -> Floats:
-    """Φ⁻¹(rank / (n + 1)) along the last axis."""
+    """The rank-based inverse normal transform, Φ⁻¹(rank / (n + 1)), along the last axis."""
+    if np.isnan(values).any():
+        return special.ndtri(relative_ranks(values, tolerance))
     n = values.shape[-1]
     score_of_double_rank = special.ndtri(np.arange(2 * n + 1) / (2 * n + 2))
     return score_of_double_rank[(2 * average_ranks(values, tolerance)).astype(np.intp)]

@@ -5,8 +5,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import locusfit as lf
+from locusfit.qtl.cis import plan
 from locusfit.qtl.engine import analysis
 from tests.qtl import plain
+from tests.qtl.cohorts import Cohort
 from tests.qtl.plain import Toy
 
 SAMPLES, COUNT = 200, 2000
@@ -102,3 +105,25 @@ def test_signals_under_the_genes_own_threshold():
     # Unlinked variants: the gene-level p-value is about Bonferroni's.
     ratio = own.select(pl.col("pval_beta") / pl.col("pval_nominal") / pl.col("num_var")).to_series()
     assert ratio.is_between(0.2, 5).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{"independent": True, "fine_map": True}, {"kinship": "always"}]
+)
+def test_small_contigs_in_one_chunk_stay_apart(monkeypatch, options):
+    cohort = Cohort.families(size=1, chromosomes=70, variants=8, genes=90).with_effects(0.8)
+    cohort.values[::7, ::9] = np.nan
+    common = {"window": 10**12, "permutations": 200, "all_pairs": True, **options}
+    packed = lf.map_cis(cohort.study(), **common)
+    monkeypatch.setattr(plan, "_MANY_CONTIGS", 100)
+    alone = lf.map_cis(cohort.study(), **common)
+    assert packed.run["chunks"]["total"] <= 2 and alone.run["chunks"]["total"] >= 70
+    assert (
+        packed.run["analyses"][0]["variants_tested"] == alone.run["analyses"][0]["variants_tested"]
+    )
+    for name in (
+        "genes",
+        "pairs",
+        *(("signals", "credible_sets") if "fine_map" in options else ()),
+    ):
+        assert_frame_equal(getattr(packed, name), getattr(alone, name), rel_tol=1e-3)

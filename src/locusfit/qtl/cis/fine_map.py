@@ -1,20 +1,68 @@
 """Credible sets for a significant gene, from SuSiE on its adjusted window."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Array, Ints
+from locusfit.arrays import Array, Floats, Ints
+from locusfit.kernels.single_effect import posterior_pass
 from locusfit.qtl.cis.locus import Locus, gathered
 from locusfit.qtl.cis.region import CisRegion
+from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.results.columns import typed
-from locusfit.regression.susie import susie
+from locusfit.regression.single_effects import DistinctColumns
+from locusfit.regression.susie import fit_susie
 
 SET_SCHEMA = typed(
     "_analysis _row cs_id variant_id chrom pos effect_allele other_allele af pip slope "
     "pval_nominal cs_size cs_coverage cs_purity cs_log10_bf converged"
 )
+
+
+_SAME = 1e-11  # between two variants' products with the phenotype, and their variances
+
+
+@dataclass(frozen=True)
+class AdjustedVariants(DistinctColumns):
+    """A window's distinct variants. `unit` holds them raw, in float32: `factors` give each length
+    1, and the null model adjusts the few vectors that they meet instead of every variant."""
+
+    factors: Floats
+    null_model: NullModel
+
+    @classmethod
+    def of_locus(cls, locus: Locus) -> Self:
+        weights = locus.fits().weights[:, 0]
+        r = locus.dots[0] * weights
+        order = np.argsort(np.abs(r), kind="stable")
+        differs = np.abs(np.diff(np.c_[np.abs(r), np.log(weights)][order], axis=0)).max(1) > _SAME
+        starts, group = np.r_[True, differs], np.empty(len(r), np.intp)
+        group[order] = starts.cumsum() - 1
+        first, signed = order[starts], np.copysign(weights, r)
+        raw = np.empty((len(first), len(locus.phenotype.raw)), np.float32)
+        for block in locus.design.blocks(np.arange(len(first))):
+            raw[block[0] : block[-1] + 1] = locus.columns(first[block])[0]
+        places, model = np.arange(len(r)), locus.phenotype.null_model
+        return cls(raw, places, group, 1 / signed, np.zeros(len(r)), signed[first], model)
+
+    def rows(self, members: Ints) -> Floats:
+        return self.null_model.residuals(self.unit[members] * self.factors[members, None])
+
+    def scores(self, residual: Floats) -> Floats:
+        return self.unit @ self.null_model.whiten_transposed(residual) * self.factors
+
+    def posterior(
+        self, residual: Floats, log_prior: Floats, sharpness: float
+    ) -> tuple[float, Floats, Floats]:
+        weights = self.null_model.whiten_transposed(residual).astype(np.float32)
+        scores, fitted = np.empty(len(self.unit)), np.empty(len(weights), np.float32)
+        total = posterior_pass(
+            self.unit, self.factors, weights, log_prior, sharpness, scores, fitted
+        )
+        return total, scores, self.null_model.residuals(fitted.astype(float))
 
 
 def credible_sets(region: CisRegion, loci: Sequence[Locus]) -> pl.DataFrame:
@@ -31,9 +79,9 @@ def credible_sets(region: CisRegion, loci: Sequence[Locus]) -> pl.DataFrame:
 
 def _sets(locus: Locus) -> list[tuple[Locus, Ints, dict[str, Array]]]:
     """Each set's places in the window, and its columns."""
-    phenotype, null_model = locus.phenotype, locus.phenotype.null_model
-    adjusted = null_model.residuals(locus.columns()[0])
-    fit = susie(adjusted.T, null_model.residuals(phenotype.values) / phenotype.length)
+    phenotype = locus.phenotype
+    response = phenotype.null_model.residuals(phenotype.values) / phenotype.length
+    fit = fit_susie(AdjustedVariants.of_locus(locus), response, np.ones(len(locus.rows)))
     sets = []
     for number, found in enumerate(sorted(fit.credible_sets, key=lambda each: -each.log_bf), 1):
         facts = {

@@ -5,12 +5,15 @@ In a cross, one QTL is linked to variants tens of megabases away, and so makes e
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
 from locusfit.io.genotypes.sites import MAX_POSITION
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
 from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.design import VariantDesign
@@ -27,16 +30,22 @@ _OWN_SIGNAL_P = 1e-3
 def peaks(region: CisRegion, groups: Sequence[PhenotypeGroup]) -> pl.DataFrame:
     """Each group's `peak`, and for a flank the distant variant that explains its lead."""
     analysis, workers = region.analysis, region.workers
-    step = max(1, int(analysis.variants.count(region.chrom, 0, MAX_POSITION)) // _MARKERS)
-    block = analysis.variants.read(region.chrom, 0, MAX_POSITION, analysis.samples, step)
-    by_samples = defaultdict(list)
+    batches = defaultdict(list)
     rows: list[tuple[object, ...]] = []
     for group in groups:
         locus = group.lead_locus
-        by_samples[locus.phenotype.null_model.least_squares].append(
-            (locus, group.leads[group.strongest])
-        )
-    for null_model, own in by_samples.items():
+        chrom = region.chrom_of[locus.phenotype.row]
+        start, end = locus.start - region.offsets[chrom], locus.end - region.offsets[chrom]
+        key = chrom, locus.phenotype.null_model.least_squares
+        batches[key].append((replace(locus, start=start, end=end), group.leads[group.strongest]))
+
+    @lru_cache(1)
+    def markers(chrom: str) -> VariantBlock:
+        step = max(1, int(analysis.variants.count(chrom, 0, MAX_POSITION)) // _MARKERS)
+        return analysis.variants.read(chrom, 0, MAX_POSITION, analysis.samples, step)
+
+    for (chrom, null_model), own in batches.items():
+        block = markers(chrom)
         sites = np.arange(len(block.values))
         far = VariantDesign.build(analysis, null_model, block, sites, region.options, workers)
         phenotypes = [locus.phenotype for locus, _ in own]

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
+from locusfit.io.genotypes.sites import MAX_POSITION
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers
 from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
@@ -22,13 +23,15 @@ from locusfit.qtl.engine.pairs import Pairs
 from locusfit.qtl.engine.windows import modelled_sums
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.study.study import Study
+from locusfit.qtl.study.variants import joined
 
 Result = TypeVar("Result")
 
 
 class CisRegion:
-    """Some phenotypes of one chromosome and the variants around them, in one analysis.
+    """Some phenotypes and the variants around them, in one analysis.
 
+    Several contigs are laid end to end: in designs and windows, each has one of the `offsets`.
     `reasons` says why a phenotype cannot be tested. It is complete after `map_groups`.
     """
 
@@ -44,18 +47,36 @@ class CisRegion:
         table = study.phenotypes[chosen]
         self.reach = options.cnv_window if analysis.variant_type == "cnv" else options.window
         starts, ends = table["start"].to_numpy() - self.reach, table["end"].to_numpy() + self.reach
-        rows = chosen.tolist()
+        rows, chroms = chosen.tolist(), table["chrom"].to_list()
+        self.chrom_of = dict(zip(rows, chroms, strict=True))
+        self.offsets = {
+            chrom: 2 * MAX_POSITION * k for k, chrom in enumerate(dict.fromkeys(chroms))
+        }
+        shift = np.array([self.offsets[chrom] for chrom in chroms])
+        starts, ends = (shift + edge.clip(0, MAX_POSITION) for edge in (starts, ends))
         self._windows = dict(
             zip(rows, zip(starts.tolist(), ends.tolist(), strict=True), strict=True)
         )
         self._group = dict(zip(rows, first_of_group(table).tolist(), strict=True))
         self.phenotypes, self.reasons = analysis.adjust(study, rows, options)
-        self.chrom: str = table["chrom"][0]
-        self._span = self.chrom, int(starts.min()), int(ends.max())
 
     @cached_property
+    def _read(self) -> tuple[VariantBlock, Ints]:
+        """The variants, and the offset of each."""
+        spans: dict[str, list[int]] = defaultdict(list)
+        for row, window in self._windows.items():
+            spans[self.chrom_of[row]] += [
+                edge - self.offsets[self.chrom_of[row]] for edge in window
+            ]
+        variants, samples = self.analysis.variants, self.analysis.samples
+        blocks = [variants.read(chrom, min(own), max(own), samples) for chrom, own in spans.items()]
+        return joined(blocks), np.repeat(
+            list(self.offsets.values()), [len(block) for block in blocks]
+        )
+
+    @property
     def block(self) -> VariantBlock:
-        return self.analysis.variants.read(*self._span, self.analysis.samples)
+        return self._read[0]
 
     @cached_property
     def whole(self) -> VariantDesign:
@@ -68,9 +89,11 @@ class CisRegion:
         return self.whole.as_called(self.workers)
 
     def design(self, null_model: NullModel, sites: Ints) -> VariantDesign:
-        return VariantDesign.build(
-            self.analysis, null_model, self.block, sites, self.options, self.workers
+        block, offsets = self._read
+        built = VariantDesign.build(
+            self.analysis, null_model, block, sites, self.options, self.workers
         )
+        return replace(built, pos=built.pos + offsets[sites], end=built.end + offsets[sites])
 
     def map_groups(self, function: Callable[[list[PhenotypeGroup]], Result]) -> list[Result]:
         """Call `function` on the groups that share their samples, holding few designs at a time."""
@@ -108,7 +131,7 @@ class CisRegion:
 
     def _covered(self, rows: Iterable[int]) -> Ints:
         starts, ends = np.sort([self._windows[row] for row in rows], axis=0).T
-        pos, end = (self.block.sites[name].to_numpy() for name in ("pos", "end"))
+        pos, end = (self.block.sites[name].to_numpy() + self._read[1] for name in ("pos", "end"))
         return np.flatnonzero(starts.searchsorted(end, side="right") > ends.searchsorted(pos))
 
     def _groups(self, batch: list[list[AdjustedPhenotype]]) -> list[PhenotypeGroup]:
@@ -148,15 +171,15 @@ class CisRegion:
         return loci
 
     def _scan(self, design: VariantDesign, rows: Mapping[AdjustedPhenotype, Ints]) -> list[Locus]:
-        if not (rows := {y: own for y, own in rows.items() if len(own)}):
-            return []
-        found = modelled_sums(
-            self.analysis, self.chrom, design, [*rows], [*rows.values()], self.workers
-        )
-        loci = []
-        for (phenotype, sums), own in zip(found, rows.values(), strict=True):
-            start, end = self._windows[phenotype.row]
-            loci.append(Locus(phenotype, design, start, end, own, *sums))
+        kinship, parts, loci = self.analysis.kinship, defaultdict(list), []
+        for phenotype in (y for y, own in rows.items() if len(own)):
+            parts[kinship and kinship.part_of(self.chrom_of[phenotype.row])].append(phenotype)
+        for part in parts.values():
+            chrom, windows = self.chrom_of[part[0].row], [rows[y] for y in part]
+            found = modelled_sums(self.analysis, chrom, design, part, windows, self.workers)
+            for (phenotype, sums), own in zip(found, windows, strict=True):
+                start, end = self._windows[phenotype.row]
+                loci.append(Locus(phenotype, design, start, end, own, *sums))
         return loci
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.qtl.engine.gaps import without_gaps
+from locusfit.qtl.engine.gaps import GappedModel, GappedRows, without_gaps
 from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
@@ -58,42 +58,47 @@ class Analysis:
         self, study: Study, wanted: Iterable[int], options: ScanOptions
     ) -> tuple[dict[int, AdjustedPhenotype], dict[int, str]]:
         """These phenotypes under least squares, by row, and why the others cannot be tested."""
-        values, ranked = study.values, options.test == "spearman"
+        rows = np.fromiter(wanted, np.intp)
+        values = study.values[np.ix_(rows, self.samples)]
         by_pattern = defaultdict(list)
-        for row in wanted:
-            by_pattern[np.isfinite(values[row, self.samples]).tobytes()].append(row)
-        phenotypes: dict[int, AdjustedPhenotype] = {}
+        for place, observed in enumerate(np.isfinite(values)):
+            by_pattern[observed.tobytes()].append(place)
+        models: dict[int, NullModel] = {}
         reasons: dict[int, str] = {}
-        for pattern, rows in by_pattern.items():
-            observed = np.frombuffer(pattern, bool)
-            if reason := self._why_untestable(observed):
-                reasons.update(dict.fromkeys(rows, reason))
+        batches: list[tuple[list[int], NullModel | GappedRows]] = []
+        gapped: dict[int, GappedModel] = {}
+        for pattern, places in by_pattern.items():
+            null_model = self._null_model_of(np.frombuffer(pattern, bool))
+            if isinstance(null_model, str):
+                reasons.update(dict.fromkeys(rows[places].tolist(), null_model))
                 continue
-            assert self.null_model is not None
-            null_model = self.null_model
-            if not observed.all():
-                null_model = without_gaps(null_model, observed)
-            if null_model.dof < self.terms or -1 in null_model.redundant:
-                reason = TOO_FEW_SAMPLES if null_model.dof < self.terms else NOT_ESTIMABLE
-                reasons.update(dict.fromkeys(rows, reason))
-                continue
-            raw = values[np.ix_(rows, self.samples[observed])]
-            scores, scale = transformed(raw, null_model, options.transform, ranked)
-            residual, length = null_model.unit_residuals(scores)
-            left = (length > 0) & (null_model.unit_residuals(raw)[1] > 0)
-            for i, (row, constant) in enumerate(zip(rows, is_constant(raw), strict=True)):
-                if constant or not left[i]:
-                    reasons[row] = CONSTANT if constant else EXPLAINED
-                else:
-                    phenotypes[row] = AdjustedPhenotype(
-                        row,
-                        null_model,
-                        raw[i],
-                        scores[i],
-                        scale[i],
-                        residual[i],
-                        length[i] * scale[i],
-                    )
+            models.update(dict.fromkeys(places, null_model))
+            if isinstance(null_model, GappedModel) and len(null_model.whole.stratum_members) == 1:
+                gapped.update(dict.fromkeys(places, null_model))
+            else:
+                batches.append((places, null_model))
+        if gapped:
+            batches.append((list(gapped), GappedRows(list(gapped.values()))))
+        phenotypes: dict[int, AdjustedPhenotype] = {}
+        for places, fitter in batches:
+            raw = fitter.narrowed(values[places])
+            scores, scale = transformed(raw, fitter, options.transform, options.test == "spearman")
+            residual, length = fitter.unit_residuals(scores)
+            constant = is_constant(raw)
+            left = (length > 0) & (fitter.unit_residuals(raw)[1] > 0) & ~constant
+            for i, (place, row) in enumerate(zip(places, rows[places].tolist(), strict=True)):
+                if not left[i]:
+                    reasons[row] = CONSTANT if constant[i] else EXPLAINED
+                    continue
+                own = models[place].narrowed
+                parts = (
+                    own(raw[i]),
+                    own(scores[i]),
+                    scale[i],
+                    own(residual[i]),
+                    length[i] * scale[i],
+                )
+                phenotypes[row] = AdjustedPhenotype(row, models[place], *parts)
         return phenotypes, reasons
 
     def modelled(
@@ -107,10 +112,16 @@ class Analysis:
             return phenotypes
         return self.kinship.spectrum(self.kinship.part_of(chrom)).fit(phenotypes, judged_by)
 
-    def _why_untestable(self, observed: Bools) -> str | None:
+    def _null_model_of(self, observed: Bools) -> NullModel | str:
+        """That of the observed samples, or why there is none."""
         if self.null_model is None:
             return SMALL_POPULATION if self.population else TOO_FEW_SAMPLES
-        return TOO_FEW_SAMPLES if np.count_nonzero(observed) < 2 + self.terms else None
+        if np.count_nonzero(observed) < 2 + self.terms:
+            return TOO_FEW_SAMPLES
+        null_model = self.null_model if observed.all() else without_gaps(self.null_model, observed)
+        if null_model.dof < self.terms:
+            return TOO_FEW_SAMPLES
+        return NOT_ESTIMABLE if -1 in null_model.redundant else null_model
 
     def carriers_for_best_model(self, options: ScanOptions) -> int | None:
         """None where a lead has no `best_model` to give."""

@@ -84,7 +84,8 @@ class Gram:
 
     @classmethod
     def zeros(cls, variants: int, terms: int) -> Self:
-        return cls(np.zeros((variants, terms)), np.zeros((variants, terms)), np.zeros(variants))
+        after = np.zeros((variants, terms))
+        return cls(np.zeros(after.shape), after, np.zeros(variants) if terms == 2 else after[:, 0])
 
     @classmethod
     def of(cls, columns: Sequence[Floats], basis: Floats) -> "Gram":
@@ -94,12 +95,17 @@ class Gram:
 
     def less(self, projections: Sequence[Floats] | Floats) -> "Gram":
         """Without each column's part along orthonormal vectors (variants by vectors)."""
+        if self.terms == 1:
+            after = self.after - row_dots(projections[0], projections[0])[:, None]
+            return Gram(self.before, after, after[:, 0])
         lost = np.column_stack([row_dots(part, part) for part in projections])
-        shared = row_dots(projections[0], projections[1]) if self.terms == 2 else lost[:, 0]
+        shared = row_dots(projections[0], projections[1])
         return Gram(self.before, self.after - lost, self.cross - shared)
 
-    def __getitem__(self, rows: Ints | Bools | slice) -> "Gram":
-        return Gram(self.before[rows], self.after[rows], self.cross[rows])
+    def __getitem__(self, rows: Ints | slice) -> "Gram":
+        if isinstance(rows, slice):
+            return Gram(self.before[rows], self.after[rows], self.cross[rows])
+        return Gram(*(part.take(rows, axis=0) for part in (self.before, self.after, self.cross)))
 
     def fill(self, rows: Ints | slice, part: "Gram") -> None:
         self.before[rows], self.after[rows], self.cross[rows] = part.before, part.after, part.cross
@@ -122,11 +128,13 @@ class Gram:
 
     @property
     def estimable(self) -> Bools:
-        return self.weights[:, ::2] > 0
+        return (
+            self.after > _EXPLAINED * self.before if self.terms == 1 else self.weights[:, ::2] > 0
+        )
 
 
 def _inverse_root(left: Floats, whole: Floats) -> Floats:
-    return np.where(left > _EXPLAINED * whole, left, np.inf) ** -0.5
+    return 1 / np.sqrt(np.where(left > _EXPLAINED * whole, left, np.inf))
 
 
 @dataclass(frozen=True)

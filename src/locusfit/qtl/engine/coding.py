@@ -10,7 +10,7 @@ from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.io.genotypes.source import MISSING_CALL
 from locusfit.kernels import variant_rows
 from locusfit.qtl.options import Model, ScanOptions
-from locusfit.stats.ranks import average_ranks
+from locusfit.stats.ranks import relative_ranks
 
 # The value for 0, 1 and 2 copies of the minor allele. Dosages are interpolated.
 CODES: dict[Model, tuple[int, int, int]] = {
@@ -273,5 +273,4 @@ def _ranked_classes(coded: CodedVariants, classes: Ints) -> CodedVariants:
 def _ranked(coded: CodedVariants) -> CodedVariants:
     values = coded.main.values
     gaps = np.isnan(values) | (values == coded.main.missing)
-    ranks = average_ranks(np.where(gaps, np.nan, values)) / ((~gaps).sum(1, keepdims=True) + 1)
-    return replace(coded, main=Channel.of_floats(np.where(gaps, np.nan, ranks)))
+    return replace(coded, main=Channel.of_floats(relative_ranks(np.where(gaps, np.nan, values))))

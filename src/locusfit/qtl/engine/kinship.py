@@ -92,13 +92,17 @@ def _products(markers: Markers) -> Floats:
 
 def _parts(markers: Markers) -> dict[str, int]:
     """A part for each chromosome or, where they are many or the samples are, for a run of them."""
-    sizes, samples = np.bincount(markers.chromosome), markers.codes.shape[1]
+    sizes, samples = (
+        np.bincount(markers.chromosome, minlength=len(markers.names)),
+        markers.codes.shape[1],
+    )
     most = min(max(_SPECTRA_BYTES // (8 * samples**2), _FEWEST_PARTS), _MOST_PARTS)
-    part = np.arange(len(sizes))
-    if np.count_nonzero(sizes) > most:
+    part, named = np.arange(len(sizes)), np.flatnonzero(sizes)
+    if len(named) > most:
+        named = np.arange(len(sizes))
         part = (np.cumsum(sizes) - (sizes + 1) // 2) * most // (len(markers) + 1)
     return {
         markers.names[k]: int(part[k])
-        for k in np.flatnonzero(sizes)
+        for k in named
         if sizes[k] <= _LARGEST_LEFT_OUT * len(markers)
     }

@@ -205,5 +205,5 @@ def by_null_model(phenotypes: Sequence[AdjustedPhenotype], which: Ints) -> dict[
     number = {model: k for k, model in enumerate(dict.fromkeys(y.null_model for y in phenotypes))}
     own = np.array([number[y.null_model] for y in phenotypes], np.intp)[which]
     order = np.argsort(own, kind="stable")
-    places = np.split(order, own[order].searchsorted(np.arange(1, len(number))))
-    return {model: part for model, part in zip(number, places, strict=False) if len(part)}
+    edges = own[order].searchsorted(np.arange(len(number) + 1)).tolist()
+    return {m: order[edges[k] : edges[k + 1]] for m, k in number.items() if edges[k] < edges[k + 1]}

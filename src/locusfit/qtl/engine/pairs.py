@@ -1,8 +1,7 @@
 """The result rows of chosen pairs of a phenotype and a variant."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from locusfit.arrays import Array, Floats, Ints
 from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.coding import CODES, Form, recoded_channel
 from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.gaps import GappedModel, GappedRows
 from locusfit.qtl.engine.interaction import full_model
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel, by_null_model
 
@@ -30,7 +30,7 @@ class Pairs:
     def matched(cls, design: VariantDesign, phenotypes: Sequence[AdjustedPhenotype]) -> Self:
         """Each row of the design against its own phenotype."""
         each, residual = np.arange(len(phenotypes)), np.array([y.residual for y in phenotypes])
-        fits = _fit(by_null_model(phenotypes, each), design.form, design.columns(each), residual)
+        fits = _fit(phenotypes, each, design.form, design.columns(each), residual)
         return cls(design, phenotypes, each, each, fits)
 
     def in_own_samples(self) -> "Pairs":
@@ -41,10 +41,6 @@ class Pairs:
         observed = np.array([y.null_model.observed(samples) for y in self.phenotypes])
         design = self.design.masked(self.rows, observed[self.which])
         return replace(self, design=design, rows=np.arange(len(self.rows)))
-
-    @cached_property
-    def _models(self) -> dict[NullModel, Ints]:
-        return by_null_model(self.phenotypes, self.which)
 
     @property
     def lengths(self) -> Floats:
@@ -96,11 +92,11 @@ class Pairs:
     def _untransformed(self) -> dict[str, Array]:
         """The same fits on the phenotypes as they were read, and on unranked genotypes."""
         residual, length = self._in_design_samples("raw"), np.empty(len(self.rows))
-        for model, places in self._models.items():
+        for model, places in _fitters(self.phenotypes, self.which, residual.shape[1]):
             own, length[places] = model.unit_residuals(model.narrowed(residual[places]))
             residual[places] = model.widened(own, residual.shape[1])
         columns = self.design.columns(self.rows, ranked=False)
-        fits = _fit(self._models, self.design.form, columns, residual)
+        fits = _fit(self.phenotypes, self.which, self.design.form, columns, residual)
         found = fits.effects(length)
         return {"slope_raw": found["slope"], "slope_raw_se": found["slope_se"], "r2_raw": fits.r2}
 
@@ -114,23 +110,44 @@ class Pairs:
             channel, classes = recoded_channel(counts.values[self.rows], model, minor_is_ref)
             columns.append(channel.centred(each))
             allowed.append(classes[:, :2].min(1) >= min_carriers)
-        shifts = len(each) * np.arange(len(columns))[:, None]
-        models = {model: (places + shifts).ravel() for model, places in self._models.items()}
-        fits = _fit(models, Form.SINGLE, [np.vstack(columns)], np.tile(residual, (len(columns), 1)))
+        which, residual = np.tile(self.which, len(columns)), np.tile(residual, (len(columns), 1))
+        fits = _fit(self.phenotypes, which, Form.SINGLE, [np.vstack(columns)], residual)
         r2 = fits.r2.reshape(len(columns), -1) * allowed
         return np.array(["additive", *CODES])[np.argmax(r2, axis=0)]
 
 
+def _fitters(
+    phenotypes: Sequence[AdjustedPhenotype], which: Ints, samples: int
+) -> list[tuple[NullModel | GappedRows, Ints]]:
+    """The places in `which` that can be fitted together, in a design of so many samples."""
+    models = [phenotypes[k].null_model for k in which.tolist()]
+    gapped = {
+        place: model
+        for place, model in enumerate(models)
+        if isinstance(model, GappedModel)
+        and model is model.least_squares
+        and len(model.columns) < samples
+    }
+    others = np.delete(np.arange(len(which)), list(gapped))
+    found = [(m, others[places]) for m, places in by_null_model(phenotypes, which[others]).items()]
+    return [*found, *([(GappedRows([*gapped.values()]), np.array([*gapped]))] if gapped else [])]
+
+
 def _fit(
-    models: Mapping[NullModel, Ints], form: Form, columns: Sequence[Floats], residual: Floats
+    phenotypes: Sequence[AdjustedPhenotype],
+    which: Ints,
+    form: Form,
+    columns: Sequence[Floats],
+    residual: Floats,
 ) -> Fits:
-    """Each row of the columns against the same row of residuals, in the model that has it."""
+    """Each row of the columns against the same row of residuals, in its phenotype's model."""
+    fitters = _fitters(phenotypes, which, residual.shape[1])
     parts = [
         model.fit(
             form,
             [model.narrowed(column[places]) for column in columns],
             model.narrowed(residual[places]),
         )
-        for model, places in models.items()
+        for model, places in fitters
     ]
-    return Fits.joined(parts, list(models.values()))
+    return Fits.joined(parts, [places for _, places in fitters])

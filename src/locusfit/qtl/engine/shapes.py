@@ -12,7 +12,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
-from locusfit.stats.ranks import average_ranks, rank_normal
+from locusfit.stats.ranks import rank_normal, relative_ranks
 
 OWN = -1
 FEWEST_SAMPLES = 100  # below this the borders narrow, and an own null is cheap
@@ -35,7 +35,7 @@ class Standards:
         for members in null_model.stratum_members:
             places = np.arange(len(members), dtype=float)
             tied = np.maximum(places, np.floor(np.array(_TIED_SHARES)[:, None] * len(members)))
-            scores = average_ranks(tied) / (len(members) + 1) if ranked else rank_normal(tied)
+            scores = relative_ranks(tied) if ranked else rank_normal(tied)
             values[:, members] = scores
         return cls(values, null_model)
 

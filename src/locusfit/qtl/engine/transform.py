@@ -4,16 +4,17 @@ import numpy as np
 
 from locusfit.arrays import Floats
 from locusfit.qtl.engine.coding import halves
+from locusfit.qtl.engine.gaps import GappedRows
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import Transform
-from locusfit.stats.ranks import average_ranks, rank_normal
+from locusfit.stats.ranks import rank_normal, relative_ranks
 
 _RESIDUAL_ROUNDING = 1e-10
 _OUTLIER_SD, _CLIPPING_ROUNDS = 4, 5
 
 
 def transformed(
-    raw: Floats, null_model: NullModel, transform: Transform, ranked: bool = False
+    raw: Floats, null_model: NullModel | GappedRows, transform: Transform, ranked: bool = False
 ) -> tuple[Floats, Floats]:
     """Phenotypes by samples, with each stratum transformed on its own, and a scale for each.
 
@@ -21,17 +22,19 @@ def transformed(
     undoes that, so that slopes are in the units of the first, as other programs report them.
     """
     scale = np.ones(len(raw))
-    if null_model.variable is not None:
+    if isinstance(null_model, NullModel) and null_model.variable is not None:
         scores = _for_interaction(raw, null_model, transform)
-        return average_ranks(scores) / (scores.shape[1] + 1) if ranked else scores, scale
+        return relative_ranks(scores) if ranked else scores, scale
     once, scores = raw.copy(), np.empty(raw.shape)
-    for members, own in zip(null_model.stratum_members, null_model.stratum_models, strict=True):
+    for k, members in enumerate(null_model.stratum_members):
         part = raw[:, members]
         if transform != "none":
             once[:, members] = part = rank_normal(part)
         if transform == "residual-normal":
-            part = rank_normal(own.residuals(part), _RESIDUAL_ROUNDING)
-        scores[:, members] = average_ranks(part) / (len(members) + 1) if ranked else part
+            part = rank_normal(
+                null_model.stratum_models[k].residuals(part) + 0 * part, _RESIDUAL_ROUNDING
+            )  # gaps stay NaN
+        scores[:, members] = relative_ranks(part) if ranked else part
     if transform == "residual-normal" and not ranked:
         before, after = (np.linalg.norm(null_model.residuals(y), axis=1) for y in (once, scores))
         np.divide(before, after, out=scale, where=(before > 0) & (after > 0))

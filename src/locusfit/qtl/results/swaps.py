@@ -78,8 +78,15 @@ def check_swaps(
     if len(leads) < _FEWEST_EQTLS:
         return None
     ranked = replace(options, transform="rank-normal", test="pearson")
-    fits = fits_by_sample(study, replace(analysis, kinship=None), ranked, leads, workers)
-    tables = np.array([_standardised(fits[k], len(study.samples)) for k in sorted(fits)])
+    values = study.values[leads["_row"].to_numpy()]
+    gaps = np.isnan(values)
+    for row in np.flatnonzero(gaps.any(1)):  # filled for one fit of them all, and then left out
+        values[row, gaps[row]] = np.nanmedian(values[row])
+    chosen, leads = replace(study, values=values), leads.with_columns(_row=pl.int_range(pl.len()))
+    fits = fits_by_sample(chosen, replace(analysis, kinship=None), ranked, leads, workers)
+    tables = np.array(
+        [np.where(gaps[k], np.nan, _standardised(fits[k], gaps.shape[1])) for k in sorted(fits)]
+    )
     kept = _unlinked(np.nan_to_num(tables[:, 1, analysis.samples]))
     if len(kept) < _FEWEST_EQTLS:
         return None

@@ -17,13 +17,7 @@ _PRUNING_R2, _PRUNING_BLOCK = 0.2, 500
 
 def expression_components(values: Floats, count: int | Literal["auto"], ranked: bool) -> Floats:
     """Samples by components, from phenotypes by samples."""
-    scores = values.copy()
-    if ranked:
-        gaps = np.isnan(values).any(1)
-        scores[~gaps] = rank_normal(values[~gaps])
-        for row in np.flatnonzero(gaps):
-            seen = ~np.isnan(values[row])
-            scores[row, seen] = rank_normal(values[row, seen])
+    scores = rank_normal(values) if ranked else values
     return principal_components(scores, count, "--expression-pcs", "phenotypes")
 
 

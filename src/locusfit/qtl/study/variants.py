@@ -87,8 +87,8 @@ class AlignedVariants:
             return VariantBlock(pl.DataFrame(schema=SITE_SCHEMA), np.empty((0, len(samples)), "i1"))
         if len(blocks) == 1:
             return blocks[0]
-        joined = _joined(blocks)  # parts that the file names separately, such as PLINK's 23 and 25
-        return joined[joined.sites.select(pl.arg_sort_by(SITE_ORDER)).to_series().to_numpy()]
+        whole = joined(blocks)  # parts that the file names separately, such as PLINK's 23 and 25
+        return whole[whole.sites.select(pl.arg_sort_by(SITE_ORDER)).to_series().to_numpy()]
 
     def read_sites(self, wanted: pl.DataFrame, samples: Ints) -> VariantBlock:
         """A row for each row of `wanted`, which has a result's `variant_id`, `chrom` and `pos`."""
@@ -103,9 +103,9 @@ class AlignedVariants:
                 block = self.source.read(chrom, int(near[0]), int(near[-1]), columns)
                 found = block.sites["variant_id"].is_in(part["variant_id"].implode())
                 blocks.append(block[np.flatnonzero(found)])
-        joined = _joined(blocks)
-        place = {name: row for row, name in enumerate(joined.sites["variant_id"])}
-        return joined[np.array([place[name] for name in wanted["variant_id"]])]
+        whole = joined(blocks)
+        place = {name: row for row, name in enumerate(whole.sites["variant_id"])}
+        return whole[np.array([place[name] for name in wanted["variant_id"]])]
 
 
 def sample_columns(source: GenotypeSource, samples: Sequence[str]) -> Ints:
@@ -113,7 +113,9 @@ def sample_columns(source: GenotypeSource, samples: Sequence[str]) -> Ints:
     return np.array([place.get(name, ABSENT) for name in samples])
 
 
-def _joined(blocks: list[VariantBlock]) -> VariantBlock:
+def joined(blocks: list[VariantBlock]) -> VariantBlock:
+    if len(blocks) == 1:
+        return blocks[0]
     values = [block.values for block in blocks]
     if len({part.dtype.kind for part in values}) > 1:
         values = [as_floats(part) for part in values]
