@@ -5,10 +5,9 @@ python -m benchmarks.cis [--every K]     tensorQTL maps every K-th gene (19; 1 f
 
 import argparse
 import tempfile
-from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import best_seconds, print_table, run_process
+from benchmarks.harness import print_table, run_process
 from benchmarks.peers import GEUVADIS, geuvadis_plink, run_locusfit, run_tensorqtl
 
 PHENOTYPES, COVARIATES = GEUVADIS / "expression.int.bed.gz", GEUVADIS / "covariates.txt.gz"
@@ -55,34 +54,8 @@ def main(every, folder):
     print_table(("All pairs, from VCF", "Seconds", "Times QTLtools", "Peak MB"), rows)
 
 
-def harder_inputs():
-    """`map_cis` alone. Imported late, since a child's peak memory starts from this process's."""
-    import numpy as np
-    import polars as pl
-
-    import locusfit as lf
-
-    rng, plain = np.random.default_rng(0), lf.read_study(VCF, PHENOTYPES, COVARIATES)
-    block = plain.genotypes.read("22", 1, 10**9, np.arange(len(plain.samples)))
-    blurred = np.clip(block.values + rng.normal(0, 0.05, block.values.shape), 0, 2)
-    dosages = lf.ArrayGenotypes(block.sites, blurred.astype(np.float32), plain.samples)
-    table = pl.read_csv(PHENOTYPES, separator="\t")
-    values = np.where(rng.random(table[:, 4:].shape) < 0.02, np.nan, table[:, 4:].to_numpy())
-    gaps = table[:, :4].hstack(pl.DataFrame(values, table.columns[4:], orient="row"))
-    rows = []
-    for name, study in {
-        "Hard calls": plain,
-        "Dosages that are all fractional": lf.read_study(dosages, PHENOTYPES, COVARIATES),
-        "2% of expression values missing": lf.read_study(VCF, gaps, COVARIATES),
-    }.items():
-        lf.map_cis(study, permutations=10)  # compiles
-        rows.append((name, f"{best_seconds(partial(lf.map_cis, study), 1):.1f}"))
-    print_table(("`map_cis`", "Seconds"), rows)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--every", type=int, default=19)
     with tempfile.TemporaryDirectory() as scratch:
         main(parser.parse_args().every, Path(scratch))
-    harder_inputs()

@@ -4,6 +4,7 @@ The genome repeats the real chromosome 22 with its samples shuffled (tools/tile_
 the public data). It needs about 2 GB of scratch space, and plink2.
 
     python -m benchmarks.genome [gtex | growth]
+    python -m benchmarks.genome against SOURCE     beside another checkout's src folder
 """
 
 import subprocess
@@ -11,7 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import SHARED, print_table
+from benchmarks import inputs
+from benchmarks.harness import print_table
 from benchmarks.peers import run_locusfit, run_tensorqtl
 
 GTEX_TILES, SAMPLES, GENES_PER_TILE = 126, 205, 197
@@ -19,17 +21,13 @@ SMALL_TILES = 4
 
 
 def tiled(folder, tiles):
-    study = folder / f"tiles{tiles}"
-    sizes = ["--tiles", tiles, "--samples", SAMPLES, "--genes", GENES_PER_TILE]
-    subprocess.run(
-        [sys.executable, SHARED / "tools/tile_genome.py", study, *map(str, sizes)], check=True
-    )
-    return study
+    return inputs.tiled(folder, tiles, SAMPLES, GENES_PER_TILE)
 
 
-def ours(study, genotypes="genotypes.bed"):
-    inputs = [study / genotypes, study / "expression.bed", "-c", study / "covariates.tsv"]
-    return run_locusfit("cis", *inputs, "-o", study / "out")
+def ours(study, genotypes="genotypes.bed", repeats=1, **environment):
+    files = [study / genotypes, study / "expression.bed", "-c", study / "covariates.tsv"]
+    with tempfile.TemporaryDirectory() as out:
+        return run_locusfit("cis", *files, "-o", out, repeats=repeats, **environment)
 
 
 def gtex(folder):
@@ -83,7 +81,27 @@ def growth(folder):
     )
 
 
-if __name__ == "__main__":
+def against(folder, source):
+    small, dosages = tiled(folder, 1), inputs.tiled(folder, 2)
+    cases = {
+        f"{10 * SMALL_TILES} tiles": (tiled(folder, 10 * SMALL_TILES), "genotypes.bed"),
+        "Imputed dosages, gzipped VCF": (dosages, inputs.imputed_vcf(dosages)),
+    }
+    rows = []
+    for environment in ({}, {"PYTHONPATH": source}):  # compiles
+        for genotypes in ("genotypes.bed", inputs.imputed_vcf(small)):
+            ours(small, genotypes, **environment)
+    for name, case in cases.items():
+        this, other = ours(*case, 3), ours(*case, 3, PYTHONPATH=source)
+        figures = (f"{run.seconds:.1f} s, {run.peak_mb:.0f} MB" for run in (this, other))
+        rows.append((name, *figures, f"{other.seconds / this.seconds:.2f}"))
+    print_table(("Study", "This", "The other", "Ratio"), rows)
+
+
+if __name__ == "__main__" and sys.argv[1:2] == ["against"]:
+    with tempfile.TemporaryDirectory() as scratch:
+        against(Path(scratch), sys.argv[2])
+elif __name__ == "__main__":
     for part in sys.argv[1:] or ["gtex", "growth"]:
         with tempfile.TemporaryDirectory() as scratch:
             {"gtex": gtex, "growth": growth}[part](Path(scratch))

@@ -1,5 +1,6 @@
 """Inputs for the benchmarks: tiled genomes, and the untidy forms of them that labs have."""
 
+import shutil
 import subprocess
 import sys
 
@@ -78,3 +79,46 @@ def labels(study, name, levels):
     table = pl.DataFrame({"sample": samples, name: np.resize(levels, len(samples))})
     table.write_csv(path, separator="\t")
     return path
+
+
+def groups(study, size=4):
+    """Neighbouring genes as groups, as the introns of a gene would be."""
+    genes = pl.read_csv(study / "expression.bed", separator="\t", columns=["#chr", "phenotype_id"])
+    number = pl.int_range(pl.len()).over("#chr") // size
+    table = genes.select("phenotype_id", group_id=pl.format("{}_{}", "#chr", number))
+    table.write_csv(study / "groups.tsv", separator="\t")
+    return study / "groups.tsv"
+
+
+def copy_numbers(study):
+    """A copy-number variant at every other gene."""
+    genes = pl.read_csv(study / "expression.bed", separator="\t", infer_schema_length=None)[::2]
+    copies = np.random.default_rng(0).binomial(4, 0.5, (len(genes), genes.width - 4))
+    spans = genes.select(
+        "#chr", "start", end=pl.col("end") + 5000, id="cnv_" + pl.col("phenotype_id")
+    )
+    spans.hstack(pl.DataFrame(copies, genes.columns[4:], orient="row")).write_csv(
+        study / "cnv.bed", separator="\t"
+    )
+    return study / "cnv.bed"
+
+
+def in_contigs(study, length=15_000):
+    """The same study as a draft assembly: its genotypes and its expression."""
+    draft = study / "draft"
+    draft.mkdir(exist_ok=True)
+    for ending in ("bed", "fam"):
+        shutil.copyfile(study / f"genotypes.{ending}", draft / f"genotypes.{ending}")
+
+    def contig(chrom, pos):
+        return pl.format("{}_scaffold{}", chrom, pl.col(pos) // length).alias(chrom)
+
+    sites = pl.read_csv(study / "genotypes.bim", separator="\t", has_header=False)
+    chrom, _, _, pos, *_ = sites.columns
+    sites = sites.with_columns(contig(chrom, pos), pl.col(pos) % length + 1)
+    sites.write_csv(draft / "genotypes.bim", separator="\t", include_header=False)
+    genes = pl.read_csv(study / "expression.bed", separator="\t", infer_schema_length=None)
+    place = pl.col("end") % length
+    genes = genes.with_columns(contig("#chr", "end"), start=place, end=place + 1)
+    genes.write_csv(draft / "expression.bed", separator="\t")
+    return draft / "genotypes.bed", draft / "expression.bed"

@@ -6,7 +6,7 @@ A line is `text[start:stop]`. The parsers return a fault, with the row and sampl
 import numpy as np
 
 from locusfit.arrays import Array, Ints
-from locusfit.kernels.compiled import kernel
+from locusfit.kernels.compiled import inlined, kernel, scalar_step
 
 FINE, WRONG_WIDTH, BAD_CALL, NO_SUCH_ALLELE, BAD_NUMBER, WRONG_COUNT = range(6)
 FIXED_COLUMNS = 9
@@ -62,10 +62,11 @@ def count_alleles(text: Array, rows: Ints, counts: Array, ploidy: Array) -> tupl
                 here = np.uint64(at)  # unsigned, so that no index is tested for wrapping round
                 left, mark = text[here] ^ _ZERO, text[here + np.uint64(1)]
                 right, after = text[here + np.uint64(2)] ^ _ZERO, text[here + np.uint64(3)]
-                if (left | right) <= 1 and after == _TAB and (mark == _BAR) | (mark == _SLASH):
+                ends = (after == _TAB) | (after == _COLON)
+                if (left | right) <= 1 and ends and (mark == _BAR) | (mark == _SLASH):
                     counts[row, sample] = (left == wanted) + (right == wanted)
                     ploidy[row, sample] = 2
-                    at += 4
+                    at = _next_tab(text, at + 3, stop) + 1
                     continue
             at = _field_start(text, at, stop, place)
             count, alleles, missing = 0, 0, False
@@ -92,7 +93,7 @@ def count_alleles(text: Array, rows: Ints, counts: Array, ploidy: Array) -> tupl
                 count += allele == wanted
             counts[row, sample] = -1 if missing or alleles == 0 else min(count, 3)
             ploidy[row, sample] = min(alleles, 3)
-            at = _field_start(text, at, stop, -1) + 1
+            at = _next_tab(text, at, stop) + 1
         if at <= stop:
             return WRONG_WIDTH, row, 0
     return FINE, 0, 0
@@ -111,6 +112,12 @@ def parse_numbers(text: Array, rows: Ints, numbers: Array) -> tuple[int, int, in
             if at > stop:
                 return WRONG_WIDTH, row, sample
             at = _field_start(text, at, stop, place)
+            if at + 5 < stop and rows[row, 3] == rows[row, 4] == 1:
+                value = _thousandths(text, np.uint64(at))
+                if value >= 0:
+                    numbers[row, sample] = value / 1000
+                    at = _next_tab(text, at + 5, stop) + 1
+                    continue
             numbers[row, sample] = np.nan
             items = 0
             while not _ends_field(text, at, stop):
@@ -128,27 +135,46 @@ def parse_numbers(text: Array, rows: Ints, numbers: Array) -> tuple[int, int, in
                 if items > 1:
                     return WRONG_COUNT, row, sample
                 numbers[row, sample] = np.nan  # one value cannot be shared out among alleles
-            at = _field_start(text, at, stop, -1) + 1
+            at = _next_tab(text, at, stop) + 1
         if at <= stop:
             return WRONG_WIDTH, row, 0
     return FINE, 0, 0
 
 
-@kernel
-def _ends_field(text: Array, at: int, stop: int) -> bool:
-    return at >= stop or text[at] == _TAB or text[at] == _COLON
+@inlined
+def _thousandths(text: Array, at: int) -> float:
+    """A field like `0.123`, as imputation servers write nearly all, times 1000. Otherwise -1."""
+    units, point = text[at] ^ _ZERO, text[at + np.uint64(1)]
+    tenths, hundredths = text[at + np.uint64(2)] ^ _ZERO, text[at + np.uint64(3)] ^ _ZERO
+    last, after = text[at + np.uint64(4)] ^ _ZERO, text[at + np.uint64(5)]
+    digits = max(units, tenths, hundredths, last) <= 9
+    if digits & (point == _DOT) & ((after == _TAB) | (after == _COLON)):
+        return float(1000 * units + 100 * tenths + 10 * hundredths + last)
+    return -1.0
 
 
-@kernel
-def _field_start(text: Array, at: int, stop: int, place: int) -> int:
-    """Where a sample's field begins, or the end of its column if it has no such field."""
-    while place != 0 and at < stop and text[at] != _TAB:
-        place -= text[at] == _COLON
+@inlined
+def _next_tab(text: Array, at: int, stop: int) -> int:
+    while at < stop and text[np.uint64(at)] != _TAB:
         at += 1
     return at
 
 
-@kernel
+@inlined
+def _ends_field(text: Array, at: int, stop: int) -> bool:
+    return at >= stop or text[np.uint64(at)] == _TAB or text[np.uint64(at)] == _COLON
+
+
+@inlined
+def _field_start(text: Array, at: int, stop: int, place: int) -> int:
+    """Where a sample's field begins, or the end of its column if it has no such field."""
+    while place != 0 and at < stop and text[np.uint64(at)] != _TAB:
+        place -= text[np.uint64(at)] == _COLON
+        at += 1
+    return at
+
+
+@scalar_step
 def _number(text: Array, at: int, stop: int) -> tuple[float, int]:
     """A decimal number and where it stops. `.`, `NA` and `nan` are NaN; nonsense is infinite."""
     sign = -1.0 if at < stop and text[at] == _MINUS else 1.0

@@ -75,6 +75,12 @@ class CisRegion:
         )
 
     @property
+    def chrom(self) -> str:
+        """For a region that has only one."""
+        (chrom,) = self.offsets
+        return chrom
+
+    @property
     def block(self) -> VariantBlock:
         return self._read[0]
 

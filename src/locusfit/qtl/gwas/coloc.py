@@ -144,7 +144,9 @@ def _regions(study: Study, options: CisOptions, tried: Bools) -> Iterator[Ints]:
     starts, ends = (study.phenotypes[name].to_numpy() for name in ("start", "end"))
     for chunk in plan_chunks(chosen, options):
         gaps = starts[chunk.rows[1:]] - np.maximum.accumulate(ends[chunk.rows])[:-1]
-        yield from np.split(chunk.rows, np.flatnonzero(gaps > 2 * options.window) + 1)
+        chrom = chosen.phenotypes["chrom"].gather(chunk.rows).to_numpy()
+        apart = (gaps > 2 * options.window) | (chrom[1:] != chrom[:-1])
+        yield from np.split(chunk.rows, np.flatnonzero(apart) + 1)
 
 
 def _table(rows: list[Row]) -> pl.DataFrame:
