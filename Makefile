@@ -15,6 +15,7 @@ lint: .venv/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/biome ci --error-on-warnings
 
 validate: .venv/has-test
 	$(BIN)/python -m validation

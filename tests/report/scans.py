@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import Decimal
 
 import numpy as np
 import polars as pl
@@ -37,8 +38,12 @@ def browser_data(page):
     return next(block for block in embedded(page) if block["type"] == "browser")
 
 
-def charts_of(detail):
-    return [block for block in detail["blocks"] if block["type"] == "chart"]
+def agrees(text, value):
+    """Is this text the value, rounded once to the digits that it shows?"""
+    if value is None:
+        return text in ("", "NA")
+    shown = Decimal(text.replace("−", "-").replace(",", ""))
+    return abs(shown - Decimal(value)) <= Decimal("0.5000001").scaleb(shown.as_tuple().exponent)
 
 
 def strong_study(samples=150, genes=120, seed=3):
@@ -49,7 +54,7 @@ def strong_study(samples=150, genes=120, seed=3):
     values = 1.2 * calls + rng.normal(size=calls.shape)
     pos = simulation.sites["pos"]
 
-    def study(values, **arguments):
+    def study(values, calls=calls, **arguments):
         bed = pl.DataFrame(
             {"#chr": "chr1", "start": pos - 1, "end": pos, "id": [f"g{k}" for k in range(genes)]}
         ).hstack(pl.DataFrame(values, list(simulation.samples), orient="row"))

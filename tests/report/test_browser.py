@@ -1,7 +1,7 @@
-"""The pages in headless Chromium."""
+"""Every kind of page, in real browsers."""
 
 import csv
-import shutil
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -19,110 +19,34 @@ MARKUP = '</script><img src=x onerror="document.title=1"><!--'
 FORMULA = '=SUM(1,"2")'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no chromium on PATH")
-    with api.sync_playwright() as playwright:
-        quiet = ["--disable-gpu", "--disable-software-rasterizer"]
-        with playwright.chromium.launch(executable_path=program, args=quiet) as browser:
-            yield browser
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    tab = browser.new_page(reduced_motion="reduce")
-    tab.problems = []
-    tab.on("pageerror", lambda error: tab.problems.append(error))
-    tab.on("console", lambda message: tab.problems.append(message.text))
-    local = ("file:", "blob:", "data:")
-    tab.on("request", lambda r: r.url.startswith(local) or tab.problems.append(r.url))
-    return tab
-
-
-@pytest.fixture
-def show(tab):
-    """Opens a folder's page. Any script error, complaint or network request fails the test."""
-
-    def opened(folder, width=1280):
-        tab.set_viewport_size({"width": width, "height": 400})
-        tab.goto((folder / "report.html").as_uri())
-        tab.locator(".plot:empty").first.wait_for(state="detached")
-        return tab
-
-    tab.problems.clear()
-    yield opened
-    assert tab.problems == []
-
-
-@pytest.fixture(scope="module")
-def result(tmp_path_factory):
-    study = small(genes=45, samples=150).study()
-    return scan(study, tmp_path_factory.mktemp("scan"), independent=True, fine_map=True)
-
-
-def first_cells(tab):
-    return tab.locator(".browser tbody td:first-child").all_text_contents()
-
-
-def test_search_sort_and_choose(show, result):
-    tab, ranked = show(result.folder), result.genes.sort("mlog10p_beta", descending=True)
-    assert first_cells(tab) == ranked["phenotype_id"].head(10).to_list()
-    legend = tab.inner_text(".detail .legend >> nth=0")
-    assert all(word in legend for word in ("Threshold", "LD r²", "Credible set 1", "Signal"))
-    for direction in (False, True):
-        tab.click("th >> text=Slope")
-        slopes = ranked.filter(phenotype_id=first_cells(tab)[0])["slope"]
-        assert slopes[0] == pytest.approx(ranked["slope"].sort(descending=direction)[0], rel=0.01)
-    gene = ranked.filter(pl.col("phenotype_id").str.len_chars() == 6).row(12, named=True)
-    tab.locator("input").press_sequentially(gene["phenotype_id"].upper())
-    assert first_cells(tab) == [gene["phenotype_id"]]
-    tab.click(".browser tbody tr")
-    assert tab.inner_text(".detail h3") == gene["phenotype_id"]
-    assert gene["variant_id"] in tab.inner_text(".detail .subtitle >> nth=0")
-    tab.wait_for_selector(".detail .plot circle")
-    tab.fill("input", "no such gene")
-    assert tab.inner_text("[role=status]") == "No gene matches."
-    tab.fill("input", "")
-    tab.click("th >> text=Gene p", click_count=2)
-    tab.click(".browser tbody tr")
-    assert "locusfit plot" in tab.inner_text(".detail")
-
-
-def test_a_phone_needs_no_sideways_scrolling(show, result):
-    assert show(result.folder, 360).evaluate("() => document.documentElement.scrollWidth") <= 360
-
-
-def test_the_summary_needs_no_script(browser, result):
-    tab = browser.new_page(java_script_enabled=False)
-    tab.goto((result.folder / "report.html").as_uri())
-    assert tab.inner_text("h1") == result.summary().title
-    assert "Phenotypes" in tab.inner_text("main")
-    policy = tab.get_attribute("meta[http-equiv]", "content")
+def test_the_summary_needs_no_script(chromium, tmp_path):
+    result = scan(small().study(), tmp_path)
+    page = chromium.browser.new_page(java_script_enabled=False)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.inner_text("h1") == result.summary().title
+    assert "Phenotypes" in page.inner_text("main")
+    policy = page.get_attribute("meta[http-equiv]", "content")
     assert policy.startswith("default-src 'none'") and "unsafe" not in policy
-    tab.close()
+    page.close()
 
 
-def test_names_stay_text(show, tmp_path):
+def test_names_stay_text(tab, tmp_path):
     _, values, build = strong_study()
     values[:, [0, 1]] = values[:, [1, 0]]
     study = build(values)
     ids = pl.col("phenotype_id").replace({"g0": MARKUP, "g1": FORMULA})
     phenotypes = study.phenotypes.with_columns(ids, selected=pl.lit(True))
     study = replace(study, samples=(MARKUP, FORMULA, *study.samples[2:]), phenotypes=phenotypes)
-    tab = show(scan(study, tmp_path, permutations=0, window=0).folder)
-    assert MARKUP in tab.inner_text("header .warning")
-    with tab.expect_download() as download:
-        tab.click("text=Export CSV")
-    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
-        genes = [row[0] for row in csv.reader(file)]
+    tab.open(scan(study, tmp_path, permutations=0, window=0).folder)
+    assert MARKUP in tab.text("header .warning")
+    genes = [row[0] for row in csv.reader(tab.export().splitlines())]
     assert len(genes) == 121
     assert {MARKUP, "'" + FORMULA} <= set(genes)
-    tab.fill("input", "<img")
-    tab.click(".browser tbody tr")
-    assert first_cells(tab) == [MARKUP] == [tab.text_content(".detail h3")]
-    assert tab.locator("img").count() == 0
+    tab.search("<img")
+    tab.click(".browser tbody td")
+    tab.reload()
+    assert tab.listed() == [MARKUP] == tab.texts(".detail h3")
+    assert tab.count("img") == 0
 
 
 def copy_numbers(simulation):
@@ -156,7 +80,7 @@ def files_for(case, simulation):
     [
         ("populations", {}, {"model": "recessive"}, "Recessive fit"),
         ("cnv", {}, {}, "The strongest CNV effects"),
-        ("interaction", {}, {}, "dose > 3"),
+        ("interaction", {}, {"gene_alpha": 0.99}, "dose > 3"),
         ("groups", {}, {"independent": True}, "(group chr"),
         ("haploid", {}, {}, "haploid"),
         ("dosages", {}, {"test": "spearman"}, "Rank fit"),
@@ -166,25 +90,39 @@ def files_for(case, simulation):
         ("nothing tested", {}, {"min_carriers": 1000}, "No gene was tested."),
     ],
 )
-def test_every_kind_of_scan(show, tmp_path, case, sizes, options, expected):
-    simulation = small(**{"genes": 3} | sizes)
-    tab = show(scan(simulation.study(**files_for(case, simulation)), tmp_path, **options).folder)
-    text = tab.inner_text("body")
+def test_every_kind_of_scan(chromium, tmp_path, case, sizes, options, expected):
+    tab = chromium
+    simulation = small(**{"genes": 3, "samples": 150} | sizes)
+    tab.open(scan(simulation.study(**files_for(case, simulation)), tmp_path, **options).folder)
+    text = tab.text("body")
     assert expected in text
     assert not any(word in text for word in ("NaN", "undefined", "(None", "null\t"))
+    for row in range(1, len(tab.listed()) + 1):
+        tab.click(f".browser tbody tr:nth-child({row}) td")
+        assert not re.search(
+            "NaN|undefined|null", tab.js("() => document.querySelector('.detail').innerHTML")
+        )
+    assert tab.problems() == []
 
 
 @pytest.mark.parametrize("permutations", [0, 100])
-def test_trans(show, tmp_path, permutations):
+def test_trans(tab, tmp_path, permutations):
     study = small(samples=150, genes=3).study()
-    result = map_trans(study, tmp_path, permutations=permutations, exclude_cis=0, threads=1)
+    result = map_trans(
+        study,
+        tmp_path,
+        permutations=permutations,
+        gene_alpha=0.9 if permutations else None,
+        exclude_cis=0,
+        threads=1,
+    )
     assert "report_error" not in result.run, result.run["report_error"]
-    text = show(tmp_path).inner_text("body")
+    text = tab.open(tmp_path).text("body")
     assert "Variant's chromosome" in text
     assert "Additive fit" in text
 
 
-def test_motif_page(show, tmp_path):
+def test_motif_page(tab, tmp_path):
     rng, words = np.random.default_rng(0), ("GATA", "CCCT", "ACGA")
     sequences = {f"g{k}": "".join(rng.choice(list("ACGT"), 300)) for k in range(100)}
     library = tmp_path / "motifs.jaspar"
@@ -200,12 +138,12 @@ def test_motif_page(show, tmp_path):
     expression = pl.DataFrame({"gene": list(sequences), "heat": heat, "flat": 1.0})
     result = explain_by_motifs(sequences, library, expression, folds=3, threads=1)
     write_motif_page(result, tmp_path / "report.html")
-    tab = show(tmp_path)
-    assert f"{result.fit['cv_r2'][0]:.1%} of held-out variance in heat" in tab.inner_text("h1")
-    assert "GATA" in tab.text_content(".detail .plot >> nth=0")
+    tab.open(tmp_path)
+    assert f"{result.fit['cv_r2'][0]:.1%} of held-out variance in heat" in tab.text("h1")
+    assert "GATA" in tab.texts(".detail .plot")[0]
 
 
-def test_lineage_page(show, tmp_path):
+def test_lineage_page(tab, tmp_path):
     rng, cells = np.random.default_rng(0), [f"c{k}" for k in range(15)]
     tree = pl.DataFrame({"parent": [cells[k // 2] for k in range(14)], "child": cells[1:]})
     activity = rng.normal(size=(3, 15))
@@ -217,6 +155,6 @@ def test_lineage_page(show, tmp_path):
         expression, tree, names[:3], modules=modules, lam=0.1, fusion=1, threads=1
     )
     write_lineage_page(result, tmp_path / "report.html")
-    tab = show(tmp_path)
-    assert tab.inner_text(".detail h3") == "Module only"
-    assert "tf1" in tab.text_content(".detail .plot >> nth=0")
+    tab.open(tmp_path)
+    assert tab.text(".detail h3") == "Module only"
+    assert "tf1" in tab.texts(".detail .plot")[0]

@@ -33,7 +33,8 @@ class Layer:
     """Marks of one kind and colour. `label` goes in the legend, and `names` show on hovering.
 
     `bars` and `segments` run from `x` to `x2`. `level` needs only `y`, and `rule` only `x`. A
-    `band` lies between `y` and `y2`. `text` writes the names at the points.
+    `band` lies between `y` and `y2`. `text` writes the names at the points. On a page, a named
+    point follows its entry of `links`.
     """
 
     kind: Literal["points", "line", "bars", "segments", "band", "level", "rule", "text"]
@@ -44,6 +45,7 @@ class Layer:
     x2: ArrayLike = ()
     y2: ArrayLike = ()
     names: Sequence[str] = ()
+    links: Sequence[str] = ()
     marker: Literal["dot", "diamond", "ring", "square"] = "dot"
     size: float = 2.6
     opacity: float = 1.0
@@ -94,7 +96,8 @@ def _layer_data(layer: Layer, digits: dict[str, int]) -> dict[str, Any]:
     finite = np.flatnonzero(np.isfinite(list(places.values())).all(0)) if places else np.arange(0)
     data: dict[str, Any] = vars(layer) | dict.fromkeys(("x", "y", "x2", "y2"))
     data |= {name: v[finite].round(digits[name[0]]).tolist() for name, v in places.items()}
-    data["names"] = [layer.names[k] for k in finite.tolist()] if len(layer.names) else []
+    for key, texts in (("names", layer.names), ("links", layer.links)):
+        data[key] = [texts[k] for k in finite.tolist()] if len(texts) else []
     return {key: value for key, value in data.items() if value}
 
 

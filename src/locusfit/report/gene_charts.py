@@ -1,4 +1,4 @@
-"""The charts of one gene: its locus, and its expression by genotype."""
+"""The charts of one gene's figure: its locus, and its expression by genotype."""
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle
@@ -14,12 +14,11 @@ from locusfit.qtl.inspect.loci import LocusView
 from locusfit.regression.display import number, pvalue
 from locusfit.report.charts import COLOURS, MLOG10P, Axis, Chart, Colour, Layer
 
-LONGEST_NAMED_ALLELE = 12
+_LONGEST_NAMED_ALLELE = 12
 _MB = 1e6
 LD_COLOURS: tuple[Colour, ...] = ("grey", "sky", "blue", "orange", "vermilion")
 LD_LABELS = ("LD r² < 0.2", "0.2–0.4", "0.4–0.6", "0.6–0.8", "≥ 0.8")
 _SET_COLOURS: tuple[Colour, ...] = ("green", "purple", "black", "blue", "orange")
-_NAMED_VARIANTS = 150
 _LONGEST_ALLELE = 4
 _GOLDEN = (5**0.5 - 1) / 2
 _HEIGHT = 300
@@ -48,27 +47,19 @@ def locus_chart(run: Record, lead: Lead, view: LocusView) -> Chart:
         level = [-np.log10(threshold)]
         layers.append(Layer("level", (), level, "black", "Threshold", size=1, dashed=True))
     layers += _variants(view)
-    layers.append(
-        Layer(
-            "points", [lead["pos"] / _MB], [lead["mlog10p"]], "black", "Lead",
-            names=[lead["variant_id"]], marker="diamond", size=5,
-        )
-    )  # fmt: skip
+    at = [lead["pos"] / _MB], [lead["mlog10p"]]
+    layers.append(Layer("points", *at, "black", "Lead", marker="diamond", size=5))
     layers += _marks(view)
     caption = ""
-    if view.ld is None and len(x) < view.tested:
+    if len(x) < view.tested:
         caption = f"The {len(x):,} of {view.tested:,} variants that the result folder holds."
-    elif len(x) < view.tested:
-        caption = (
-            f"{len(x):,} of {view.tested:,} variants: the strongest, and a sample of the rest."
-        )
     return Chart(
         "Locus",
         Axis(
             f"Position on chromosome {lead['chrom'].removeprefix('chr')} (Mb)",
             [edge / _MB for edge in view.window[1:]] if view.ld is None else (),
         ),
-        Axis(MLOG10P + (" of the interaction" if run["interaction"] else ""), [0, y.max() * 1.03]),
+        Axis(locus_label(run), [0, y.max() * 1.03]),
         layers,
         caption,
         subtitle=f"Lead {lead['variant_id']}, p = {p_text(lead['mlog10p'])}",
@@ -82,17 +73,12 @@ def _variants(view: LocusView) -> Iterator[Layer]:
     if view.ld is None:
         yield Layer("points", x, y, opacity=0.7)
         return
-    named = y >= np.sort(y)[-_NAMED_VARIANTS:][0]
-    named[[view.variant_id.index(n) for n in view.marks.signals if n in view.variant_id]] = True
     bins = np.minimum((view.ld * len(LD_COLOURS)).astype(int), len(LD_COLOURS) - 1)
     for k, (colour, label) in enumerate(zip(LD_COLOURS, LD_LABELS, strict=True)):
         own = np.flatnonzero(bins == k)
-        names = [view.variant_id[row] if named[row] else "" for row in own.tolist()]
         if len(long := own[end[own] > x[own]]):
             yield Layer("segments", x[long], y[long], colour, x2=end[long], size=2)
-        yield Layer(
-            "points", x[own], y[own], colour, label, names=names, opacity=0.85 if k else 0.4
-        )
+        yield Layer("points", x[own], y[own], colour, label, opacity=0.85 if k else 0.4)
 
 
 def _marks(view: LocusView) -> Iterator[Layer]:
@@ -101,9 +87,7 @@ def _marks(view: LocusView) -> Iterator[Layer]:
         if rows := [row_of[name] for name in members if name in row_of]:
             label = f"Credible set {cs_id} ({counted(len(members), 'variant')})"
             x, y = view.pos[rows] / _MB, view.mlog10p[rows]
-            shown = (view.variant_id[row] for row in rows)
-            names = [f"{name}, PIP {members[name]:.2g}" for name in shown]
-            yield Layer("points", x, y, colour, label, names=names, marker="ring", size=5.6)
+            yield Layer("points", x, y, colour, label, marker="ring", size=5.6)
     if signals := {name: rank for name, rank in view.marks.signals.items() if name in row_of}:
         rows = [row_of[name] for name in signals]
         x, y = view.pos[rows] / _MB, view.mlog10p[rows]
@@ -135,7 +119,7 @@ def effect_charts(run: Record, lead: Lead, panels: Sequence[EffectView]) -> list
     low, high = (levels[0], levels[-1]) if copy_number else (0, ploidy)
     margin = 0.45 if discrete else (high - low) / 20
     allele = lead["effect_allele"]
-    named = allele and len(allele) <= LONGEST_NAMED_ALLELE
+    named = allele and len(allele) <= _LONGEST_NAMED_ALLELE
     label = f"Copies of {allele if named else 'the effect allele'}"
     if copy_number:
         label = "Copy number" if low >= 0 else "Copy number (log ratio)"
@@ -148,7 +132,7 @@ def effect_charts(run: Record, lead: Lead, panels: Sequence[EffectView]) -> list
             Chart(
                 panel.population or f"By {'copy number' if copy_number else 'genotype'}",
                 Axis(label, [low - margin, high + margin], _ticks(lead, panel, ploidy)),
-                Axis(_scale_label(run), [values.min(), values.max()]),
+                Axis(expression_label(run), [values.min(), values.max()]),
                 list(_effect_layers(run, lead, panel, discrete)),
                 f"{counted(panel.not_shown, 'sample')} not shown" if panel.not_shown else "",
                 subtitle=fit,
@@ -159,7 +143,16 @@ def effect_charts(run: Record, lead: Lead, panels: Sequence[EffectView]) -> list
     return charts
 
 
-def _scale_label(run: Record) -> str:
+def locus_label(run: Record) -> str:
+    return MLOG10P + (" of the interaction" if run["interaction"] else "")
+
+
+def fit_label(run: Record, variant_type: str | None) -> str:
+    model = "linear" if variant_type == "cnv" else run["options"]["model"]
+    return f"{'Rank' if run['options']['test'] == 'spearman' else model.capitalize()} fit"
+
+
+def expression_label(run: Record) -> str:
     options = run["options"]
     own_scale = ("none", "residual-normal") if run["interaction"] else ("none",)
     scale = "" if options["transform"] in own_scale else " (inverse normal)"
@@ -190,8 +183,6 @@ def _ticks(lead: Lead, panel: EffectView, ploidy: int) -> list[tuple[float, str]
 
 
 def _effect_layers(run: Record, lead: Lead, panel: EffectView, discrete: bool) -> Iterator[Layer]:
-    model = "linear" if lead.get("variant_type") == "cnv" else run["options"]["model"]
-    model = "rank" if run["options"]["test"] == "spearman" else model
     count = len(panel.clouds)
     width = 0.6 / max(count, 1) if discrete else 0.0
     for k, (cloud, colour) in enumerate(zip(panel.clouds, COLOURS, strict=False)):
@@ -199,7 +190,7 @@ def _effect_layers(run: Record, lead: Lead, panel: EffectView, discrete: bool) -
         x = cloud.genotype + shift + width * _spread(cloud)
         yield Layer("points", x, cloud.value, colour, cloud.name, size=2.3, opacity=0.55)
         if panel.r2 is not None:
-            label = None if cloud.name else f"{model.capitalize()} fit"
+            label = None if cloud.name else fit_label(run, lead.get("variant_type"))
             line: Colour = colour if cloud.name else "vermilion"
             yield Layer("line", cloud.levels + shift, cloud.fit, line, label, size=2)
         if len(cloud.classes):

@@ -6,10 +6,12 @@ Every string is shown as text. The page's policy lets it run its own script and 
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from importlib.resources import files
+from itertools import zip_longest
 from string import Template
 from typing import Any, Literal
 
@@ -18,8 +20,11 @@ import polars as pl
 from locusfit.io.output.atomic import replacing
 from locusfit.parameters import FilePath
 from locusfit.regression.display import Table
+from locusfit.report.cells import cells
 from locusfit.report.charts import Chart
 from locusfit.version import __version__
+
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./(.+)";\n', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -30,11 +35,24 @@ class Text:
 
 @dataclass(frozen=True)
 class Column:
-    """A `pvalue` column holds -log10 p, so that no value underflows."""
+    """A `pvalue` column holds -log10 p, so that no value underflows.
+
+    No p-value is rounded across one of its `limits`, and a menu for the column offers those.
+    """
 
     name: str
     title: str
     kind: Literal["text", "whole", "number", "pvalue"] = "text"
+    limits: Sequence[float] = ()
+    hidden: bool = False
+
+
+@dataclass(frozen=True)
+class LinkedTable:
+    """A table whose first cells link to states of the page, such as `#result=eGene`."""
+
+    table: Table
+    links: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -42,14 +60,16 @@ class Detail:
     """What choosing a row shows."""
 
     title: str
-    blocks: Sequence[Text | Chart]
+    blocks: Sequence[Text | Table | Chart]
 
 
 @dataclass(frozen=True)
 class Browser:
     """A table to search, sort and export. `details` are by row number.
 
-    `filters` names the text columns that get a menu. `without_detail` is shown for other rows.
+    `filters` names the columns that get a menu. `without_detail` is shown for other rows. In the
+    address, the first column names a row, with its `keys` where several rows share that name.
+    Columns named `chrom` and `pos` can be searched by position. `hint` stands in the search box.
     """
 
     noun: str
@@ -58,6 +78,8 @@ class Browser:
     details: Mapping[int, Detail] = field(default_factory=dict)
     filters: Sequence[str] = ()
     without_detail: str = ""
+    keys: Sequence[str] = ()
+    hint: str = ""
 
     def data(self) -> dict[str, Any]:
         details = {
@@ -69,15 +91,21 @@ class Browser:
             "noun": self.noun,
             "rows": len(self.table),
             "columns": [
-                vars(c) | {"filter": c.name in self.filters} | _cells(self.table[c.name], c.kind)
+                column_data(self.table, c) | {"filter": c.name in self.filters}
                 for c in self.columns
             ],
             "details": details,
             "withoutDetail": self.without_detail,
+            "keys": self.keys,
+            "hint": self.hint,
         }
 
 
-Block = Text | Table | Chart | Browser
+Block = Text | Table | LinkedTable | Chart | Browser
+
+
+def column_data(table: pl.DataFrame, column: Column) -> dict[str, Any]:
+    return vars(column) | cells(table[column.name], column.kind, column.limits)
 
 
 def write_page(
@@ -96,7 +124,10 @@ def write_page(
         f"{''.join(_block_html(block, drawn) for block in sections[title])}</div></section>"
         for k, title in enumerate(titles)
     )
-    style, script = _asset("page.css"), _asset("charts.js") + _asset("page.js")
+    style, script = (
+        _asset("page.css"),
+        f'"use strict";\n{"".join(_modules("main.js", {}).values())}',
+    )
     data = json.dumps(drawn, separators=(",", ":"), allow_nan=False)
     page = Template(_asset("page.html")).substitute(
         command=escape(command),
@@ -126,43 +157,44 @@ def _block_html(block: Block, drawn: list[dict[str, Any]]) -> str:
         return f'<p class="{block.style}">{escape(block.text)}</p>'
     if isinstance(block, Table):
         return _table_html(block)
+    if isinstance(block, LinkedTable):
+        return _table_html(block.table, block.links)
     drawn.append(block.data())
     return f'<div data-block="{len(drawn) - 1}" hidden></div>'
 
 
-def _table_html(table: Table) -> str:
-    def row(cells: Sequence[str], tag: str) -> str:
-        sides = ("text" if place < table.labels else "number" for place in range(len(cells)))
-        tags = (
-            f'<{tag} class="{s}">{escape(c)}</{tag}>' for s, c in zip(sides, cells, strict=True)
-        )
+def _table_html(table: Table, links: Sequence[str] = ()) -> str:
+    def row(texts: Sequence[str], tag: str, link: str | None = None) -> str:
+        inner = [escape(text) for text in texts]
+        if link:
+            inner[0] = f'<a href="{escape(link)}">{inner[0]}</a>'
+        sides = ("text" if place < table.labels else "number" for place in range(len(texts)))
+        tags = (f'<{tag} class="{s}">{c}</{tag}>' for s, c in zip(sides, inner, strict=True))
         return f"<tr>{''.join(tags)}</tr>"
 
     title = f"<h3>{escape(table.caption)}</h3>" if table.caption else ""
     head = f"<thead>{row(table.header, 'th')}</thead>" if table.header else ""
-    body = "".join(row(cells, "td") for cells in table.rows)
+    body = "".join(row(texts, "td", link) for texts, link in zip_longest(table.rows, links))
     content = f'<div class="scroll"><table>{head}{body}</table></div>'
-    prose = not table.header and sum(len(cell) for cells in table.rows for cell in cells) > 250
+    prose = not table.header and sum(len(text) for texts in table.rows for text in texts) > 250
     wide = " wide" * (len(table.header) > 5 or prose)
     return f'<div class="card facts{wide}">{title}{content}</div>'
 
 
-def _block_data(block: Text | Chart) -> dict[str, Any]:
-    return block.data() if isinstance(block, Chart) else {"type": "text", **vars(block)}
+def _block_data(block: Text | Table | Chart) -> dict[str, Any]:
+    if isinstance(block, Chart):
+        return block.data()
+    return {"type": "text" if isinstance(block, Text) else "table", **vars(block)}
 
 
-def _cells(column: pl.Series, kind: str) -> dict[str, Any]:
-    if kind == "text":
-        levels = column.cast(pl.String).fill_null("").unique(maintain_order=True)
-        codes = column.cast(pl.String).fill_null("").cast(pl.Enum(levels)).to_physical()
-        return {"levels": levels.to_list(), "values": codes.to_list()}
-    if kind == "whole":
-        return {"values": column.to_list()}
-    numbers = column.cast(pl.Float64)
-    numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
-    if kind == "pvalue":
-        return {"values": numbers.round(3).to_list()}
-    return {"values": [x and float(f"{x:.3g}") for x in numbers.to_list()]}
+def _modules(name: str, found: dict[str, str]) -> dict[str, str]:
+    """A module of the script after those that it imports, as plain code for one shared scope."""
+    if name not in found:
+        source = _asset(f"script/{name}")
+        for needed in _IMPORT.findall(source):
+            _modules(needed, found)
+        found[name] = re.sub("^export ", "", _IMPORT.sub("", source), flags=re.MULTILINE)
+    return found
 
 
 def _asset(name: str) -> str:

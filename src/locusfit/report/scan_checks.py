@@ -32,7 +32,6 @@ _NO_PERMUTATIONS = "This needs gene-level p-values, which need permutations."
 _NO_GENES = "No gene was tested."
 _BINS = 20
 _MOST_NAMED = 20
-_TELLING_LEVERAGE = 0.9  # such a sample's points lie on the fitted line, and so could be found
 _USEFUL_POWER = 0.5
 _EVEN_LEVERAGE = 0.01  # within this range, a plot against leverage is one line of points
 
@@ -159,34 +158,28 @@ def _effect_by_frequency(run: Record, tested: pl.DataFrame) -> Chart:
 
 @dataclass(frozen=True)
 class SampleReport:
-    """`withheld` are the named samples whose points could be told from the others."""
+    """The `verdict` opens the page, and the `blocks` are its section on samples."""
 
     verdict: list[Text]
     blocks: list[Block]
-    withheld: list[int]
 
 
 def sample_report(
     names: Sequence[str], checks: SampleChecks, swaps: SwapCheck | None
 ) -> SampleReport:
-    rows, withheld = [], set()
+    rows = []
     if swaps is not None:
         for k in _worst(swaps.suspect, swaps.evidence):
             sample = int(swaps.samples[k])
             fits = "no other sample's genotypes fit"
             if sample in swaps.matches:
                 fits = f"its expression fits the genotypes of {names[swaps.matches[sample]]}"
-                withheld.add(swaps.matches[sample])
             rows.append((names[sample], f"Likely swap: {fits} (evidence {swaps.evidence[k]:.1f})"))
-            withheld.add(sample)
     for k in _worst(checks.outlying, checks.spread):
         finding = f"Outlying expression: {checks.spread[k]:.1f} times the usual variance"
         rows.append((names[checks.samples[k]], finding))
-        withheld.add(int(checks.samples[k]))
     for k in _worst(checks.influential, checks.leverage):
         rows.append((names[checks.samples[k]], f"High leverage: {checks.leverage[k]:.2f}"))
-        if checks.leverage[k] > _TELLING_LEVERAGE:
-            withheld.add(int(checks.samples[k]))
     blocks: list[Block] = [_swap_chart(swaps), _sample_chart(checks)]
     flagged = (
         checks.outlying.sum() + checks.influential.sum() + (swaps.suspect.sum() if swaps else 0)
@@ -194,7 +187,7 @@ def sample_report(
     if rows:
         title = "Samples to look at" + (f" (the worst {len(rows)})" if flagged > len(rows) else "")
         blocks.append(Table(("Sample", "Finding"), rows, title, labels=2))
-    return SampleReport(_verdict(checks, swaps), blocks, sorted(withheld))
+    return SampleReport(_verdict(checks, swaps), blocks)
 
 
 def _worst(flagged: np.ndarray, score: np.ndarray) -> list[int]:

@@ -1,7 +1,6 @@
 """A gene's locus and points, against the scan's own pairs and plain least squares."""
 
 import numpy as np
-import polars as pl
 import pytest
 
 from locusfit.parallel import Workers
@@ -81,15 +80,3 @@ def test_interaction_lines_differ_by_the_slope():
         for cloud in effect_views(context, leads)[0][0].clouds
     )
     assert (low, high - low) == pytest.approx((leads[0]["b_g"], leads[0]["slope"]))
-
-
-def test_thinning_keeps_the_strongest_and_the_extremes():
-    result, leads, context = inspected(small(genes=2, samples=200).study())
-    view = locus_views(context, leads, most=20)[0]
-    pairs = result.pairs.filter(pl.col("phenotype_id") == leads[0]["phenotype_id"])
-    assert len(view.pos) <= 21 < view.tested == len(pairs)
-    np.testing.assert_allclose(np.sort(view.mlog10p)[-10:], np.sort(pairs["mlog10p"])[-10:])
-    whole, thin = (effect_views(context, leads, most=n)[0][0].clouds[0] for n in (None, 30))
-    assert len(thin.value) < 60
-    assert np.ptp(thin.value) == np.ptp(whole.value)
-    assert np.array_equal(thin.means, whole.means)

@@ -64,7 +64,7 @@ def map_cis(
     }
     names = file_names(study, settings, report, optional)
     with Run("cis", study, settings, names, out, threads, shard, client, replace) as run:
-        scan = CisScan.plan(study, settings, plan_scan(study, settings, run.workers))
+        scan = CisScan.plan(study, settings, plan_scan(study, settings, run.workers), report)
         store = run.compute("scan", scan, "Mapping")
         if run.shard:
             return run.shard_result()
@@ -82,7 +82,9 @@ def map_cis(
             _write_significant_pairs(run, store, results)
         store.publish("pairs", run.folder.stage)
         record = run.record() | {"analyses": results.analyses} | checks
-        return ScanResult.publish(run, results.genes, record, report, scan.analyses)
+        made = store.read("sketches") if report else None
+        sketches = None if made is None else results.labelled(made)
+        return ScanResult.publish(run, results.genes, record, report, scan.analyses, sketches)
 
 
 def _check(study: Study, options: CisOptions) -> None:

@@ -14,6 +14,7 @@ from locusfit.qtl.cis.locus import Locus, PhenotypeGroup, gathered
 from locusfit.qtl.cis.permutation import permutation_tests
 from locusfit.qtl.cis.plan import CisChunk, plan_chunks
 from locusfit.qtl.cis.region import CisRegion
+from locusfit.qtl.cis.sketches import sketches
 from locusfit.qtl.engine.analysis import OK, Analysis
 from locusfit.qtl.engine.gene_level import loosest_cutoff, score_thresholds
 from locusfit.qtl.engine.permutations import Permutations
@@ -42,11 +43,14 @@ class CisScan:
     analyses: Sequence[Analysis]
     chunks: Sequence[CisChunk]
     permutations: Sequence[Permutations]
+    report: bool = False  # whether chunks also give `sketches`
 
     @classmethod
-    def plan(cls, study: Study, options: CisOptions, analyses: Sequence[Analysis]) -> Self:
+    def plan(
+        cls, study: Study, options: CisOptions, analyses: Sequence[Analysis], report: bool = False
+    ) -> Self:
         permutations = [Permutations.of(analysis, options) for analysis in analyses]
-        return cls(study, options, analyses, plan_chunks(study, options), permutations)
+        return cls(study, options, analyses, plan_chunks(study, options), permutations, report)
 
     @cached_property
     def sizes(self) -> list[float]:
@@ -104,6 +108,8 @@ class CisScan:
             tests = permutation_tests(region, groups, permutations, loosest, advance)
             floors = np.minimum(score_thresholds(tests, loosest), 1) * _THRESHOLD_SLACK
             tables["candidates"] = _pairs_above(region, groups, floors)
+            if self.report:
+                tables |= sketches(region, groups, (tests["pval_beta"] <= loosest).to_list())
             tests = tests.with_columns(
                 _row=pl.Series([_lead_row(group) for group in groups], dtype=pl.Int64)
             )

@@ -1,21 +1,19 @@
-"""Expression by genotype at a lead, as points that carry nothing of whose they are."""
+"""Expression by genotype at a lead, with a point for each sample, for a figure."""
 
-import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.results.refit import LeadFit
 from locusfit.qtl.study.study import Study
 
-_DECOYS = 5
-_SECRET_PHENOTYPES = 100
 _MOST_CLASSES = 12
 _GENOTYPE_STEPS = 20
-_FEWEST_SHOWN = 25
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,7 @@ class Cloud:
 class EffectView:
     """One population. It has two clouds under an interaction, and otherwise one.
 
-    The fit has `n` samples. The clouds lack those that are withheld or have no genotype.
+    The fit has `n` samples. The clouds lack those that have no genotype.
     """
 
     population: str | None
@@ -50,22 +48,14 @@ class EffectView:
     clouds: list[Cloud]
 
 
-def effect_views(
-    context: Leads, leads: Sequence[Lead], withheld: Sequence[int] = (), most: int | None = None
-) -> list[list[EffectView]]:
-    """For each lead, a view for each population, with about `most` points among them all.
-
-    Values are partial residuals: the phenotype as tested, less the covariates' part of the full
-    fit. The `withheld` samples are in the fit, but not in the points, counts or means.
-    """
+def effect_views(context: Leads, leads: Sequence[Lead]) -> list[list[EffectView]]:
+    """For each lead, a view of its `partial_residuals` in each population."""
     own: dict[int, LeadFit] = {}
     for analysis, places in context.by_analysis(leads):
         found = context.fits(analysis, [leads[k] for k in places])
         own |= {places[k]: fit for k, fit in found.items()}
     swapped = {k: fit.swapped for k, fit in own.items()}
-    hidden = _hidden(context.study, withheld)
     views: list[list[EffectView]] = [[] for _ in leads]
-    share = most and most // len({analysis.population for analysis in context.analyses})
     for analysis in context.analyses:
         places = [
             k for k in swapped if leads[k].get("variant_type", "snp") == analysis.variant_type
@@ -76,52 +66,48 @@ def effect_views(
         fits |= {guests[k]: fit for k, fit in found.items()}
         for k in places:
             if fit := fits.get(k):
-                shown = ~np.isnan(fit.genotype) & ~hidden[fit.samples]
-                clouds, absent = _clouds(context, fit, shown, share), int((~shown).sum())
+                shown = ~np.isnan(fit.genotype)
+                clouds, absent = _clouds(context.study, fit, shown), int((~shown).sum())
                 views[k].append(
                     EffectView(analysis.population, len(shown), absent, fit.r2, fit.mlog10p, clouds)
                 )
     return views
 
 
-def _hidden(study: Study, withheld: Sequence[int]) -> Bools:
-    """The withheld samples, and a few more of their populations.
+def partial_residuals(
+    study: Study,
+    samples: Ints,
+    phenotypes: Sequence[AdjustedPhenotype],
+    columns: Floats,
+    slopes: Floats,
+) -> tuple[Floats, Floats]:
+    """Leads by `samples`: the phenotype less the covariates' part of the full fit, and the fit.
 
-    Without those, the allele frequency less the points would give the withheld genotypes. They
-    are the same for every gene, or genes that share a lead would let them be averaged away, and
-    are drawn from exact phenotypes, which no page holds.
+    `columns` is terms by leads by samples, and `slopes` terms by leads. Both results are NaN where
+    a phenotype is missing. Under an interaction, the fit is at the mean of the sample's half.
     """
-    hidden = np.zeros(len(study.samples), bool)
-    groups = np.zeros(len(hidden)) if study.populations is None else study.populations
-    secret = hashlib.sha256(study.values[:_SECRET_PHENOTYPES].tobytes()).digest()
-    order = np.random.default_rng(list(secret)).permutation(len(hidden))
-    hidden[list(withheld)] = True
-    for group in np.unique(groups[hidden]):
-        hidden[order[((groups == group) & ~hidden)[order]][:_DECOYS]] = True
-    return hidden
+    curve = np.einsum("tl,tls->ls", slopes, columns)
+    value, line = np.full((2, *curve.shape), np.nan)
+    by_model = defaultdict(list)
+    for k, phenotype in enumerate(phenotypes):
+        by_model[phenotype.null_model.least_squares].append(k)
+    for model, own in by_model.items():
+        seen, values = model.observed(len(samples)), np.array([phenotypes[k].values for k in own])
+        cells, centre = np.ix_(own, np.flatnonzero(seen)), values.mean(1, keepdims=True)
+        fitted = curve[cells]
+        value[cells] = centre + model.residuals(values - fitted) + fitted
+        if model.variable is not None:
+            centred, shift = model.variable - model.variable.mean(), np.zeros(len(model.variable))
+            for _, half in halves(study, samples[seen]):
+                shift[half] = centred[half].mean() if half.any() else 0
+            fitted = columns[0][cells] * (slopes[0, own, None] + slopes[1, own, None] * shift)
+        line[cells] = centre + fitted
+    return value, line
 
 
-def _clouds(context: Leads, fit: LeadFit, shown: Bools, most: int | None) -> list[Cloud]:
-    phenotype, variable = fit.phenotype, fit.phenotype.null_model.variable
-    centre, curve = phenotype.values.mean(), fit.terms.sum(0)
-    value = centre + fit.adjusted - fit.explained + curve
-    parts: list[tuple[str | None, Bools, Floats]] = [(None, shown, curve)]
-    if variable is not None:  # only its half is shown: the variable itself would link the genes
-        parts = []
-        for name, half in _halves(context, fit.samples):
-            if half.any():
-                shift = variable[half].mean() - variable.mean()
-                parts.append((name, half & shown, fit.main * (fit.coefficients @ [1, shift])))
-    genotype = _coarse(fit.genotype)
-    return [
-        _cloud(name, genotype[kept], value[kept], centre + line[kept], most and most // len(parts))
-        for name, kept, line in parts
-        if kept.any()
-    ]
-
-
-def _halves(context: Leads, samples: Ints) -> list[tuple[str, Bools]]:
-    variable, name = context.study.variable, context.study.variable_name
+def halves(study: Study, samples: Ints) -> list[tuple[str, Bools]]:
+    """An interaction variable's two levels, or the sides of its median, and who is in each."""
+    variable, name = study.variable, study.variable_name
     assert variable is not None
     levels, own = np.unique(variable), variable[samples]
     if len(levels) == 2:
@@ -130,8 +116,24 @@ def _halves(context: Leads, samples: Ints) -> list[tuple[str, Bools]]:
     return [(f"{name} ≤ {cut:.3g}", own <= cut), (f"{name} > {cut:.3g}", own > cut)]
 
 
+def near_whole(genotype: Floats) -> bool:
+    """Are these mostly counts, as log ratios and uncertain dosages are not?"""
+    return bool(np.mean(np.abs(genotype - np.rint(genotype)) < 0.2) > 0.6 and genotype.min() > -0.2)
+
+
+def _clouds(study: Study, fit: LeadFit, shown: Bools) -> list[Cloud]:
+    (value,), (line,) = partial_residuals(
+        study, fit.samples, [fit.phenotype], fit.columns[:, None], fit.coefficients[:, None]
+    )
+    parts: list[tuple[str | None, Bools]] = [(None, shown)]
+    if study.variable is not None:
+        parts = [(name, half & shown) for name, half in halves(study, fit.samples)]
+    genotype = _coarse(fit.genotype)
+    return [_cloud(name, genotype[own], value[own], line[own]) for name, own in parts if own.any()]
+
+
 def _coarse(genotype: Floats) -> Floats:
-    """An exact dosage or log ratio would mark its owner in every gene that shares the lead."""
+    """Dosages and log ratios in a few steps, at each of which the fit is drawn."""
     called = genotype[~np.isnan(genotype)]
     if (called == np.rint(called)).all() or not np.ptp(called):
         return genotype
@@ -139,22 +141,13 @@ def _coarse(genotype: Floats) -> Floats:
     return np.rint(genotype / step) * step
 
 
-def _cloud(
-    name: str | None, genotype: Floats, value: Floats, fit: Floats, most: int | None
-) -> Cloud:
+def _cloud(name: str | None, genotype: Floats, value: Floats, fit: Floats) -> Cloud:
     order = np.lexsort((value, genotype))
     genotype, value, fit = genotype[order], value[order], fit[order]
     levels, first, counts = np.unique(genotype, return_index=True, return_counts=True)
     classes, starts, sizes = np.unique(np.rint(genotype), return_index=True, return_counts=True)
     means = np.add.reduceat(value, starts) / sizes
-    whole = np.mean(np.abs(genotype - np.rint(genotype)) < 0.2) > 0.6 and genotype[0] > -0.2
-    if len(classes) > _MOST_CLASSES or not whole:
+    if len(classes) > _MOST_CLASSES or not near_whole(genotype):
         classes, sizes, means = classes[:0], sizes[:0], means[:0]
-    kept = np.arange(len(value))
-    if most is not None and len(value) > most:  # evenly spaced quantiles of each genotype
-        fewest = min(_FEWEST_SHOWN, max(most // len(levels), 1))
-        wanted = np.minimum(counts, np.maximum(counts * most // len(value), fewest))
-        spans = zip(first, first + counts - 1, wanted, strict=True)
-        kept = np.rint(np.concatenate([np.linspace(*span) for span in spans])).astype(int)
     line = np.add.reduceat(fit, first) / counts
-    return Cloud(name, genotype[kept], value[kept], levels, line, classes, sizes, means)
+    return Cloud(name, genotype, value, levels, line, classes, sizes, means)

@@ -1,28 +1,28 @@
 """The association of each variant around a lead, and its LD with that lead."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Array, Floats, Ints
+from locusfit.arrays import Floats, Ints
 from locusfit.io.chromosomes import chromosome_key
-from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.association import Fits
-from locusfit.qtl.engine.coding import Channel
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.engine.windows import modelled_sums
 from locusfit.qtl.inspect.leads import Lead, Leads
+from locusfit.qtl.inspect.sketches import TestedWindow, linkage, sketch_table
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.study.regions import variants_per_region
 from locusfit.stats import tails
-from locusfit.stats.basis import residuals, row_dots
 
+Result = TypeVar("Result")
 Window = tuple[str, int, int]
 _WINDOWS_PER_REGION = 3  # every gene of a region is multiplied by all of its variants
 
@@ -33,10 +33,6 @@ class Marks:
 
     signals: dict[str, int]
     sets: dict[int, dict[str, float]]
-
-    @property
-    def variants(self) -> list[str]:
-        return [*self.signals, *(name for members in self.sets.values() for name in members)]
 
 
 @dataclass(frozen=True)
@@ -53,10 +49,38 @@ class LocusView:
     marks: Marks
 
 
-def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) -> list[LocusView]:
-    """Each region is read once. Beyond `most` variants, the weaker ones are evenly thinned."""
-    windows = [window_of(context.result, lead) for lead in leads]
+def locus_views(context: Leads, leads: Sequence[Lead]) -> list[LocusView]:
+    """Every variant of each lead's window."""
     marks = marks_of(context.result, leads)
+
+    def views(_: Analysis, block: VariantBlock, own: Mapping[int, TestedWindow]) -> list[LocusView]:
+        return [_view(context, leads[k], block, tested, marks[k]) for k, tested in own.items()]
+
+    found = {
+        place: view
+        for places, part in _tested_again(context, leads, views)
+        for place, view in zip(places, part, strict=True)
+    }
+    return [found[place] for place in range(len(leads))]
+
+
+def sketches_of(context: Leads, leads: Sequence[Lead]) -> pl.DataFrame:
+    """The `sketch_table` of one or more leads, for which no scan has left one."""
+
+    def table(analysis: Analysis, block: VariantBlock, own: Mapping[int, TestedWindow]) -> Any:
+        return sketch_table(context.study, analysis, block, list(own.values()))
+
+    places, tables = zip(*_tested_again(context, leads, table), strict=True)
+    return pl.concat(tables, how="diagonal")[np.argsort(np.concatenate(places))]
+
+
+def _tested_again(
+    context: Leads,
+    leads: Sequence[Lead],
+    use: Callable[[Analysis, VariantBlock, Mapping[int, TestedWindow]], Result],
+) -> list[tuple[list[int], Result]]:
+    """Read each region once, and `use` its windows, which are keyed by place among the leads."""
+    windows = [window_of(context.result, lead) for lead in leads]
     phenotypes: dict[int, AdjustedPhenotype] = {}
     regions = []
     for analysis, places in context.by_analysis(leads):
@@ -64,53 +88,47 @@ def locus_views(context: Leads, leads: Sequence[Lead], most: int | None = None) 
         phenotypes.update(zip(places, own, strict=True))
         regions += [(analysis, part) for part in _neighbours(analysis, places, windows)]
 
-    def view(region: tuple[Analysis, list[int]]) -> dict[int, LocusView]:
+    def test(region: tuple[Analysis, list[int]]) -> tuple[list[int], Result]:
         analysis, places = region
         block = _read(analysis, [windows[place] for place in places])
-        names, by_model, views = block.sites["variant_id"].to_numpy(), defaultdict(list), {}
+        site_of = {name: site for site, name in enumerate(block.sites["variant_id"].to_list())}
+        chrom, by_model, tested = chromosome_key(leads[places[0]]["chrom"]), defaultdict(list), {}
         for place in places:
             by_model[phenotypes[place].null_model].append(place)
         for null_model, members in by_model.items():
-            sites, workers = np.arange(len(names)), context.workers
+            sites, workers = np.arange(len(block)), context.workers
             design = VariantDesign.build(
                 analysis, null_model, block, sites, context.options, workers
             )
-            setting = _Setting(design, block, names, context.options.model)
-            chrom, own = (
-                chromosome_key(leads[members[0]]["chrom"]),
-                [phenotypes[k] for k in members],
-            )
+            own = [phenotypes[k] for k in members]
             rows = [design.window(*windows[k][1:]) for k in members]
             sums = modelled_sums(analysis, chrom, design, own, rows, workers)
-            for k, near, (_, (dots, gram)) in zip(members, rows, sums, strict=True):
-                fits = Fits(design.form, (gram or design.gram[near]).weights, dots, design.dof)
-                views[k] = setting.view(near, fits, leads[k], windows[k], marks[k], most)
-        return views
+            for k, near, (phenotype, (dots, gram)) in zip(members, rows, sums, strict=True):
+                weights = gram.weights if gram else design.gram.weights[near]
+                fits, scale = Fits(design.form, weights, dots, design.dof), design.scale
+                lead = int(near.searchsorted(site_of[leads[k]["variant_id"]]))
+                tested[k] = TestedWindow(
+                    phenotype, design, near, fits.scores(scale), scale, lead, fits[np.array([lead])]
+                )
+        return list(tested), use(analysis, block, tested)
 
-    views = {k: v for part in context.workers.map(view, regions) for k, v in part.items()}
-    return [views[place] for place in range(len(leads))]
+    return context.workers.map(test, regions)
 
 
-@dataclass(frozen=True)
-class _Setting:
-    """A design of every variant in a block. `names` are their IDs."""
-
-    design: VariantDesign
-    block: VariantBlock
-    names: Array
-    model: str
-
-    def view(
-        self, rows: Ints, fits: Fits, lead: Lead, window: Window, marks: Marks, most: int | None
-    ) -> LocusView:
-        design = self.design
-        kept = _thinned(fits.r2, self.names[rows], [lead["variant_id"], *marks.variants], most)
-        log_p = tails.log_p_of_r2(fits.r2[kept], fits.residual_dof[kept], fits.tested_terms[kept])
-        shown = rows[kept]
-        ids = self.names[shown].tolist()
-        ld = _linkage(self.model, design, self.block, shown, ids.index(lead["variant_id"]))
-        pos, end = design.pos[shown], design.end[shown]
-        return LocusView(window, len(rows), ids, pos, end, tails.mlog10(log_p), ld, marks)
+def _view(
+    context: Leads, lead: Lead, block: VariantBlock, tested: TestedWindow, marks: Marks
+) -> LocusView:
+    design, rows = tested.design, tested.rows
+    return LocusView(
+        window_of(context.result, lead),
+        len(rows),
+        block.sites["variant_id"][design.sites[rows]].to_list(),
+        design.pos[rows],
+        design.end[rows],
+        tails.mlog10(tested.scale.log_p(tested.scores)),
+        linkage(design, block, np.r_[rows[tested.lead], rows][None])[0, 1:],
+        marks,
+    )
 
 
 def stored_locus(result: ScanResult, lead: Lead) -> LocusView:
@@ -209,33 +227,3 @@ def _read(analysis: Analysis, windows: Sequence[Window]) -> VariantBlock:
     if variants.names.get(chrom):
         return variants.read(chrom, start, end, analysis.samples)
     return variants.source.read(chrom, start, end, variants.columns[analysis.samples])
-
-
-def _thinned(strength: Floats, names: Array, wanted: Sequence[str], most: int | None) -> Ints:
-    """The strongest half of `most`, an even sample of the rest, and the wanted variants."""
-    if most is None or len(strength) <= most:
-        return np.arange(len(strength))
-    chosen = set(wanted)
-    keep = np.fromiter(map(chosen.__contains__, names), bool, len(names))
-    keep[np.argpartition(-strength, most // 2)[: most // 2]] = True
-    keep[np.linspace(0, len(keep) - 1, most // 2).astype(int)] = True
-    return np.flatnonzero(keep)
-
-
-def _linkage(
-    model: str, design: VariantDesign, block: VariantBlock, rows: Ints, lead: int
-) -> Floats:
-    """r² of allele counts within populations, whatever the model. A gap is at the mean."""
-    if model in ("additive", "genotypic"):
-        counts, places = design.coded.unranked, rows
-    else:
-        values = block.values[np.ix_(rows, design.null_model.columns)]
-        counts, places = Channel.of_floats(as_floats(values)), np.arange(len(rows))
-    members = design.null_model.strata[:, None] == np.unique(design.null_model.strata)
-    basis = members / np.sqrt(members.sum(0))
-    target, r2 = residuals(counts.centred(places[[lead]])[0], basis), []
-    for part in design.blocks(places):
-        centred = counts.centred(part)
-        squares = row_dots(centred, centred) - np.sum((centred @ basis) ** 2, axis=1)
-        r2.append((centred @ target) ** 2 / (squares * (target @ target)))
-    return np.minimum(np.concatenate(r2), 1)

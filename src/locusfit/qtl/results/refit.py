@@ -25,7 +25,7 @@ class LeadFit:
     """One lead's fit, sample by sample. `samples` are indices in the study.
 
     `genotype` counts the effect allele, with NaN for missing. `terms` are the model's centred
-    columns times their coefficients; `explained` is their sum and `adjusted` the phenotype, each
+    `columns` times their coefficients; `explained` is their sum and `adjusted` the phenotype, each
     less its covariates' part. `r2` is None, and the terms are 0, where too few carry the variant.
     """
 
@@ -35,7 +35,7 @@ class LeadFit:
     swapped: bool
     terms: Floats
     coefficients: Floats
-    main: Floats
+    columns: Floats
     adjusted: Floats
     explained: Floats
     r2: float | None
@@ -70,7 +70,7 @@ class Refit:
                 swapped=swapped,
                 terms=terms[:, k],
                 coefficients=coefficients[:, k],
-                main=columns[0, k],
+                columns=columns[:, k],
                 adjusted=adjusted[k],
                 explained=explained[k],
                 r2=float(fits.r2[k]) if tested[k] else None,

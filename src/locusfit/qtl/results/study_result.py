@@ -43,6 +43,7 @@ class StudyResult(FolderResult, Summarised):
     _study: Study | None = None
     _analyses: Sequence[Analysis] = ()
     _keeper: Any = None
+    _sketches: pl.DataFrame | None = None  # what the scan left for the page, until that is drawn
 
     @classmethod
     def publish(
@@ -52,6 +53,7 @@ class StudyResult(FolderResult, Summarised):
         record: dict[str, Any],
         report: bool,
         analyses: Sequence[Analysis] = (),
+        sketches: pl.DataFrame | None = None,
     ) -> Self:
         """Draw the report from the staged tables, then put everything in place."""
         types = {name: columns.ALL.get(name, kind) for name, kind in genes.schema.items()}
@@ -62,7 +64,8 @@ class StudyResult(FolderResult, Summarised):
             _study=run.study,
             _analyses=analyses,
         )
-        page = partial(draft._write_page, workers=run.workers)
+        sketched = dataclasses.replace(draft, _sketches=sketches)
+        page = partial(sketched._write_page, workers=run.workers)
         run.finish(record | draw_into(run.folder, {REPORT: page} if report else {}))
         folder = run.folder.path.resolve()
         return dataclasses.replace(draft, folder=folder, run=read_run(folder), _keeper=run.keeper)
