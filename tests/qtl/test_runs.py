@@ -87,6 +87,7 @@ def test_threads(cli, files, expected, tmp_path, threads):
     assert contents(tmp_path) == expected
     assert {path.name for path in tmp_path.iterdir()} == {
         *TABLES,
+        "covariates.tsv",
         "run.json",
         "significant_pairs.parquet",
     }

@@ -14,9 +14,12 @@ from locusfit.io.output.leases import lock, temporary_folder
 from locusfit.io.output.migration import migrated
 from locusfit.io.output.ownership import (
     CHECKSUMS,
+    COVARIATES,
     RUN_FILE,
     checksum,
+    covariate_file_names,
     is_edited,
+    is_fitted_covariates,
     own_record,
     record_checksum,
 )
@@ -93,7 +96,7 @@ class ResultFolder:
         self.work = self.path / WORK_FOLDER
         self._command, self._replace = command, replace
         self._journal = self.work / "owned.json"
-        self._names = [*names, RUN_FILE]
+        self._names = [*(n for n in names if not is_fitted_covariates(n, command)), RUN_FILE]
         self._inputs = {each.resolve() for each in inputs}
 
     def check(self) -> None:
@@ -133,6 +136,7 @@ class ResultFolder:
 
     def finish(self, record: Mapping[str, Any]) -> None:
         """Replace the earlier result with the staged files, and write `run.json`."""
+        self._make_way_for_covariates()
         files = self.staged()
         checksums = {name: checksum(self._staging / name) for name in files}
         same = {
@@ -156,6 +160,18 @@ class ResultFolder:
         if not self._lock.path.exists():
             raise InputError(f"Another run took over {self.path} while this one was suspended.")
         self._put_in_place([name for name in files if name not in same], aside)
+
+    def _make_way_for_covariates(self) -> None:
+        """Give the fitted covariates the first of their names that no file of the user's has."""
+        for name in self.staged():
+            if is_fitted_covariates(name, self._command):
+                owned = self._owned()
+                free = next(
+                    other
+                    for other in covariate_file_names()
+                    if other in owned or not os.path.lexists(self.path / other)
+                )
+                self.stage(name).replace(self.stage(free))
 
     def _put_in_place(self, files: list[str], aside: Path | None) -> None:
         earlier = self._owned()
@@ -200,6 +216,13 @@ class ResultFolder:
         names = {RUN_FILE, *record["files"]} if record else set()
         if self._journal.exists():
             names.update(json.loads(self._journal.read_text(encoding="utf-8")))
+        if record:  # covariates that were edited or are being read have become the user's
+            names -= {
+                name
+                for name in names
+                if is_fitted_covariates(name, record["command"])
+                and (self._is_input(name) or is_edited(self.path, name, record))
+            }
         root = self.path.resolve()
         return {name for name in names if (root / name).parent.resolve().is_relative_to(root)}
 
@@ -244,9 +267,14 @@ def in_the_way(folder: Path, loss: str) -> InputError:
 
 
 def set_aside_notes(run: Mapping[str, Any]) -> list[str]:
-    """Where a run moved the folder's earlier result to, in words."""
-    if _SET_ASIDE not in run:
-        return []
-    return [
-        f"The earlier result is now in {run[_SET_ASIDE]}/: it is too old to be checked for edits."
+    """Where a run put the folder's earlier result, or its covariates, if not where expected."""
+    notes = [
+        f"The covariates as fitted are in {name}, since the folder has another {COVARIATES}."
+        for name in run.get("files", ())
+        if name != COVARIATES and is_fitted_covariates(name, run["command"])
     ]
+    if aside := run.get(_SET_ASIDE):
+        notes.append(
+            f"The earlier result is now in {aside}/: it is too old to be checked for edits."
+        )
+    return notes

@@ -2,12 +2,26 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 RUN_FILE = "run.json"
 CHECKSUMS = "checksums"
+COVARIATES = "covariates.tsv"
+
+
+def covariate_file_names() -> Iterator[str]:
+    """A user's own file often has the first of these names, and then a result takes the next."""
+    yield from (COVARIATES, "covariates_fitted.tsv")
+    yield from (f"covariates_fitted_{number}.tsv" for number in count(2))
+
+
+def is_fitted_covariates(name: str, command: str) -> bool:
+    """Whether this file of a command's result has one of `covariate_file_names`."""
+    return command != "demo" and bool(re.fullmatch(r"covariates(_fitted(_\d+)?)?\.tsv", name))
 
 
 def checksum(path: Path) -> str:

@@ -21,6 +21,7 @@ from locusfit.qtl.models.nested import FEWEST_PER_POPULATION, FEWEST_SAMPLES
 from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.models.result import ExpressionModels
 from locusfit.qtl.options import Transform
+from locusfit.qtl.results.covariates import write_covariates
 from locusfit.qtl.results.findings import relatedness_findings
 from locusfit.qtl.results.significance import gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
@@ -92,6 +93,7 @@ def train(
         if settings.infer_populations:
             table = pl.DataFrame({"sample": study.samples, "population": labels})
             write_tsv(table, run.folder.stage("populations.tsv"))
+        write_covariates(run, job.analysis)
         _write_models(run, store, models, list(sizes))
         record = run.record()
         findings = list(relatedness_findings(study, [job.analysis]))

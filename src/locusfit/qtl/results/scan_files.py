@@ -10,6 +10,7 @@ from locusfit.io.output.result import REPORT
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.copy_number import snp_and_cnv
+from locusfit.qtl.results.covariates import write_covariates
 from locusfit.qtl.results.findings import (
     finding,
     genome_build_findings,
@@ -48,6 +49,7 @@ def write_gene_tables(
         table = results.labelled(effects, "variant_id", "effect_allele")
         write_tsv(table, run.folder.stage("population_effects.tsv"))
     main = max(k for k, analysis in enumerate(analyses) if analysis.variant_type == "snp")
+    write_covariates(run, analyses[main])
     study, genes = run.study, results.rows.filter(_analysis=main)
     swaps = check_swaps(study, analyses[main], options, genes, run.workers)
     findings = [

@@ -13,9 +13,13 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.output.folder import ResultFolder, fingerprint, read_run
+from locusfit.io.output.ownership import is_fitted_covariates
 from locusfit.io.output.result import (
+    REAL,
     REPORT,
+    TEXT,
     FolderResult,
+    OptionalTable,
     Record,
     RequiredTable,
     draw_into,
@@ -97,6 +101,13 @@ class StudyResult(FolderResult, Summarised):
             if not path.is_file() or fingerprint(path)["sha256"] != entry["sha256"]:
                 raise InputError(f"This needs the run's input {path}, which has moved or changed.")
         return read_study(**arguments)
+
+    @cached_property
+    def covariates(self) -> pl.DataFrame | None:
+        """Samples by the covariates as they were fitted, which `read_study` takes as they are."""
+        names = (n for n in self.run["files"] if is_fitted_covariates(n, self.run["command"]))
+        name = next(names, None)
+        return self._table(OptionalTable(name, {"*": REAL, "sample": TEXT})) if name else None
 
     @checked
     def save(self, folder: FilePath, *, report: bool = True, replace: bool = False) -> Self:
