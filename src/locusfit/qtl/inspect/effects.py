@@ -93,7 +93,7 @@ def partial_residuals(
         by_model[phenotype.null_model.least_squares].append(k)
     for model, own in by_model.items():
         seen, values = model.observed(len(samples)), np.array([phenotypes[k].values for k in own])
-        cells, centre = np.ix_(own, np.flatnonzero(seen)), values.mean(1, keepdims=True)
+        cells, centre = np.ix_(np.array(own), np.flatnonzero(seen)), values.mean(1, keepdims=True)
         fitted = curve[cells]
         value[cells] = centre + model.residuals(values - fitted) + fitted
         if model.variable is not None:
