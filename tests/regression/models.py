@@ -30,6 +30,8 @@ MODELS = {
     "firth": ("I(x > 3) ~ x", {}),
     "multinomial": ("kind ~ x + group", {}),
     "stepwise": ("y ~ x + NKX2-1 + dose", {"select": "bic"}),
+    "mixed": ("y ~ x + (x | dose) + (1 | group:kind)", {"weights": "1 / x", "anova": True}),
+    "clustered": ("y ~ group * status", {"cluster": "count", "pairwise": "group"}),
     "lasso": ("y ~ x + NKX2-1 + group", {"penalty": "lasso", "folds": 3}),
     "ridge classes": ("kind ~ x + NKX2-1", {"penalty": "ridge", "lambda_": 0.1}),
 }

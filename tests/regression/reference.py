@@ -1,6 +1,8 @@
 """Loading the fits computed with R, and comparing results with them."""
 
 import json
+import shutil
+import subprocess
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,3 +68,21 @@ def load_case(shared, name):
         record["factors"] or {},
         folder / record["data"],
     )
+
+
+def run_r(folder, table, packages, script):
+    """The value of `script` as JSON, with `table` as `d`. It skips without R or its packages."""
+    if not shutil.which("Rscript"):
+        pytest.skip("R is not installed")
+    table.write_csv(folder / "d.csv")
+    (folder / "s.R").write_text(
+        f"for (p in c('jsonlite', {str(packages)[1:-1]}))\n"
+        "  if (!require(p, character.only = TRUE)) quit(status = 77)\n"
+        "d <- read.csv('d.csv', stringsAsFactors = TRUE)\n"
+        f"write_json({{{script}}}, 'out.json', digits = NA, na = 'null', auto_unbox = FALSE)"
+    )
+    run = subprocess.run(["Rscript", "s.R"], cwd=folder, capture_output=True, text=True)
+    if run.returncode == 77:
+        pytest.skip(f"R lacks one of {packages}")
+    assert run.returncode == 0, run.stderr
+    return json.loads((folder / "out.json").read_text())

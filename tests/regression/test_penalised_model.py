@@ -65,3 +65,9 @@ def test_bad_options_are_explained(options, message):
 def test_a_negative_seed_is_refused():
     with pytest.raises(lf.InputError, match="seed"):
         lf.fit(np.arange(20.0), np.arange(20) % 3, penalty="lasso", seed=-1)
+
+
+def test_a_class_too_rare_to_cross_validate_is_named():
+    y = ["well"] * 15 + ["ill"] * 15 + ["rare"]
+    with pytest.raises(lf.InputError, match="every row of 'rare'"):
+        lf.fit("y ~ x", {"y": y, "x": np.arange(31.0) % 7}, penalty="lasso")

@@ -38,7 +38,7 @@ def test_an_offset_given_as_an_array_is_asked_for_again():
     [
         (lambda text: text[:200], "not whole JSON"),
         (lambda text: "[]", "not a saved model"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "version 2"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 3'), "version 3"),
         (lambda text: json.dumps(json.loads(text) | {"coef": [1.0]}), "damaged"),
         (lambda text: json.dumps(json.loads(text) | {"design": None}), "damaged"),
         (lambda text: json.dumps(json.loads(text) | {"results": {}}), "damaged"),

@@ -15,7 +15,8 @@ Expression = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 @documented(
     TABLE_PARAMETERS,
     FIT_PARAMETERS,
-    formula="In R's notation, in quotes: 'log(protein) ~ log(mrna) + tissue'.",
+    formula="In R's notation, in quotes: 'log(protein) ~ log(mrna) + tissue'. Add (1|donor) "
+    "for a random intercept, or (day|donor) for a slope too.",
     save="Store the model as JSON, for locusfit predict.",
 )
 def fit(
@@ -31,7 +32,10 @@ def fit(
     variance: str | None = None,
     known_scale: bool = False,
     robust: bool = False,
+    cluster: str | None = None,
     firth: bool = False,
+    anova: bool = False,
+    pairwise: str | None = None,
     select: Literal["aic", "bic"] | None = None,
     direction: Literal["forward", "backward", "both"] | None = None,
     start: str | None = None,
@@ -46,7 +50,7 @@ def fit(
     plot: Path | None = None,
     json: bool = False,
 ) -> None:
-    """Fit a linear, generalised linear, stepwise or penalised model from a formula."""
+    """Fit a linear, generalised linear, mixed, stepwise or penalised model from a formula."""
     from locusfit.io.output.atomic import refuse_overwriting
     from locusfit.regression.display import to_json
     from locusfit.regression.fit import fit as fit_model
@@ -61,6 +65,7 @@ def fit(
         covariance=covariance, variance=variance, known_scale=known_scale, robust=robust,
         firth=firth, select=select, direction=direction, start=start, keep=keep, penalty=penalty,
         l1_ratio=l1_ratio, lambda_=lambda_, folds=folds, seed=seed, threads=threads,
+        cluster=cluster, anova=anova, pairwise=pairwise,
     )  # fmt: skip
     for path, write in ((save, model.save), (plot, model.plot)):
         if path is not None:

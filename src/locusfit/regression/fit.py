@@ -31,9 +31,10 @@ from locusfit.regression.selection import select_terms
 if TYPE_CHECKING:
     from locusfit.regression.generalised import GeneralisedModel
     from locusfit.regression.linear import LinearModel
+    from locusfit.regression.mixed_model import MixedModel
     from locusfit.regression.penalised_model import PenalisedModel
 
-    class FittedModel(LinearModel, GeneralisedModel, PenalisedModel):  # type: ignore[misc]
+    class FittedModel(LinearModel, GeneralisedModel, PenalisedModel, MixedModel):  # type: ignore[misc]
         """The data decide the kind of model, so a type checker is shown the members of all."""
 else:
     FittedModel = Model
@@ -42,7 +43,10 @@ else:
 _EXCLUDES = {
     "covariance": ("weights", "variance", "robust"),
     "known-scale": ("variance", "robust", "select"),
-    "select": ("variance",),
+    "select": ("variance", "anova", "pairwise"),
+    "cluster": ("covariance", "known-scale", "robust", "firth", "select", "penalty"),
+    "anova": ("penalty",),
+    "pairwise": ("penalty",),
     "penalty": ("link", "covariance", "variance", "known-scale", "robust", "firth", "select"),
 }
 _NEEDS = dict.fromkeys(("direction", "start", "keep"), "select") | dict.fromkeys(
@@ -72,7 +76,10 @@ def fit(
     variance: str | None = None,
     known_scale: bool = False,
     robust: bool = False,
+    cluster: str | None = None,
     firth: bool = False,
+    anova: bool = False,
+    pairwise: str | None = None,
     select: str | None = None,
     direction: str | None = None,
     start: str | None = None,
@@ -88,13 +95,15 @@ def fit(
 ) -> FittedModel:
     """Fit a regression model: `fit("y ~ x + group", table)` or `fit(X, y)`.
 
+    Terms such as `(1 | donor)` and `(day | donor)` are random intercepts and slopes, by REML.
     `weights`, `offset` and `folds` may also be arrays, `covariance` a file, and `link` a `Link`.
     """
     options = {
         "link": link, "weights": weights, "covariance": covariance, "variance": variance,
         "known-scale": known_scale, "robust": robust, "firth": firth, "select": select,
         "direction": direction, "start": start, "keep": keep, "penalty": penalty,
-        "l1-ratio": l1_ratio, "lambda": lambda_, "folds": folds,
+        "l1-ratio": l1_ratio, "lambda": lambda_, "folds": folds, "cluster": cluster,
+        "anova": anova, "pairwise": pairwise,
     }  # fmt: skip
     given = {name for name, value in options.items() if value is not None and value is not False}
     _check_combination(given)
@@ -103,8 +112,10 @@ def fit(
     if matrix is not None and matrix.ndim == 1:
         weights, matrix = 1 / matrix, None
     fold_column = [folds] if isinstance(folds, str) else []
-    problem = build_problem(formula, columns, weights, offset, variance, fold_column)
+    problem = build_problem(formula, columns, weights, offset, variance, fold_column, cluster)
     problem, family = settle_family(replace(problem, array_columns=array_columns), family)
+    if problem.random:
+        _check_mixed(family, link, given)
     if penalty is not None:
         from locusfit.regression.penalised_model import fit_penalised
 
@@ -121,7 +132,11 @@ def fit(
             criterion=select.lower(), direction=direction or "backward", start=start, keep=keep,
         )  # fmt: skip
     model: Model
-    if family == "multinomial":
+    if problem.random:
+        from locusfit.regression.mixed_model import fit_mixed
+
+        model = fit_mixed(problem)
+    elif family == "multinomial":
         model = fit_multinomial(problem, firth=firth)
     elif (family, found_link.name) == ("gaussian", "identity") and not firth:
         model = fit_linear(problem, whitener, robust=robust, known_scale=known_scale)
@@ -130,6 +145,10 @@ def fit(
     if selection is not None:
         withheld = np.full(model.coef.shape, np.nan)
         model = replace(model, selection=selection, statistic=withheld, log_p=withheld)
+    if anova or pairwise is not None:
+        tests = {"anova": model.term_tests()} if anova else {}
+        tests |= {} if pairwise is None else {"pairwise": model.pairwise(pairwise)}
+        model = replace(model, tests=tests, compared_factor=pairwise)
     return cast(FittedModel, model)
 
 
@@ -148,10 +167,20 @@ def _check_combination(given: set[str]) -> None:
             raise InputError(f"--{option} has no effect without --{_NEEDS[option]}. Add that too.")
 
 
+def _check_mixed(family: str, link: str | Link | None, given: set[str]) -> None:
+    if family != "gaussian" or find_link(link or "identity").name != "identity":
+        raise InputError(
+            "Random terms need the gaussian family with the identity link. For other responses, "
+            "allow for the groups with --cluster, or as a fixed factor."
+        )
+    for option in sorted(given - {"link", "weights", "anova", "pairwise"} - _NEEDS.keys()):
+        raise InputError(f"--{option} cannot be used with random terms. Choose one.")
+
+
 def _link(family: str, link: str | Link | None, given: set[str]) -> Link:
     default = "logit" if family == "multinomial" else FAMILIES[family].default_link
     found = find_link(link or default)
-    if family == "multinomial" and (found.name != default or "robust" in given):
+    if family == "multinomial" and (found.name != default or given & {"robust", "cluster"}):
         raise InputError("A multinomial model has only the logit link, and no robust errors.")
     if (family, found.name) != ("gaussian", "identity"):
         for option in sorted(given & {"covariance", "variance", "known-scale"}):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from locusfit.arrays import Floats
+from locusfit.arrays import Bools, Floats
 from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.display import number, pvalue
 from locusfit.regression.glm.families import Binomial, Counts, Family
-from locusfit.regression.glm.firth import Profile, firth_fit
+from locusfit.regression.glm.firth import MAX_WORK, Profile, firth_fit
 from locusfit.regression.glm.irls import (
     Likelihood,
     Maximum,
@@ -21,13 +21,14 @@ from locusfit.regression.glm.irls import (
     theta_error,
 )
 from locusfit.regression.glm.links import Link
+from locusfit.regression.hypotheses import column_span
 from locusfit.regression.influence import Influence
-from locusfit.regression.least_squares import factorise
 from locusfit.regression.matrix import DesignMatrix, with_gaps
 from locusfit.regression.model import Comparison, Model, check_nested, coefficient_tests
 from locusfit.regression.predictor import Predictor
 from locusfit.regression.problem import Problem
-from locusfit.regression.single import SingleModel
+from locusfit.regression.response import without_settled_levels
+from locusfit.regression.single import SingleModel, coefficient_errors
 from locusfit.stats.tails import critical_value
 
 _QUICK_PROFILE = 2e7  # rows times coefficients cubed, up to which a summary finds the intervals
@@ -62,12 +63,34 @@ class LikelihoodModel(Model):
         check_nested(self, reduced)
         if self.firth or reduced.firth:
             raise InputError("Firth's fits have different penalties, and cannot be compared.")
+        if self.problem.cluster:
+            raise InputError("A likelihood ratio ignores the clusters. Use term_tests().")
         df = round(self.parameters - reduced.parameters)
         if self.predictor.dof is None:
             change = max(2 * (self.loglik - reduced.loglik), 0.0)
             return Comparison(change, df, None, change)
         change = max(reduced.deviance - self.deviance, 0.0)
         return Comparison(change / df / getattr(self, "dispersion", 1), df, self.df_resid, change)
+
+    def _term_test(self, smaller: Bools, larger: Bools) -> Comparison:
+        """The likelihood ratio; for Firth's fit, under the penalty of the whole model."""
+        (low, few), (high, many) = self._deviance_with(smaller), self._deviance_with(larger)
+        df, change = many - few, max(low - high, 0.0) if many > few else np.nan
+        if self.predictor.dof is None:
+            return Comparison(change, df, None, change)
+        scale = max(df, 1) * getattr(self, "dispersion", 1)
+        return Comparison(change / scale, df, self.df_resid, change)
+
+    def _deviance_with(self, columns: Bools) -> tuple[float, int]:
+        """The least deviance with only these columns, and its number of coefficients."""
+        outputs = len(np.atleast_2d(self.coef))
+        if self.profile is not None:
+            span = np.kron(np.eye(outputs), column_span(self._columns, columns))
+            return -2 * self.profile.best_within(span), span.shape[1]
+        return (self.deviance, self.rank * outputs) if columns.all() else self._refit(columns)
+
+    def _refit(self, columns: Bools) -> tuple[float, int]:
+        raise NotImplementedError
 
     @cached_property
     def _limits(self) -> Floats:
@@ -164,6 +187,18 @@ class GeneralisedModel(LikelihoodModel, SingleModel):
             return np.nan
         return float(special.log_ndtr(-excess / np.sqrt(variance))) if variance else np.nan
 
+    def _term_test(self, smaller: Bools, larger: Bools) -> Comparison:
+        kind = SingleModel if self.robust or self.clusters else LikelihoodModel
+        return kind._term_test(self, smaller, larger)
+
+    def _refit(self, columns: Bools) -> tuple[float, int]:
+        """A negative binomial keeps its θ, as in R."""
+        likelihood = replace(self.likelihood, X=self.problem.X.keep(columns))
+        if not columns.any():
+            return likelihood.deviance(likelihood.at_predictor(likelihood.offset)), 0
+        found = maximise(likelihood)
+        return likelihood.deviance(found.point), len(found.coef)
+
     def _title(self) -> str:
         name = {"negbin": "Negative binomial"}.get(self.family, self.family.capitalize())
         fit = ", Firth's fit" if self.firth else ""
@@ -186,14 +221,15 @@ class GeneralisedModel(LikelihoodModel, SingleModel):
         return shown | self._likelihood_facts()
 
     def _extras(self) -> dict[str, Any]:
+        extras = super()._extras()
         if self.family == "negbin":
-            return {"theta": self.theta, "se_theta": self.se_theta}
+            return extras | {"theta": self.theta, "se_theta": self.se_theta}
         log_p = self.overdispersion_log_p
-        return {} if np.isnan(log_p) else {"overdispersion_pval": np.exp(log_p)}
+        return extras if np.isnan(log_p) else extras | {"overdispersion_pval": np.exp(log_p)}
 
     def _more_notes(self) -> list[str]:
         notes = self._firth_notes() or super()._more_notes()
-        if self.overdispersion_log_p < np.log(0.05) and not self.robust:
+        if self.overdispersion_log_p < np.log(0.05) and not (self.robust or self.clusters):
             better = "negbin" if self.family == "poisson" else "quasibinomial"
             notes.append(
                 f"Warning: the counts are over-dispersed, so these p-values are too small. Use "
@@ -228,23 +264,30 @@ def fit_generalised(
 ) -> GeneralisedModel:
     if firth and not isinstance(family, Binomial | Counts):
         raise InputError("Firth's fit is for binomial, multinomial and count models.")
-    found = maximum_of(problem, family, link)
-    likelihood, coef, point = found.likelihood, found.coef, found.point
-    information, profile = found.information, None
-    kept, family = information.kept, likelihood.family
+    if (
+        problem.n * problem.design.width**3 > MAX_WORK
+        and not firth
+        and link.name in ("log", "logit", "probit", "cloglog")
+    ):
+        problem = without_settled_levels(problem, family)
+    found, profile = maximum_of(problem, family, link), None
+    likelihood, family = found.likelihood, found.likelihood.family
     if found.separated or firth:
-        if robust:
+        if robust or problem.cluster:
+            option = "--robust" if robust else "--cluster"
             raise InputError(
-                "Firth's fit, which separation needs, has no robust errors. Drop --robust."
+                f"Firth's fit, which separation needs, has no robust errors. Drop {option}."
             )
         profile = firth_fit(likelihood)
-        coef, point = profile.coef, likelihood.at(profile.coef)
-        information = factorise(likelihood.X, point.residuals, point.weights, find_aliases=False)
+        found = replace(found, coef=profile.coef, point=likelihood.at(profile.coef), last_step=None)
+    coef, point, kept = found.coef, found.point, found.information.kept
     pearson = point.residuals * np.sqrt(point.weights)
-    dof = problem.n - len(coef) if family.estimates_dispersion else None
-    dispersion = float(pearson @ pearson) / dof if dof else 1.0
-    influence = Influence(likelihood.X, information, point.weights, pearson)
-    root = influence.robust_root(problem.rows) if robust else information.root * dispersion**0.5
+    estimated = family.estimates_dispersion and problem.n > len(coef)
+    dispersion = float(pearson @ pearson) / (problem.n - len(coef)) if estimated else 1.0
+    influence = Influence(likelihood.X, found.information, point.weights, pearson)
+    root, dof, clusters = coefficient_errors(
+        problem, influence, dispersion if estimated else None, robust, linear=False
+    )
     statistic = None if profile is None else profile.statistics() / dispersion**0.5
     deviance = likelihood.deviance(point)
     return GeneralisedModel(
@@ -259,6 +302,7 @@ def fit_generalised(
         dispersion=dispersion,
         deviance=deviance,
         robust=robust,
+        clusters=clusters,
         profile=profile,
         separated=found.separated,
         likelihood=likelihood,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError
@@ -28,7 +29,12 @@ class Influence:
         object.__setattr__(self, "_fingerprint", self._sample())
 
     def _sample(self) -> bytes:
-        return self.X.values[:: len(self.X) // 200 + 1].tobytes()
+        return self.X[:: len(self.X) // 200 + 1].dense().tobytes()
+
+    @property
+    def scores(self) -> Floats:
+        """What each row of X is multiplied by in the gradient."""
+        return self.residuals if self.weights is None else self.residuals * np.sqrt(self.weights)
 
     @cached_property
     def leverage(self) -> Floats:
@@ -56,14 +62,15 @@ class Influence:
         root, width = self.factorisation.root, self.X.width
         if self.leverage.max() == 1:
             return np.full_like(root, np.nan)
-        scale = self.residuals / (1 - self.leverage)
-        scale = scale if self.weights is None else scale * np.sqrt(self.weights)
+        scale = self.scores / (1 - self.leverage)
+        if self.X.is_sparse:
+            columns = self.X.with_intercept()
+            return root @ matrix_root(root.T @ ((columns.T * scale**2) @ columns @ root))
         meat = np.zeros((width, width))
         for rows in self.X.blocks():
             scaled = (self.X[rows] @ root) * scale[rows, None]
             meat += scaled.T @ scaled
-        values, vectors = np.linalg.eigh(meat)
-        return root @ (vectors * np.sqrt(np.maximum(values, 0)))
+        return root @ matrix_root(meat)
 
     def robust_root(self, rows: Bools) -> Floats:
         if self.leverage.max() == 1:
@@ -75,9 +82,17 @@ class Influence:
             )
         return self.hc3_root
 
-    def inflation(self, columns: slice) -> float:
+    def inflation(self, part: slice) -> float:
         """The generalised variance inflation factor of these columns (Fox and Monette 1992)."""
-        own = self.factorisation.r[int(self.X.intercept) :, columns]
-        inverse = self.factorisation.root[columns].T
+        columns, first = np.arange(self.X.width)[part], int(self.X.intercept)
+        if 2 * len(columns) > self.X.width:  # it is the same for the rest, which are fewer
+            columns = np.setdiff1d(np.arange(first, self.X.width), columns)
+        own, inverse = self.factorisation.r[first:, columns], self.factorisation.root[columns].T
         diagonals = (np.diag(np.linalg.qr(part, mode="r")) for part in (own, inverse))
         return float(np.prod(np.multiply(*diagonals) ** 2))
+
+
+def matrix_root(square: Floats) -> Floats:
+    """A with AA' equal to this positive semi-definite matrix, by pivoted Cholesky."""
+    lower, pivots, rank, _ = lapack.dpstrf(square, lower=True)
+    return (np.tril(lower) * (np.arange(len(lower)) < rank))[np.argsort(pivots)]

@@ -1,6 +1,7 @@
 """Weighted least squares: Cholesky where that is accurate, otherwise QR with exact residuals."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -34,7 +35,7 @@ class Factorisation:
     @cached_property
     def root(self) -> Floats:
         """R⁻¹, so that (X'WX)⁻¹ = root @ root.T."""
-        return linalg.solve_triangular(self.r, np.eye(len(self.r)), check_finite=False)
+        return lapack.dtrtri(self.r)[0]
 
     @property
     def coef(self) -> Floats:
@@ -79,8 +80,15 @@ def least_squares(X: DesignMatrix, y: Floats, weights: Floats | None = None) -> 
 def factorise(
     X: DesignMatrix, y: Floats, weights: Floats | None = None, *, find_aliases: bool = True
 ) -> Factorisation:
+    if X.is_sparse:
+        from locusfit.regression.sparse_squares import SparseGram
+
+        parts = SparseGram.of(X, y, weights).triangle()
+        if parts is not None and (find_aliases or parts[2].all()):
+            return Factorisation(*parts, by_cholesky=True)
     shift = _rough_centre(X, y, weights)
-    r = _by_cholesky(X, y, weights, shift) if len(X) * X.width**2 > _SMALL_WORK else None
+    quick = len(X) * X.width**2 > _SMALL_WORK and not X.is_sparse
+    r = _by_cholesky(X, y, weights, shift) if quick else None
     by_cholesky = r is not None
     r = _by_qr(X, y, weights, shift) if r is None else r
     r[0] += r[0, 0] * shift
@@ -90,6 +98,17 @@ def factorise(
         r, kept, aliases = _drop_aliased(r, X.intercept)
     rank = int(kept.sum())
     return Factorisation(r[:rank, :rank], r[:rank, rank], kept, aliases, by_cholesky)
+
+
+def quick_solve(X: DesignMatrix, y: Floats, weights: Floats) -> tuple[Floats, float]:
+    """Unrefined coefficients, and the squares that they explain. No column may be aliased."""
+    if X.is_sparse:
+        from locusfit.regression.sparse_squares import SparseGram
+
+        with suppress(RuntimeError):  # SuperLU found the matrix singular
+            return SparseGram.of(X, y, weights).solve()
+    found = factorise(X, y, weights, find_aliases=False)
+    return found.coef, float(found.effects @ found.effects)
 
 
 def triangle(X: DesignMatrix, y: Floats, weights: Floats | None = None) -> Floats:
@@ -110,7 +129,7 @@ def _rough_centre(X: DesignMatrix, y: Floats, weights: Floats | None) -> Floats:
     if not X.intercept:
         return np.zeros(X.width + 1)
     rows = slice(None, None, len(X) // 1000 + 1)
-    sample = np.column_stack([X.values[rows], y[rows]])
+    sample = np.column_stack([X[rows].dense()[:, 1:], y[rows]])
     share = np.ones(len(sample)) if weights is None else weights[rows] + 1e-300
     return np.concatenate([[0], (share / share.sum()) @ sample])
 
@@ -120,7 +139,7 @@ def _centred_blocks(
 ) -> Iterator[Floats]:
     first, buffer = int(X.intercept), None
     for rows in X.blocks(cells):
-        values = X.values[rows]
+        values = X.values[rows].toarray() if X.is_sparse else X.values[rows]
         if buffer is None or len(buffer) != len(values):
             buffer = np.empty_like(values, shape=(len(values), X.width + 1))
         buffer[:, :first] = 1

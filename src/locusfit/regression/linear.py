@@ -15,7 +15,7 @@ from locusfit.regression.least_squares import least_squares
 from locusfit.regression.model import Comparison, check_nested, coefficient_tests
 from locusfit.regression.predictor import Noise, Predictor
 from locusfit.regression.problem import Problem
-from locusfit.regression.single import SingleModel
+from locusfit.regression.single import SingleModel, coefficient_errors
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -65,12 +65,17 @@ class LinearModel(SingleModel):
         df = self.rank - self._intercept
         if not df or self.exact or self.selection:
             return None
-        return self._test(self.explained, df, np.eye(self.rank)[self._intercept :])
+        test = self._test(self.explained, df, np.eye(self.rank)[self._intercept :])
+        return None if np.isnan(test.statistic) else test
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether the errors are taken as independent, with one unknown scale."""
+        return not (self.whitener or self.variance_model or self.known_scale)
 
     def anova(self) -> pl.DataFrame:
         """Sequential (type I) sums of squares, each term tested after those before it."""
-        if self.selection:
-            raise InputError("A test is not valid for terms that were selected on the same data.")
+        self._require_tests()
         factorisation, rows = self.influence.factorisation, []
         for label, part in self._term_columns():
             df, squares = part.stop - part.start, float(np.sum(factorisation.effects[part] ** 2))
@@ -85,12 +90,17 @@ class LinearModel(SingleModel):
         check_nested(self, reduced)
         if self.variance_model or reduced.variance_model or self.whitener != reduced.whitener:
             raise InputError("An F test needs both models to have the same known covariance.")
+        squares, df = max(reduced.rss - self.rss, 0.0), self.rank - reduced.rank
+        if not (self.robust or self.clusters):
+            return self._test(squares, df, np.empty(0))
         # The contrasts are the directions of this model that the smaller one lacks.
-        q = self.influence.X @ self.influence.factorisation.root
-        q = q if self.problem.weights is None else q * self.problem.weights[:, None]
-        lacking = np.linalg.qr(q.T @ reduced.influence.X.dense(), "complete")[0][:, reduced.rank :]
-        contrasts = lacking.T @ self.influence.factorisation.r
-        return self._test(max(reduced.rss - self.rss, 0.0), self.rank - reduced.rank, contrasts)
+        X, weights = self.influence.X, self.problem.total_weights
+        products = np.zeros((self.rank, reduced.rank))
+        for rows in X.blocks():
+            q = X[rows] @ self.influence.factorisation.root * weights[rows, None]
+            products += q.T @ reduced.influence.X[rows].dense()
+        lacking = np.linalg.qr(products, "complete")[0][:, reduced.rank :]
+        return self._test(squares, df, lacking.T @ self.influence.factorisation.r)
 
     @property
     def _intercept(self) -> int:
@@ -99,11 +109,8 @@ class LinearModel(SingleModel):
     def _test(self, squares: float, df: int, contrasts: Floats) -> Comparison:
         if self.exact:
             return Comparison(np.nan, df, self.df_resid, squares)
-        if self.robust:
-            assert self.predictor.root is not None
-            spread = np.asarray(np.linalg.qr((contrasts @ self.predictor.root).T, mode="r"))
-            wald = np.sum(np.linalg.solve(spread.T, contrasts @ self.coef[self._kept]) ** 2)
-            return Comparison(float(wald) / df, df, self.df_resid, squares)
+        if self.robust or self.clusters:
+            return replace(self._wald(contrasts), change=squares)
         if self.known_scale:
             return Comparison(squares, df, None, squares)
         return Comparison(squares / df / self.dispersion, df, self.df_resid, squares)
@@ -126,7 +133,7 @@ class LinearModel(SingleModel):
         return shown | self._likelihood_facts()
 
     def _extras(self) -> dict[str, Any]:
-        extras: dict[str, Any] = {"vif": self.vif}
+        extras = super()._extras() | {"vif": self.vif}
         if test := self.f_test:
             extras |= {"f": test.statistic, "f_df": [test.df, test.df_resid], "f_pval": test.pval}
             extras |= {"f_mlog10p": test.mlog10p}
@@ -161,10 +168,12 @@ def fit_linear(
     exact = not known_scale and rss**0.5 <= 1e-15 * (
         np.linalg.norm(factorisation.r, axis=0) @ np.abs(coef)
     )
-    dispersion, dof = (1.0, None) if known_scale else (rss / (n - rank), n - rank)
+    dispersion = 1.0 if known_scale else rss / (n - rank)
 
     influence = Influence(solution.matrix, factorisation, weights, scaled)
-    root = influence.robust_root(problem.rows) if robust else factorisation.root * dispersion**0.5
+    root, dof, clusters = coefficient_errors(
+        problem, influence, None if known_scale else dispersion, robust, linear=True
+    )
     with np.errstate(divide="ignore"):
         misfit = n * np.log(2 * np.pi) + (rss if known_scale else n * (np.log(rss / n) + 1))
     noise = Noise(dispersion**0.5, problem.weights_node)
@@ -191,6 +200,7 @@ def fit_linear(
         dispersion=dispersion,
         deviance=rss,
         robust=robust,
+        clusters=clusters,
         explained=float(np.sum(factorisation.effects[problem.X.intercept :] ** 2)),
         whitener=whitener,
         variance_model=variance_model,

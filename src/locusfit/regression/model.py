@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,16 +10,18 @@ import polars as pl
 
 from locusfit import report
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.errors import InputError, listing
-from locusfit.parameters import FilePath, checked
+from locusfit.errors import InputError, counted, listing
+from locusfit.parameters import FilePath, checked, documented
+from locusfit.regression import hypotheses
 from locusfit.regression.display import Summarised, Summary, Table, facts, number, plain, pvalue
-from locusfit.regression.least_squares import least_squares
-from locusfit.regression.matrix import with_gaps
+from locusfit.regression.least_squares import Factorisation, least_squares
+from locusfit.regression.matrix import DesignMatrix, with_gaps
 from locusfit.regression.predictor import Predicting, Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.stepwise import Selection
 from locusfit.stats import tails
 from locusfit.stats.tails import critical_value
+from locusfit.stats.tukey import log_p_of_range
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Comparison(Summarised):
 
     statistic: float
     df: int
-    df_resid: int | None = None
+    df_resid: float | None = None
     change: float = np.nan  # in the residual sum of squares or the deviance
 
     @property
@@ -46,7 +48,8 @@ class Comparison(Summarised):
         return float(tails.mlog10(self.log_p))
 
     def __repr__(self) -> str:
-        name = f"χ²({self.df})" if self.df_resid is None else f"F({self.df}, {self.df_resid})"
+        dof = self.df_resid
+        name = f"χ²({self.df})" if dof is None else f"F({self.df}, {round(dof, 1):.12g})"
         return f"{name} = {number(self.statistic)}, p = {pvalue(self.log_p)}"
 
     def summary(self) -> Summary:
@@ -71,12 +74,14 @@ class Model(Summarised, Predicting):
     parameters: float  # as counted by AIC
     notes: tuple[str, ...] = ()
     selection: Selection | None = None
+    tests: dict[str, pl.DataFrame] = field(default_factory=dict)  # those that `fit` was asked for
+    compared_factor: str | None = None
 
     _MEASURES: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            if isinstance(value := getattr(self, field.name), np.ndarray):
+        for part in fields(self):
+            if isinstance(value := getattr(self, part.name), np.ndarray):
                 value.flags.writeable = False
 
     @property
@@ -131,9 +136,7 @@ class Model(Summarised, Predicting):
     @property
     def covariance(self) -> Floats:
         """Of the coefficients that are not aliased."""
-        if self.predictor.root is None:
-            raise InputError("This model has no covariance matrix of its coefficients.")
-        return self.predictor.root @ self.predictor.root.T
+        return self._root @ self._root.T
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Lower and upper limits, in a last axis. NaN after selection, where they are not valid."""
@@ -146,12 +149,59 @@ class Model(Summarised, Predicting):
         """`term estimate se statistic pval mlog10p lower upper`, and a multinomial's `class`."""
         return pl.DataFrame(self._coefficient_columns()).fill_nan(None)
 
+    def term_tests(self) -> pl.DataFrame:
+        """`term df df_resid statistic pval mlog10p`: each term after all that do not contain it.
+
+        The statistic is F where there is a `df_resid`, and otherwise chi-squared.
+        """
+        self._require_tests()
+        rows = []
+        for label, smaller, larger in hypotheses.nested_columns(self.problem.design):
+            test = self._term_test(smaller, larger)
+            rows.append((label, test.df, test.df_resid, test.statistic, test.pval, test.mlog10p))
+        numbers = dict.fromkeys(("df_resid", "statistic", "pval", "mlog10p"), pl.Float64)
+        schema = {"term": pl.String, "df": pl.Int64, **numbers}
+        return pl.DataFrame(rows, schema, orient="row").fill_nan(None)
+
+    @checked
+    @documented(factor="A categorical variable of the formula.")
+    def pairwise(self, factor: str) -> pl.DataFrame:
+        """`contrast estimate se df statistic pval mlog10p` for each pair of levels, after Tukey.
+
+        Estimates are on the scale of the link, averaged equally over the levels of other factors.
+        """
+        self._require_tests()
+        if self.coef.ndim == 2:
+            raise InputError("--pairwise is not for a multinomial response. Use --anova.")
+        levels, means = hypotheses.marginal_means(self.problem, factor)
+        first, second = np.triu_indices(len(levels), 1)
+        contrasts = means[second] - means[first]
+        if aliasing := self.predictor.aliasing:
+            contrasts[~aliasing.estimable(DesignMatrix(contrasts, False))] = np.nan
+        contrasts = contrasts[:, self._kept]
+        estimate = contrasts @ self.coef[self._kept]
+        se = np.linalg.norm(contrasts @ self._root, axis=1)
+        se[self._untestable(contrasts)] = np.nan
+        dof = None if self.predictor.dof is None else self._contrast_dof(contrasts)
+        log_p = log_p_of_range(estimate / se, len(levels), dof)
+        columns: dict[str, Any] = {
+            "contrast": [f"{levels[b]} - {levels[a]}" for a, b in zip(first, second, strict=True)],
+            "estimate": estimate,
+            "se": se,
+            "df": se * np.nan if dof is None else dof,
+            "statistic": estimate / se,
+            "pval": np.exp(log_p),
+            "mlog10p": tails.mlog10(log_p),
+        }
+        return pl.DataFrame(columns).fill_nan(None)
+
     def to_dict(self) -> dict[str, Any]:
         """Everything that `--json` prints."""
         record = {"formula": self.formula, "family": self.family, "n": self.n}
         record |= {"link": self.predictor.link.name, "coefficients": self.coefficients.to_dicts()}
         record |= {"classes": self.classes} if self.classes else {}
         record |= {name: getattr(self, name) for name in self._MEASURES} | self._extras()
+        record |= {name: table.to_dicts() for name, table in self.tests.items()}
         if self.selection is not None:
             record["selected"] = self.problem.design.terms.labels
             record["steps"] = [vars(step) for step in self.selection.steps]
@@ -160,6 +210,7 @@ class Model(Summarised, Predicting):
     def summary(self) -> Summary:
         formula = textwrap.shorten(self.formula, 300, placeholder=" ...")
         tables = [self._coefficient_table(), *self._more_tables()]
+        tables += [self._test_table(table) for table in self.tests.values()]
         tables += [facts({"Rows": f"{self.n:,}"} | self._facts())]
         tables += [self.selection.table()] if self.selection else []
         return Summary(f"{self._title()}: {formula}", tables, self._all_notes())
@@ -178,6 +229,64 @@ class Model(Summarised, Predicting):
     @property
     def _kept(self) -> Bools:
         return ~np.isnan(np.atleast_2d(self.coef)[0])
+
+    @property
+    def _root(self) -> Floats:
+        if self.predictor.root is None:
+            raise InputError("This model has no covariance matrix of its coefficients.")
+        return self.predictor.root
+
+    @property
+    def _columns(self) -> Factorisation:
+        raise NotImplementedError
+
+    def _require_tests(self) -> None:
+        if self.selection:
+            raise InputError("A test is not valid for terms that were selected on the same data.")
+        if np.isnan(self.se).all():
+            raise InputError("Shrunken estimates have no tests. Fit the model without a penalty.")
+
+    def _term_test(self, smaller: Bools, larger: Bools) -> Comparison:
+        return self._wald(hypotheses.term_contrasts(self._columns, smaller, larger, self._root))
+
+    def _wald(self, contrasts: Floats) -> Comparison:
+        df = len(contrasts)
+        if not df or self._untestable(contrasts).any():
+            return Comparison(np.nan, df, self.predictor.dof)
+        statistic = hypotheses.wald_statistic(contrasts, self.coef[self._kept], self._root)
+        if self.predictor.dof is None:
+            return Comparison(statistic, df)
+        return Comparison(statistic / df, df, self._joint_dof(contrasts))
+
+    def _untestable(self, contrasts: Floats) -> Bools:
+        """The contrasts that involve a coefficient without a test."""
+        shares = np.abs(contrasts) * np.linalg.norm(self._columns.root, axis=1)
+        untested = shares[:, np.isnan(self.log_p[self._kept])]
+        return untested.max(axis=1, initial=0) > 1e-8 * shares.max(axis=1)
+
+    def _contrast_dof(self, contrasts: Floats) -> Floats:
+        return np.full(len(contrasts), self.predictor.dof, float)
+
+    def _joint_dof(self, contrasts: Floats) -> float | None:
+        return self.predictor.dof
+
+    def _test_table(self, tests: pl.DataFrame) -> Table:
+        known_scale = self.predictor.dof is None
+        caption = "Each term, after all that do not contain it"
+        headings = {"df_resid": "residual df", "statistic": "χ²" if known_scale else "F"}
+        if "contrast" in tests:
+            link = self.predictor.link.name
+            scale = "" if link == "identity" else f" on the {link} scale"
+            caption = f"Pairs of {self.compared_factor}{scale}, with Tukey's adjusted p"
+            headings = {"statistic": "z" if known_scale else "t"}
+        cells = {
+            headings.get(column.name, column.name): [number(value) for value in column]
+            for column in tests[:, 1:-2]
+            if column.null_count() < len(column)
+        }
+        cells["p"] = [pvalue(x and -x * np.log(10)) for x in tests["mlog10p"]]
+        rows = list(zip(tests[:, 0], *cells.values(), strict=True))
+        return Table([tests.columns[0], *cells], rows, caption)
 
     def _or_own(self, data: Any) -> Any:
         return self.problem.columns if data is None else data
@@ -220,6 +329,11 @@ class Model(Summarised, Predicting):
                 "combination of the columns before it."
             )
         if self.selection is not None:
+            kept = self.problem.design.terms.labels
+            notes.append(
+                f"{self.selection.criterion.upper()} chose {len(kept):,} of "
+                f"{counted(self.selection.candidates, 'term')}: {listing(kept, 20) or 'none'}."
+            )
             notes.append(
                 "These terms were chosen on the same data, so p-values and intervals would not be "
                 "valid and are not shown. Estimates are biased away from zero and standard errors "
@@ -249,6 +363,7 @@ class Model(Summarised, Predicting):
             ("se", columns["se"], number),
             ("95% from", columns["lower"], number),
             ("to", columns["upper"], number),
+            ("df", columns.get("df", [np.nan]), number),
             (self._statistic_name(), columns["statistic"], number),
             ("p", self.log_p.ravel(), pvalue),
         ):
@@ -258,7 +373,11 @@ class Model(Summarised, Predicting):
 
 
 def coefficient_tests(
-    kept: Bools, coef: Floats, root: Floats, dof: float | None, statistic: Floats | None = None
+    kept: Bools,
+    coef: Floats,
+    root: Floats,
+    dof: Floats | float | None,
+    statistic: Floats | None = None,
 ) -> dict[str, Any]:
     """The coefficient fields of a model. The `statistic` is Wald's unless another is given."""
     se = np.linalg.norm(root, axis=1).reshape(coef.shape)
@@ -269,11 +388,14 @@ def coefficient_tests(
     return {name: with_gaps(kept, value) for name, value in values.items()}
 
 
-def check_nested(full: Model, reduced: Model) -> None:
+def check_nested(full: Model, reduced: Model, same_kind: bool = True) -> None:
     a, b = full.problem, reduced.problem
     if full.selection or reduced.selection:
         raise InputError("A test is not valid for terms that were selected on the same data.")
-    if type(full) is not type(reduced) or (full.family, full.predictor.link.name) != (
+    if (same_kind and type(full) is not type(reduced)) or (
+        full.family,
+        full.predictor.link.name,
+    ) != (
         reduced.family,
         reduced.predictor.link.name,
     ):
@@ -285,7 +407,8 @@ def check_nested(full: Model, reduced: Model) -> None:
             "Drop rows with missing values first, so that both use the same ones."
         )
     # A random mixture of the smaller model's columns lies in the larger one only if all do.
-    sizes = np.linalg.norm(b.X.dense(), axis=0)
+    sizes = b.X.column_sizes() * b.n**0.5
     probe = b.X @ (np.random.default_rng(0).uniform(1, 2, len(sizes)) / np.where(sizes, sizes, 1))
-    if reduced.rank >= full.rank or np.linalg.norm(least_squares(a.X, probe).residuals) > 1e-7:
+    smaller = reduced.parameters < full.parameters if a.random else reduced.rank < full.rank
+    if not smaller or np.linalg.norm(least_squares(a.X, probe).residuals) > 1e-7:
         raise InputError(f"{reduced.formula} is not a smaller model nested in {full.formula}.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from locusfit import report
-from locusfit.arrays import Floats
+from locusfit.arrays import Bools, Floats
 from locusfit.regression.display import number
 from locusfit.regression.generalised import LikelihoodModel
 from locusfit.regression.glm.firth import Profile
@@ -20,16 +20,12 @@ from locusfit.regression.problem import Problem
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class MultinomialModel(LikelihoodModel):
-    """`fitted` holds probabilities, rows by classes."""
+    """`fitted` holds probabilities, rows by classes. `covariance` goes class by class."""
 
     root: Floats
+    columns: Factorisation
 
     _MEASURES = ("method", "separated", "deviance", "null_deviance", "loglik", "aic", "bic")
-
-    @property
-    def covariance(self) -> Floats:
-        """Of the coefficients that are not aliased, class by class."""
-        return self.root @ self.root.T
 
     @property
     def bic(self) -> float:
@@ -46,6 +42,21 @@ class MultinomialModel(LikelihoodModel):
         """A matplotlib figure of observed against predicted classes, and of calibration."""
         return report.plot_classes(self, path)
 
+    @property
+    def _root(self) -> Floats:
+        return self.root
+
+    @property
+    def _columns(self) -> Factorisation:
+        return self.columns
+
+    def _refit(self, columns: Bools) -> tuple[float, int]:
+        if not columns.any():
+            return self.null_deviance, 0
+        likelihood = multinomial_of(self.problem, columns)[0]
+        position = likelihood.maximise()[0]
+        return -2 * likelihood.loglik(likelihood.log_means(position)), len(position)
+
     def _title(self) -> str:
         return "Multinomial regression (Firth's fit)" if self.firth else "Multinomial regression"
 
@@ -57,9 +68,12 @@ class MultinomialModel(LikelihoodModel):
         return self._firth_notes()
 
 
-def multinomial_of(problem: Problem) -> tuple[Multinomial, Factorisation]:
-    columns = factorise(problem.X, problem.y, problem.weights)
-    Z = problem.X.keep(columns.kept) @ columns.root
+def multinomial_of(
+    problem: Problem, chosen: Bools | None = None
+) -> tuple[Multinomial, Factorisation]:
+    X = problem.X if chosen is None else problem.X.keep(chosen)
+    columns = factorise(X, problem.y, problem.weights)
+    Z = X.keep(columns.kept) @ columns.root
     others = len(problem.classes) - 1
     return Multinomial(Z, problem.y.astype(int), problem.total_weights, others), columns
 
@@ -87,4 +101,5 @@ def fit_multinomial(problem: Problem, *, firth: bool = False) -> MultinomialMode
         profile=profile,
         separated=separated,
         root=root,
+        columns=columns,
     )

@@ -18,7 +18,11 @@ FIT_PARAMETERS = {
     "variance": "Estimate unequal variances from this formula for their log, such as '~ dose'.",
     "known_scale": "Take the covariance or 1 / weights as exact, and estimate no further factor.",
     "robust": "HC3 standard errors, which hold under unequal variances.",
+    "cluster": "A column of labels, such as donors: standard errors that hold when rows with the "
+    "same label are correlated.",
     "firth": "Use Firth's fit even without separation. With separation it is automatic.",
+    "anova": "Test each term as a whole, after all the terms that do not contain it.",
+    "pairwise": "Compare every two levels of this factor, with Tukey's adjustment.",
     "select": "Choose terms stepwise by this criterion: aic or bic.",
     "direction": "Of selection: backward (the default) from all terms, forward or both from the "
     "intercept.",

@@ -14,6 +14,7 @@ from locusfit.regression.formula.columns import as_factor, with_column
 from locusfit.regression.glm.families import FAMILIES
 from locusfit.regression.glm.links import LINKS
 from locusfit.regression.model import Model
+from locusfit.regression.penalised.cross_validation import UnlearntClassError
 from locusfit.regression.penalised.elastic_net import elastic_net, elastic_net_cv
 from locusfit.regression.penalised.path import CrossValidation, PenalisedPath
 from locusfit.regression.predictor import Predictor
@@ -21,6 +22,7 @@ from locusfit.regression.problem import Problem
 
 _L1_RATIOS = {"lasso": 1.0, "ridge": 0.0, "elastic-net": 0.5}
 _MOST_SHOWN = 100
+_MOST_DENSE_CELLS = 10_000_000  # up to here the solvers for dense columns are the quicker
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -112,6 +114,8 @@ def fit_penalised(
     penalty, l1_ratio = _penalty(penalty, l1_ratio)
     _check(problem, family)
     X = problem.X.values
+    if problem.X.is_sparse and problem.n * problem.design.width <= _MOST_DENSE_CELLS:
+        X = X.toarray()
     options: dict[str, Any] = {"family": family, "weights": problem.total_weights}
     y, offset, rows = problem.y, problem.offset, np.arange(problem.n)
     if family == "binomial" and not np.isin(y, (0, 1)).all():
@@ -133,7 +137,13 @@ def fit_penalised(
         if isinstance(labels, int) and len(rows) > problem.n:
             options["fold_groups"] = rows
         labels = labels if isinstance(labels, int) else labels[rows]
-        cv = elastic_net_cv(X, y, l1_ratio, labels, seed=seed, threads=threads, **options)
+        try:
+            cv = elastic_net_cv(X, y, l1_ratio, labels, seed=seed, threads=threads, **options)
+        except UnlearntClassError as error:  # the solver knows the classes only by number
+            fold, place = error.fold, error.place
+            raise (
+                UnlearntClassError(fold, place, problem.classes) if problem.classes else error
+            ) from None
         path, index = cv.path, cv.index_min if choice == "min" else cv.index_1se
     coef: Floats = np.concatenate([path.intercept[index][..., None], path.coef[index]], axis=-1)
     link = LINKS["logit" if family == "multinomial" else FAMILIES[family].default_link]

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,9 @@ from locusfit.regression.parameters import PREDICT_PARAMETERS
 from locusfit.regression.problem import Problem, as_expression
 from locusfit.stats.tails import critical_value
 
+if TYPE_CHECKING:
+    from locusfit.regression.mixed.effects import RandomEffects
+
 NewRows = TableSource | Values | float | Columns
 
 
@@ -37,10 +40,14 @@ class Aliasing:
 
     def estimable(self, X: DesignMatrix) -> Bools:
         """Rows that obey the same dependence: for others, the prediction would be arbitrary."""
-        dense = X.dense()
-        gaps = np.abs(dense[:, ~self.kept] - dense[:, self.kept] @ self.recipes)
-        scale = np.abs(dense[:, self.kept]) @ np.abs(self.recipes) + self.sizes
-        return np.all(gaps <= 1e-7 * scale, axis=1)
+        dependences = np.zeros((len(self.kept), len(self.sizes)))
+        dependences[self.kept], dependences[~self.kept] = -self.recipes, np.eye(len(self.sizes))
+        estimable = np.empty(len(X), bool)
+        for rows in X.blocks():
+            scale = DesignMatrix(abs(X.values[rows]), X.intercept) @ np.abs(dependences)
+            gaps = np.abs(X[rows] @ dependences)
+            estimable[rows] = np.all(gaps <= 1e-7 * (scale + self.sizes), axis=1)
+        return estimable
 
 
 @dataclass(frozen=True)
@@ -85,24 +92,26 @@ class Predictor:
     aliasing: Aliasing | None = None
     noise: Noise | None = None
     array_columns: tuple[str, ...] = ()
+    random: "RandomEffects | None" = None
 
     @classmethod
     def of(cls, problem: Problem, coef: Floats, columns: Factorisation, **parts: Any) -> Self:
         """From the coefficients of the `columns` that are not aliased, along the last axis."""
         X, kept = problem.X, columns.kept
         if not kept.all():
-            sizes = np.abs(X.values[:, ~kept[X.intercept :]]).max(axis=0)
+            sizes = X.column_sizes()[~kept]
             parts["aliasing"] = Aliasing(kept, columns.aliases, sizes)
+        if np.isnan(parts.get("root", 0)).any():  # some errors are unknown, so any interval may be
+            parts |= {"root": None, "noise": None}
         parts |= {"classes": problem.classes, "array_columns": problem.array_columns}
         return cls(problem.design, with_gaps(kept, coef, 0.0).T, **parts)
 
     def read(self, data: Any, copied: Sequence[str] = ()) -> Columns:
         """Those `copied` columns that the model does not use stay text, so IDs are not respelt."""
         if isinstance(data, str | os.PathLike | Mapping | Columns) or hasattr(data, "columns"):
-            variance = self.noise and self.noise.variance
-            also = variance.text_columns if variance else ()
+            text = [name for design in self._designs() for name in design.text_columns]
             labels = set(copied) - self._inputs() if copied else ()
-            return as_columns(data, (*self.design.text_columns, *also, *labels))
+            return as_columns(data, (*text, *labels))
         names = self.array_columns or self.design.inputs(Columns({}, 0))
         if not self.array_columns and len(names) != 1:
             raise InputError(f"Give a data frame or a dict with the columns {listing(names, 10)}.")
@@ -111,11 +120,13 @@ class Predictor:
             raise InputError(f"X has {width} columns, but the model was fitted on {len(names)}.")
         return matrix_columns(data, names)
 
+    def _designs(self) -> list[Design]:
+        slopes = [term.design for term in self.random.designs] if self.random else []
+        variance = [self.noise.variance] if self.noise and self.noise.variance else []
+        return [self.design, *variance, *slopes]
+
     def _inputs(self) -> set[str]:
-        nothing = Columns({}, 0)
-        names = set(self.design.inputs(nothing))
-        if self.noise and self.noise.variance:
-            names.update(self.noise.variance.inputs(nothing))
+        names = {name for design in self._designs() for name in design.inputs(Columns({}, 0))}
         if self.noise and self.noise.weights:
             names.update(self.noise.weights.columns())
         return names
@@ -130,6 +141,8 @@ class Predictor:
         elif by_array and "(offset)" not in columns:
             raise InputError("The model was fitted with an offset. Give offset= for the new rows.")
         rows = columns.complete(self.design.inputs(columns))
+        if self.random:
+            rows &= self.random.complete(columns)
         X = self.design.matrix(columns, rows)
         if self.aliasing and not (estimable := self.aliasing.estimable(X)).all():
             aliased = listing(np.array(self.design.names)[~self.aliasing.kept])
@@ -142,6 +155,8 @@ class Predictor:
         eta = X @ self.coef
         if (shift := self.design.offset(columns, rows)) is not None:
             eta += shift
+        if self.random:
+            eta += self.random.contribution(columns, rows)
         return columns, rows, X, eta
 
     def on_scale(self, eta: Floats, scale: str) -> Floats:
@@ -199,7 +214,10 @@ class Predicting:
         if interval not in ("confidence", "prediction"):
             raise InputError(f"The interval is confidence or prediction, not {interval!r}.")
         if interval == "prediction" and predictor.noise is None:
-            raise InputError("Prediction intervals exist only for unpenalised linear models.")
+            raise InputError(
+                "Prediction intervals exist only for unpenalised linear models in which every "
+                "coefficient has an error."
+            )
         columns, rows, X, eta = predictor.linear(self._or_own(data), offset)
         fit = predictor.on_scale(eta, scale)
         if fit.ndim == 2:
@@ -209,9 +227,13 @@ class Predicting:
             parts = {"fit": fit}
         if predictor.root is not None:
             X = X.keep(predictor.aliasing.kept) if predictor.aliasing else X
-            reach = se = X.row_norms(predictor.root)
+            se = X.row_norms(predictor.root)
+            unfitted = np.zeros_like(se)
+            if predictor.random:
+                se, unfitted = predictor.random.errors(columns, rows, X, predictor.root)
+            reach = se
             if interval == "prediction" and predictor.noise is not None:
-                reach = np.hypot(se, predictor.noise.at(columns, rows, weights))
+                reach = np.hypot(np.hypot(se, unfitted), predictor.noise.at(columns, rows, weights))
             reach = reach * critical_value(level, predictor.dof)
             parts |= predictor.limits(eta, se, reach, scale)
         frame = pl.DataFrame({name: with_gaps(rows, part) for name, part in parts.items()})

@@ -12,12 +12,17 @@ from locusfit.errors import InputError, counted, listing
 from locusfit.regression.formula.columns import Columns, Factor, as_factor, with_column
 from locusfit.regression.formula.design import Design
 from locusfit.regression.formula.evaluate import Evaluator, check_functions, needed_columns
+from locusfit.regression.formula.random import RandomTerm, random_terms
 from locusfit.regression.formula.syntax import Node, parse_expression, parse_formula
 from locusfit.regression.formula.terms import Terms, expand
 from locusfit.regression.matrix import DesignMatrix
 
 MAX_COEFFICIENTS = 10_000  # without a penalty
 MAX_CLASSES = 100
+_ONE_RESPONSE = (
+    "cbind(successes, failures) takes whole counts, for a binomial model. Several responses at "
+    "once (MANOVA) are not supported: fit each on its own."
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Problem:
     variance: Terms | None = None
     notes: tuple[str, ...] = ()
     array_columns: tuple[str, ...] = ()  # the names given to the columns of a plain X
+    random: tuple[RandomTerm, ...] = ()
+    cluster: str | None = None
 
     @property
     def n(self) -> int:
@@ -60,6 +67,14 @@ class Problem:
     def with_terms(self, terms: Terms) -> "Problem":
         """Another model of the same rows."""
         return replace(self, design=Design.learn(terms, self.columns, self.rows))
+
+    def with_rows(self, kept: Bools) -> "Problem":
+        """The same model of some of its rows."""
+        rows = self.rows.copy()
+        rows[rows] = kept
+        parts = {name: getattr(self, name) for name in ("y", "trials", "weights")}
+        subsets = {name: part[kept] for name, part in parts.items() if part is not None}
+        return replace(self, rows=rows, **subsets).with_terms(self.design.terms)
 
     def refuse_rows(self, bad: Bools, need: str) -> None:
         if bad.any():
@@ -92,6 +107,7 @@ def build_problem(
     offset: Any = None,
     variance: str | None = None,
     not_in_dot: Sequence[str] = (),
+    cluster: str | None = None,
 ) -> Problem:
     response, side = parse_formula(formula, columns)
     if response is None:
@@ -99,23 +115,28 @@ def build_problem(
     check_functions(response)
     check_functions(side, also=("offset",))
     columns.require(needed_columns([response, side], columns))
-    taken = {*response.columns(), *not_in_dot}
-    dot = [name for name in columns.dot() if name not in taken]
-    terms = expand(side, dot, response)
+    dot = [name for name in columns.dot() if name not in {*response.columns(), *not_in_dot}]
+    terms = expand(side, dot, response, mixed=True)
+    random = random_terms(terms.bars)
+    labels = [*(name for term in random for name in term.grouping), *filter(None, [cluster])]
+    if labels:
+        dot = [name for name in dot if name not in labels]
+        terms = expand(side, dot, response, mixed=True)
     variance_terms = None if variance is None else _variance_terms(variance, columns, dot)
     columns, weights_node = as_expression("weights", weights, columns)
     columns, offset_node = as_expression("offset", offset, columns)
     if offset_node is not None:
         terms = replace(terms, offsets=(*terms.offsets, offset_node))
     if not (terms.terms or terms.intercept):
-        raise InputError(f"The formula {formula!r} has no terms to fit.")
+        raise InputError(f"The formula {formula!r} has no fixed terms to fit.")
 
     nodes = [response, *terms.variables, *terms.offsets, *filter(None, [weights_node])]
     nodes += variance_terms.variables if variance_terms else []
+    nodes += [node for term in random for node in term.terms.variables]
     names = needed_columns(nodes, columns)
-    complete = columns.complete(names)
+    complete = columns.complete(names, labels)
     rows = _rows_with_weight(response, weights_node, columns, complete)
-    notes = _omissions(columns, names, complete, rows)
+    notes = _omissions(columns, names, labels, complete, rows)
     if not rows.any():
         raise InputError(f"No row of {columns.origin} can be used. {' '.join(notes)}".strip())
     y, classes, trials = _response(response, columns, rows)
@@ -135,6 +156,8 @@ def build_problem(
         weights_node,
         variance_terms,
         notes,
+        random=random,
+        cluster=cluster,
     )
 
 
@@ -177,10 +200,14 @@ def _rows_with_weight(response: Node, weights: Node | None, columns: Columns, ro
     return kept
 
 
-def _omissions(columns: Columns, names: list[str], complete: Bools, rows: Bools) -> tuple[str, ...]:
+def _omissions(
+    columns: Columns, names: list[str], labels: list[str], complete: Bools, rows: Bools
+) -> tuple[str, ...]:
     notes = []
     if not complete.all():
-        gapped = listing(name for name in names if not columns.complete([name]).all())
+        gaps = [name for name in names if not columns.complete([name]).all()]
+        gaps += [name for name in labels if not columns.complete([], [name]).all()]
+        gapped = listing(dict.fromkeys(gaps))
         notes.append(
             f"Left out {counted(int(np.sum(~complete)), 'row')} with no value for {gapped}."
         )
@@ -201,10 +228,15 @@ def _response(
     if value.ndim == 1:
         return value.copy(), (), None
     if value.shape[1] != 2:
-        raise InputError(f"{node.label}: give one response, or cbind(successes, failures).")
-    if value.min() < 0:
-        row = np.flatnonzero(rows)[value.min(axis=1).argmin()] + 1
-        raise InputError(f"{node.label} is negative in row {row:,}. Give successes and failures.")
+        raise InputError(f"{node.label} has {value.shape[1]} columns. {_ONE_RESPONSE}")
+    if (not_counts := (value < 0) | (np.abs(value - np.rint(value)) > 1e-7)).any():
+        row, column = np.argwhere(not_counts)[0]
+        fault = "is negative" if value[row, column] < 0 else f"holds {value[row, column]:g}"
+        raise InputError(
+            f"{node.label} {fault} in row {np.flatnonzero(rows)[row] + 1:,}. {_ONE_RESPONSE} For "
+            "fractional counts, fit their proportion with --family quasibinomial and their total "
+            "as --weights."
+        )
     return value[:, 0] / value.sum(axis=1), (), value.sum(axis=1)
 
 

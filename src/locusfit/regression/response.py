@@ -1,9 +1,13 @@
 """Choosing a family for a response, and refusing a response that the family cannot describe."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from locusfit.errors import InputError, listing
-from locusfit.regression.glm.families import family_name
+from locusfit.errors import InputError, counted, listing
+from locusfit.regression.formula.columns import as_factor
+from locusfit.regression.formula.evaluate import Evaluator
+from locusfit.regression.glm.families import Binomial, Family, family_name
 from locusfit.regression.problem import Problem, constant_response, with_classes
 
 
@@ -65,3 +69,33 @@ def _check_range(problem: Problem, family: str) -> None:
         )
     if family == "gamma":
         problem.refuse_rows(y <= 0, "a Gamma response is positive. With zeros, use quasipoisson.")
+
+
+def without_settled_levels(problem: Problem, family: Family) -> Problem:
+    """Leave out levels with all outcomes 0, or all 1, for a model too large for Firth's fit.
+
+    Their effects are infinite, and at the maximum their rows say nothing about any other.
+    """
+    design, rows, edge = problem.design, np.ones(problem.n, bool), family.on_edge(problem.y)
+    if not edge.any():
+        return problem
+    evaluator, notes = Evaluator(problem.columns, design.learnt), []
+    for node, *others in design.terms.terms:
+        if others or not design.codings[node].levels:
+            continue
+        factor = as_factor(evaluator.variable(node, problem.rows))
+        sizes, settled = np.bincount(factor.codes), np.zeros(problem.n, bool)
+        for outcome in np.unique(problem.y[edge]):
+            settled |= (np.bincount(factor.codes, problem.y == outcome) == sizes)[factor.codes]
+        if (settled := settled & rows).any():
+            levels, rows = factor[settled].observed(), rows & ~settled
+            notes.append(
+                f"Left out {counted(int(settled.sum()), 'row')} in {counted(len(levels), 'level')} "
+                f"of {node.label} ({listing(levels, 3)}) whose outcomes are all "
+                f"{'alike' if isinstance(family, Binomial) else 'zero'}: each effect is infinite."
+            )
+    if rows.all() or not rows.any():
+        return problem
+    smaller = replace(problem.with_rows(rows), notes=(*problem.notes, *notes))
+    # Among the rows left, a level of another factor may now be settled too.
+    return without_settled_levels(smaller, family)

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -16,13 +16,17 @@ from locusfit.parameters import FilePath, checked, documented
 from locusfit.regression.display import Summarised, Summary, Table, number, plain
 from locusfit.regression.formula.design import Coding, Design
 from locusfit.regression.formula.evaluate import check_functions
+from locusfit.regression.formula.random import RandomDesign
 from locusfit.regression.formula.syntax import Node, parse_expression
 from locusfit.regression.formula.terms import Terms
 from locusfit.regression.glm.links import Link, find_link, is_built_in
 from locusfit.regression.predictor import Aliasing, Noise, Predicting, Predictor
 from locusfit.version import __version__
 
-FORMAT, FORMAT_VERSION = "locusfit model", 1
+if TYPE_CHECKING:
+    from locusfit.regression.mixed.effects import RandomEffects
+
+FORMAT, FORMAT_VERSION = "locusfit model", 2
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,7 +56,11 @@ class SavedModel(Summarised, Predicting):
             f"Saved {self.results['family']} model of {self.results['n']:,} rows: {self.formula}"
         )
         table = Table([*labels, "estimate"], cells, labels=len(labels))
-        return Summary(title, [table], self.results["notes"])
+        tables = [table]
+        if variances := self.results.get("variances"):
+            cells = [[v["group"], v["term"] or "", number(v["variance"])] for v in variances]
+            tables.append(Table(("group", "term", "variance"), cells, labels=2))
+        return Summary(title, tables, self.results["notes"])
 
     @checked
     def save(self, path: FilePath) -> None:
@@ -63,7 +71,8 @@ def save_model(predictor: Predictor, results: dict[str, Any], path: str | os.Pat
     noise, aliasing = predictor.noise, predictor.aliasing
     record = {
         "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        # Only random effects need version 2, so earlier releases still read the other models.
+        "format_version": FORMAT_VERSION if predictor.random else 1,
         "locusfit_version": __version__,
         "results": results,
         "design": _design_record(predictor.design),
@@ -81,6 +90,8 @@ def save_model(predictor: Predictor, results: dict[str, Any], path: str | os.Pat
         },
         "array_columns": predictor.array_columns,
     }  # fmt: skip
+    if predictor.random:
+        record["random"] = _random_record(predictor.random)
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(plain(record), indent=1, allow_nan=False) + "\n")
 
@@ -98,10 +109,10 @@ def load_model(path: FilePath, *, link: Link | None = None) -> SavedModel:
         raise InputError(f"{path} is not a saved model: it is not whole JSON. {advice}") from error
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise InputError(f"{path} is not a saved model. {advice}")
-    if record.get("format_version") != FORMAT_VERSION:
+    if record.get("format_version") not in (1, FORMAT_VERSION):
         raise InputError(
             f"{path} has format version {record.get('format_version')!r}, and this locusfit reads "
-            f"version {FORMAT_VERSION}. Upgrade locusfit, or fit the model again."
+            f"up to version {FORMAT_VERSION}. Upgrade locusfit, or fit the model again."
         )
     try:
         model = SavedModel(_predictor(record, link), record["results"])
@@ -126,6 +137,37 @@ def _design_record(design: Design) -> dict[str, Any]:
         "learnt": design.learnt,
         "text_columns": design.text_columns,
     }
+
+
+def _random_record(random: "RandomEffects") -> dict[str, Any]:
+    terms = [
+        vars(term) | {"design": _design_record(term.design), "factor": factor}
+        for term, factor in zip(random.designs, random.factors, strict=True)
+    ]
+    gram = random.gram.tocoo()
+    entries = {"rows": gram.row, "columns": gram.col, "values": gram.data}
+    parts = {"sigma": random.sigma, "modes": random.modes, "products": random.products}
+    return {"terms": terms, "gram": entries} | parts
+
+
+def _random(record: dict[str, Any], rank: int) -> "RandomEffects":
+    from scipy import sparse
+
+    from locusfit.regression.mixed.effects import RandomEffects
+
+    designs, factors = [], []
+    for term in record["terms"]:
+        design, grouping = _design(term["design"]), _texts(term["grouping"])
+        if not (grouping and design.width and term["levels"]):
+            raise ValueError("a random term is empty")
+        basis = _numbers(term["basis"], design.width, design.width)
+        designs.append(RandomDesign(design, grouping, _texts(term["levels"]), basis))
+        factors.append(_numbers(term["factor"], design.width, design.width))
+    size, entries = sum(len(term.levels) * term.design.width for term in designs), record["gram"]
+    values = _numbers(entries["values"], len(entries["rows"]))
+    gram = sparse.csr_array((values, (entries["rows"], entries["columns"])), (size, size))
+    modes, products = _numbers(record["modes"], size), _numbers(record["products"], size, rank)
+    return RandomEffects(designs, factors, float(record["sigma"]), modes, gram, products)
 
 
 def _expression(text: str) -> Node:
@@ -184,6 +226,7 @@ def _predictor(record: dict[str, Any], link: Link | None) -> Predictor:
         aliasing,
         _noise(record["noise"]) if record["noise"] else None,
         _texts(record["array_columns"]),
+        _random(record["random"], rank) if record["format_version"] > 1 else None,
     )
 
 

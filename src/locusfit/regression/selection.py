@@ -68,7 +68,7 @@ def select_terms(
     models: Candidates
     # Without an intercept, a factor's columns depend on which terms come before it.
     fixed_columns = terms.intercept or not any(coding.levels for coding in design.codings.values())
-    if (family, link.name) == ("gaussian", "identity") and fixed_columns:
+    if (family, link.name) == ("gaussian", "identity") and fixed_columns and not design.is_sparse:
         models = LinearModels(*_whitened(problem, whitener), problem.weights, design.slices)
     else:
         models = _Refitted(problem, lambda smaller: _measure(smaller, family, link, whitener))

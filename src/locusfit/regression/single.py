@@ -2,16 +2,20 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from locusfit import report
 from locusfit.arrays import Floats
 from locusfit.errors import listing
+from locusfit.regression.clusters import ClusterErrors
 from locusfit.regression.display import number
 from locusfit.regression.influence import Influence
+from locusfit.regression.least_squares import Factorisation
 from locusfit.regression.matrix import with_gaps
 from locusfit.regression.model import Model
+from locusfit.regression.problem import Problem
 
 _HIGH_INFLATION = 10
 
@@ -22,6 +26,13 @@ class SingleModel(Model):
     dispersion: float
     deviance: float
     robust: bool = False
+    clusters: ClusterErrors | None = None
+
+    @property
+    def covariance(self) -> Floats:
+        """Of the coefficients that are not aliased."""
+        root = self.clusters.usable_root if self.clusters else self._root
+        return root @ root.T
 
     @property
     def residuals(self) -> Floats:
@@ -49,6 +60,18 @@ class SingleModel(Model):
         """By term: how much the others inflate its variance (the generalised VIF for a factor)."""
         return {label: self.influence.inflation(part) for label, part in self._term_columns()}
 
+    @property
+    def _root(self) -> Floats:
+        return self.clusters.root if self.clusters else super()._root
+
+    @property
+    def _columns(self) -> Factorisation:
+        return self.influence.factorisation
+
+    def _extras(self) -> dict[str, Any]:
+        clusters = self.clusters
+        return {"cluster": clusters.column, "clusters": clusters.count} if clusters else {}
+
     def _term_columns(self) -> list[tuple[str, slice]]:
         """Each term's place among the columns that are not aliased."""
         design, before = self.problem.design, np.concatenate([[0], np.cumsum(self._kept)])
@@ -57,6 +80,7 @@ class SingleModel(Model):
 
     def _more_notes(self) -> list[str]:
         notes = ["Standard errors are robust to unequal variances (HC3)."] if self.robust else []
+        notes += self.clusters.notes if self.clusters else []
         inflated = [
             f"{label} ({number(factor, 3)})"
             for label, part in self._term_columns()
@@ -73,3 +97,16 @@ class SingleModel(Model):
     def plot(self, path: str | os.PathLike[str] | None = None) -> "report.Figure":
         """A matplotlib figure of the fit and its diagnostics, saved if `path` is given."""
         return report.plot_diagnostics(self, path)
+
+
+def coefficient_errors(
+    problem: Problem, influence: Influence, dispersion: float | None, robust: bool, linear: bool
+) -> tuple[Floats, float | None, ClusterErrors | None]:
+    """The root of the covariance and its degrees of freedom. A `dispersion` of None is known."""
+    if problem.cluster is not None:
+        clusters = ClusterErrors.of(problem, influence, linear)
+        return clusters.usable_root, clusters.count - 1, clusters
+    dof = None if dispersion is None else problem.n - influence.X.width
+    if robust:
+        return influence.robust_root(problem.rows), dof, None
+    return influence.factorisation.root * (1 if dispersion is None else dispersion**0.5), dof, None

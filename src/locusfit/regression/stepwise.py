@@ -42,6 +42,8 @@ class Selection:
     direction: str
     selected: tuple[int, ...]  # in order of entry
     steps: tuple[Step, ...]
+    candidates: int  # the number of terms to choose from
+    declined: Step | None  # the best move at the end, which would not have lowered the criterion
 
     def table(self) -> Table:
         rows = [
@@ -91,6 +93,10 @@ def search(
         models.toggle(term)
     price = 2.0 if criterion == "aic" else float(np.log(sample_size or n))
     steps, move = [], ""
+
+    def named(term: int) -> str:
+        return f"{'-' if term in chosen else '+'} {labels[term]}"
+
     while True:
         now = models.score()
         steps.append(Step(move, n - now.rank, now.deviance, now.criterion(price)))
@@ -103,10 +109,14 @@ def search(
         values = {t: s.criterion(price) for t, s in scores.items() if now.rank != s.rank < n}
         least = min(values.values(), default=np.inf)
         if not redundant and not least < steps[-1].criterion - 1e-7:
-            return Selection(criterion, direction, tuple(chosen), tuple(steps))
+            declined = None
+            if np.isfinite(least):
+                best = min(values, key=values.__getitem__)
+                declined = Step(named(best), n - scores[best].rank, scores[best].deviance, least)
+            return Selection(criterion, direction, (*chosen,), (*steps,), len(labels), declined)
         # Of equal terms the earlier is preferred, whatever the rounding.
         best = redundant[-1] if redundant else next(t for t in values if values[t] <= least + 1e-9)
-        move = f"{'-' if best in chosen else '+'} {labels[best]}"
+        move = named(best)
         chosen = {t: None for t in chosen if t != best} if best in chosen else chosen | {best: None}
         models.toggle(best)
 

@@ -3,6 +3,7 @@ from .coloc_page import write_coloc_page as write_coloc_page
 from .fit_figures import (
     plot_classes as plot_classes,
     plot_diagnostics as plot_diagnostics,
+    plot_mixed as plot_mixed,
     plot_penalised as plot_penalised,
 )
 from .gene_figures import plot_gene as plot_gene

@@ -59,9 +59,10 @@ def new_figure(width: float = 6.4, height: float = 4.4) -> Iterator[Figure]:
             axes.get_yticklabels()
 
 
-def draw_points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE) -> None:
+def draw_points(axes: Axes, x: Floats, y: Floats, colour: str = BLUE, faint: bool = False) -> None:
     """The more points, the smaller and fainter."""
     size, alpha = (4.5, 0.7) if len(x) < 500 else (2.5, 0.35) if len(x) < 20_000 else (1, 0.2)
+    alpha *= 0.5 if faint else 1
     style: dict[str, Any] = {"markersize": size, "alpha": alpha, "markeredgewidth": 0}
     axes.plot(x, y, "o", color=colour, rasterized=len(x) > 2000, **style)
 

@@ -78,6 +78,8 @@ class Columns:
     untyped: Untyped = field(default_factory=Untyped)
     block: Floats | None = None  # the leading columns as one matrix, if all are finite
     finite: set[str] = field(default_factory=set)
+    spelt: Callable[[str], pl.Series] | None = None  # reads a file's column as it was written
+    _labels: dict[str, Factor] = field(default_factory=dict, init=False)
     _converted: dict[str, tuple[Array | Factor, Bools | None]] = field(
         default_factory=dict, init=False
     )
@@ -101,13 +103,22 @@ class Columns:
                 hint = hint or f"Its columns are {listing(self.raw, 12)}."
                 raise InputError(f"There is no column {name!r} in {self.origin}. {hint}")
 
-    def complete(self, names: Iterable[str]) -> Bools:
-        """The rows that have a value in all these columns."""
+    def labels(self, name: str) -> Factor:
+        """A column of IDs. Numbers are not rounded or respelt, and may be mixed with words."""
+        if name not in self._labels:
+            self.require([name])
+            self._labels[name] = _label_factor(self.spelt(name) if self.spelt else self.raw[name])
+        return self._labels[name]
+
+    def complete(self, names: Iterable[str], labels: Iterable[str] = ()) -> Bools:
+        """The rows that have a value in all these columns, of which `labels` hold IDs."""
         present, names = np.ones(self.size, bool), list(names)
         self._prepare(names)
         for name in names:
             if (missing := self._column(name)[1]) is not None:
                 present &= ~missing
+        for name in labels:
+            present &= self.labels(name).codes >= 0
         return present
 
     def _column(self, name: str) -> tuple[Array | Factor, Bools | None]:
@@ -145,6 +156,19 @@ class Columns:
 
 def _is_logical(factor: Factor) -> bool:
     return all(level.upper() in ("TRUE", "FALSE") for level in factor.levels)
+
+
+def _label_factor(raw: Any) -> Factor:
+    series = pl.Series(raw)
+    if series.dtype.is_float():
+        factor = as_factor(series.to_numpy())
+        return replace(
+            factor, levels=tuple(f"{float(x):.17g}" if "e+" in x else x for x in factor.levels)
+        )
+    if series.dtype.is_integer():
+        levels = series.drop_nulls().unique().sort().cast(pl.String)
+        series = series.cast(pl.String).cast(pl.Enum(levels))
+    return _text_factor(series)
 
 
 def _text_factor(series: pl.Series) -> Factor:
@@ -199,7 +223,8 @@ def _file_columns(path: str | os.PathLike[str], text_columns: Sequence[str]) -> 
         untyped = Untyped(raw.keys(), read)
     first = next(iter(raw), "")
     row_names = {"id"} & {first}  # the reader's name for an unnamed first column
-    return Columns(raw, len(raw.get(first, ())), str(path), text_columns, row_names, untyped)
+    columns = Columns(raw, len(raw.get(first, ())), str(path), text_columns, row_names, untyped)
+    return replace(columns, spelt=lambda name: table.typed([name], [])[name])
 
 
 def matrix_columns(X: Any, names: Iterable[str] | None = None) -> Columns:

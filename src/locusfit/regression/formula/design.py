@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from locusfit.regression.formula.terms import Terms
 from locusfit.regression.matrix import DesignMatrix
 
 MAX_CELLS = 1_000_000_000
+_SPARSE_WIDTH = 100  # past this, a design with a tenth of its cells filled is kept sparse
 INTERCEPT = "(Intercept)"
 
 
@@ -57,7 +59,7 @@ class Design:
     @cached_property
     def slices(self) -> list[slice]:
         """Each term's coefficients."""
-        widths = (math.prod(map(len, term)) for term in self._suffixes)
+        widths = (math.prod(map(len, term)) for term in self.suffixes)
         edges = itertools.accumulate(widths, initial=int(self.terms.intercept))
         return [slice(start, end) for start, end in itertools.pairwise(edges)]
 
@@ -68,10 +70,15 @@ class Design:
     @cached_property
     def names(self) -> tuple[str, ...]:
         names = [INTERCEPT] if self.terms.intercept else []
-        for term, suffixes in zip(self.terms.terms, self._suffixes, strict=True):
+        for term, suffixes in zip(self.terms.terms, self.suffixes, strict=True):
             parts = [[v.label + s for s in own] for v, own in zip(term, suffixes, strict=True)]
             names += [":".join(choice[::-1]) for choice in itertools.product(*parts[::-1])]
         return tuple(names)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        filled = (math.prod(self.codings[v].width or 1 for v in term) for term in self.terms.terms)
+        return self.width > _SPARSE_WIDTH and self.width > 10 * sum(filled)
 
     def size_hint(self) -> str:
         """Names a factor with so many levels that it is probably an identifier."""
@@ -88,6 +95,8 @@ class Design:
         size, intercept = int(np.count_nonzero(rows)), self.terms.intercept
         if columns.block is not None and rows.all() and self._is_leading(columns):
             return DesignMatrix(columns.block, intercept)
+        if self.is_sparse:
+            return DesignMatrix(self._sparse(Evaluator(columns, self.learnt), rows), intercept)
         if size * self.width > MAX_CELLS:
             raise InputError(
                 f"The design matrix would have {size:,} rows and {self.width:,} columns, past the "
@@ -110,7 +119,7 @@ class Design:
         return plain and self.terms.terms == tuple((Node("name", name),) for name in leading)
 
     @cached_property
-    def _suffixes(self) -> list[list[tuple[str, ...]]]:
+    def suffixes(self) -> list[list[tuple[str, ...]]]:
         """R's rule: a factor loses its first level if the rest of its term came earlier."""
         earlier: dict[Node, list[frozenset[Node]]] = defaultdict(list)
         needs_baseline = not self.terms.intercept
@@ -130,10 +139,34 @@ class Design:
         return result
 
     def _columns(self, evaluator: Evaluator, rows: Bools) -> Iterator[Array]:
-        for term, suffixes in zip(self.terms.terms, self._suffixes, strict=True):
+        for term, suffixes in zip(self.terms.terms, self.suffixes, strict=True):
             values = [self._checked(node, evaluator.variable(node, rows)) for node in term]
             for choice in itertools.product(*(range(-len(own), 0) for own in suffixes[::-1])):
                 yield reduce(np.multiply, map(_column, values, choice[::-1]))
+
+    def _sparse(self, evaluator: Evaluator, rows: Bools) -> Any:
+        """Each row has one entry for a factor, which is zero at a baseline level."""
+        from scipy import sparse
+
+        size, cells, places = int(np.count_nonzero(rows)), [], []
+        for term, suffixes, part in zip(self.terms.terms, self.suffixes, self.slices, strict=True):
+            entries, stride = [(np.ones(size), np.full(size, part.start - self.terms.intercept))], 1
+            for node, names in zip(term, suffixes, strict=True):
+                value = self._checked(node, evaluator.variable(node, rows))
+                own: list[tuple[Array, Any]]
+                if isinstance(value, Factor):
+                    column = value.codes + len(names) - len(value.levels)
+                    own = [(column >= 0, np.maximum(column, 0))]
+                else:
+                    own = [(_column(value, j - len(names)), j) for j in range(len(names))]
+                entries = [(a * b, i + stride * j) for b, j in own for a, i in entries]
+                stride *= len(names)
+            cells += [cell for cell, _ in entries]
+            places += [place for _, place in entries]
+        parts = np.ravel(cells, "F"), np.ravel(places, "F"), np.arange(size + 1) * len(cells)
+        matrix = sparse.csr_array(parts, (size, self.width - self.terms.intercept))
+        matrix.eliminate_zeros()
+        return matrix
 
     def _checked(self, node: Node, value: Value) -> Value:
         levels = self.codings[node].levels

@@ -12,7 +12,7 @@ MAX_NESTING = 30
 
 # Loosest first, as in R. "sign" and "!" are prefixes.
 _LEVELS = (
-    ("|",), ("&",), ("!",), ("==", "!=", "<=", ">=", "<", ">"), ("+", "-"), ("*", "/"),
+    ("|", "||"), ("&",), ("!",), ("==", "!=", "<=", ">=", "<", ">"), ("+", "-"), ("*", "/"),
     ("%in%", "%%", "%/%"), (":",), ("sign",), ("^",),
 )  # fmt: skip
 _LEVEL_OF = {operator: level for level, group in enumerate(_LEVELS) for operator in group}
@@ -21,7 +21,7 @@ _WORD = re.compile(r"[\w.]+")
 _HYPHENATED = re.compile(r"[\w.]+(?:-[\w.]+){0,20}")
 _NUMBER = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])")
 _QUOTED = re.compile(r"""([`"'])((?:\\.|(?!\1)[^\\])*)\1""", re.DOTALL)
-_OPERATOR = re.compile(r"%in%|%%|%/%|\*\*|[=!<>]=|[-+*/^:()~,=<>&|!]")
+_OPERATOR = re.compile(r"%in%|%%|%/%|\*\*|\|\||[=!<>]=|[-+*/^:()~,=<>&|!]")
 _LOGICAL = {"TRUE": "TRUE", "FALSE": "FALSE", "True": "TRUE", "False": "FALSE"}
 
 

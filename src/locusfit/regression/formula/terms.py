@@ -20,6 +20,7 @@ class Terms:
     terms: tuple[Term, ...]
     intercept: bool = True
     offsets: tuple[Node, ...] = ()
+    bars: tuple[Node, ...] = ()  # random terms, such as x | donor
 
     @property
     def labels(self) -> list[str]:
@@ -32,6 +33,7 @@ class Terms:
     @property
     def text(self) -> str:
         parts = [*self.labels, *(f"offset({offset.label})" for offset in self.offsets)]
+        parts += [f"({bar.label})" for bar in self.bars]
         return " + ".join(parts if self.intercept else ["0", *parts]) or "1"
 
     def subset(self, chosen: Iterable[int]) -> "Terms":
@@ -54,25 +56,35 @@ def term_label(term: Term) -> str:
     return ":".join(variable.label for variable in term)
 
 
-def expand(side: Node, dot: Sequence[str], response: Node | None = None) -> Terms:
-    """`dot` holds the columns that `.` stands for."""
+def is_bar(node: Node) -> bool:
+    return node.kind == "chain" and node.operators[0] in ("|", "||")
+
+
+def expand(
+    side: Node, dot: Sequence[str], response: Node | None = None, *, mixed: bool = False
+) -> Terms:
+    """`dot` holds the columns that `.` stands for. Only a `mixed` formula has random terms."""
     expansion = _Expansion(dot)
     if response is not None:
         expansion.variable(response)
     found = sorted(expansion.expand(side), key=len)
     variables = list(expansion.numbers)
-    terms, offsets = [], []
+    terms, offsets, bars = [], [], []
     for numbers in found:
         term = tuple(variables[number] for number in sorted(numbers))
         if term == (response,):
             raise InputError(f"{term[0].label} is on both sides of the formula. Remove one.")
-        if not any(node.kind == "call" and node.value == "offset" for node in term):
+        if bar := next(filter(is_bar, term), None):
+            if not mixed or len(term) > 1:
+                raise InputError(f"({bar.label}): a random term is added alone, in fit's formula.")
+            bars.append(bar)
+        elif not any(node.kind == "call" and node.value == "offset" for node in term):
             terms.append(term)
         elif len(term) == 1 and len(term[0].children) == 1:
             offsets.append(term[0].children[0])
         else:
             raise InputError(f"{term_label(term)}: an offset stands alone, as + offset(log(x)).")
-    return Terms(tuple(terms), expansion.intercept, tuple(offsets))
+    return Terms(tuple(terms), expansion.intercept, tuple(offsets), tuple(bars))
 
 
 class _Expansion:
@@ -96,6 +108,8 @@ class _Expansion:
             case "prefix" if node.value == "-":
                 self.expand(node.children[0], not adding)
                 return {}
+            case "group" if is_bar(node.children[0]):
+                return {self.variable(node.children[0]): None}
             case "group" | "prefix" if node.value != "!":
                 return self.expand(node.children[0], adding)
             case "chain" if node.operators[0] == "^":
@@ -104,8 +118,8 @@ class _Expansion:
                 return {self.variable(node): None}
             case "chain" if set(node.operators) <= {"+", "-", "*", "/", ":", "%in%"}:
                 return self._chain(node, adding)
-            case "chain" if node.operators[0] == "|":
-                raise InputError(f"({node.label}): random effects are not supported.")
+            case "chain" if is_bar(node):
+                raise InputError(f"{node.label}: put a random term in parentheses, as in (1 | g).")
         raise InputError(
             f"{node.source} is not a model term. Put arithmetic inside I(), as in I(2 * x), and "
             "a column name that looks like a number or has spaces in `backticks`."

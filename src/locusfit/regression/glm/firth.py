@@ -33,11 +33,7 @@ class Profile:
 
     @classmethod
     def find(cls, objective: Objective, basis: Floats, start: Floats, rows: int) -> "Profile":
-        if rows * len(start) ** 3 > MAX_WORK:
-            raise InputError(
-                f"The outcomes are separated, and {len(start):,} coefficients on {rows:,} rows are "
-                "too many for Firth's fit. Use fewer terms, or --penalty."
-            )
+        _check_work(rows, len(start))
         best, (value, _, root) = _climb(objective, start, None, 1e-18)
         return cls(objective, basis, best, value, root)
 
@@ -60,6 +56,23 @@ class Profile:
         return np.array(
             [[self._limit(j, side * z * se, z) for side in (-1, 1)] for j, se in enumerate(errors)]
         )
+
+    def best_within(self, span: Floats) -> float:
+        """The objective's maximum over coefficients that are combinations of these columns."""
+        if span.shape[1] == len(self.best):
+            return self.value
+        axes = np.linalg.qr(np.linalg.solve(self.basis, span))[0]
+
+        def restricted(inner: Floats) -> Evaluation | None:
+            if (whole := self.objective(axes @ inner)) is None:
+                return None
+            upper = np.linalg.qr(linalg.solve_triangular(whole[2], axes), mode="r")
+            return whole[0], whole[1] @ axes, np.linalg.inv(upper)
+
+        for share in 0.5 ** np.arange(30):  # far from zero, the information can be singular
+            if restricted(start := share * self.best @ axes) is not None:
+                return _climb(restricted, start, None, 1e-12)[1][0]
+        raise _failure()
 
     def _limit(self, j: int, reach: float, z: float) -> float:
         from scipy.optimize import brentq
@@ -92,6 +105,14 @@ class Profile:
             if share == 1:
                 return max(2 * (self.value - value), 0.0)
         raise _failure()
+
+
+def _check_work(rows: int, coefficients: int) -> None:
+    if rows * coefficients**3 > MAX_WORK:
+        raise InputError(
+            f"The outcomes are separated, and {coefficients:,} coefficients on {rows:,} rows are "
+            "too many for Firth's fit. Use fewer terms, or --penalty."
+        )
 
 
 def _climb(
@@ -139,6 +160,7 @@ def inverse_root(information: Floats) -> Floats | None:
 
 def firth_fit(likelihood: Likelihood) -> Profile:
     """Works on orthonormal columns, so that their units and overlap do not matter."""
+    _check_work(len(likelihood.X), likelihood.X.width)
     basis = factorise(likelihood.X, likelihood.y, likelihood.weights, find_aliases=False).root
     Z = likelihood.X @ basis
     inner = replace(likelihood, X=DesignMatrix(Z, False))

@@ -1,6 +1,7 @@
 """The iteratively reweighted solver that every family and link shares."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -9,7 +10,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.errors import ConvergenceError
 from locusfit.regression.glm.families import EPSILON, Counts, Family
 from locusfit.regression.glm.links import Link
-from locusfit.regression.least_squares import Factorisation, factorise
+from locusfit.regression.least_squares import Factorisation, factorise, quick_solve
 from locusfit.regression.matrix import DesignMatrix
 
 # Steps are measured in standard errors.
@@ -66,13 +67,17 @@ class Maximum:
     likelihood: Likelihood  # on the columns that are not aliased
     coef: Floats
     point: Point
-    information: Factorisation
+    last_step: Factorisation | None  # a sparse design takes its steps without one
     separated: bool = False  # some coefficient is heading for infinity
+    columns: Factorisation | None = None  # says which were aliased, and left out before the fit
 
-    def among(self, columns: Factorisation) -> "Maximum":
-        """With the record of which `columns` were left out before the fit."""
-        information = replace(self.information, kept=columns.kept, aliases=columns.aliases)
-        return replace(self, information=information)
+    @cached_property
+    def information(self) -> Factorisation:
+        X, point = self.likelihood.X, self.point
+        found = self.last_step or factorise(X, point.residuals, point.weights, find_aliases=False)
+        if self.columns is None:
+            return found
+        return replace(found, kept=self.columns.kept, aliases=self.columns.aliases)
 
 
 def maximise(likelihood: Likelihood, start: Floats | None = None) -> Maximum:
@@ -84,7 +89,8 @@ def maximise(likelihood: Likelihood, start: Floats | None = None) -> Maximum:
             return _score(likelihood, start, _NEARLY_SETTLED)
         columns = factorise(likelihood.X, likelihood.y, likelihood.weights)
         likelihood = replace(likelihood, X=likelihood.X.keep(columns.kept))
-        return _score(likelihood, _first_guess(likelihood, columns), _SETTLED).among(columns)
+        found = _score(likelihood, _first_guess(likelihood, columns), _SETTLED)
+    return replace(found, columns=columns)
 
 
 def maximise_with_theta(likelihood: Likelihood) -> Maximum:
@@ -97,7 +103,7 @@ def maximise_with_theta(likelihood: Likelihood) -> Maximum:
         # Compared as variances at the mean, since a large θ is barely determined.
         old, new = (1 + likelihood.y.mean() / value for value in (family.theta, theta))
         if abs(new - old) <= 1e-10 * old:
-            return found.among(first.information)
+            return replace(found, columns=first.columns)
         family = replace(family, theta=theta)
         start = None if first.separated else found.coef
         found = maximise(replace(found.likelihood, family=family), start)
@@ -150,7 +156,7 @@ def _first_guess(likelihood: Likelihood, columns: Factorisation) -> Floats:
     target = point.eta - offset + point.residuals
     guesses = []
     if np.isfinite(target @ point.weights):
-        guesses.append(factorise(X, target, point.weights, find_aliases=False).coef)
+        guesses.append(quick_solve(X, target, point.weights)[0])
     for level in (centre - offset, centre - offset.min(), centre - offset.max()):
         guesses.append(columns.solve_normal(X.transposed_times(likelihood.weights * level)))
     deviances = [likelihood.deviance(likelihood.at(guess)) for guess in guesses[:2]]
@@ -162,15 +168,18 @@ def _first_guess(likelihood: Likelihood, columns: Factorisation) -> Floats:
 
 
 def _score(likelihood: Likelihood, coef: Floats, tolerance: float) -> Maximum:
-    point, last = likelihood.at(coef), np.inf
+    point, last, found = likelihood.at(coef), np.inf, None
     edge = likelihood.family.on_edge(likelihood.y)
     for _ in range(_MAX_ITERATIONS):
         if not np.isfinite(pearson := float(point.weights @ point.residuals**2)):
             break
-        information = factorise(likelihood.X, point.residuals, point.weights, find_aliases=False)
-        if not np.diag(information.r).all():
-            break
-        step, gain = information.coef, float(information.effects @ information.effects)
+        if likelihood.X.is_sparse:
+            step, gain = quick_solve(likelihood.X, point.residuals, point.weights)
+        else:
+            found = factorise(likelihood.X, point.residuals, point.weights, find_aliases=False)
+            if not np.diag(found.r).all():
+                break
+            step, gain = found.coef, float(found.effects @ found.effects)
         change = likelihood.X @ step
         dispersion = pearson / len(edge) if likelihood.family.estimates_dispersion else 1.0
         size = np.sqrt(gain / min(dispersion, 1.0) if edge.any() else gain / dispersion)
@@ -181,10 +190,10 @@ def _score(likelihood: Likelihood, coef: Floats, tolerance: float) -> Maximum:
             if escaping.any() and (size < _NEARLY_SETTLED or gain < 1e-12):
                 if np.abs(change[escaping]).max() < 1e-3:  # the edge is at a finite predictor
                     break
-                return Maximum(likelihood, coef, point, information, separated=True)
+                return Maximum(likelihood, coef, point, found, separated=True)
             if not escaping.any() and (size < tolerance or size >= last or at_rounding):
                 final = likelihood.at_predictor(point.eta + change)
-                return Maximum(likelihood, coef + step, final, information)
+                return Maximum(likelihood, coef + step, final, found)
         length, point = _line_search(likelihood, point, change, gain)
         coef, last = coef + length * step, size
     raise _failure(likelihood)

@@ -18,6 +18,21 @@ from locusfit.regression.penalised.solver import Solver
 LAMBDAS_PER_ROUND = 8
 
 
+class UnlearntClassError(InputError):
+    """One fold holds every row of the class at `place` among `outputs`, or every count."""
+
+    def __init__(self, fold: int, place: int, outputs: tuple[Any, ...] | None) -> None:
+        super().__init__(fold, place, outputs)
+        self.fold, self.place, self.outputs = fold, place, outputs
+
+    def __str__(self) -> str:
+        what = f"of {self.outputs[self.place]!r}" if self.outputs else "with a count above zero"
+        return (
+            f"Fold {self.fold + 1} holds every row {what}, so the other folds cannot learn it. "
+            "Spread such rows over at least two folds, or leave them out."
+        )
+
+
 def make_folds(
     n: int, folds: Any = 10, *, strata: Any = None, groups: Any = None, seed: int = 1
 ) -> Ints:
@@ -136,11 +151,7 @@ def _require_every_class(fold: _Fold, number: int) -> None:
         raise InputError("Every row with a positive weight is in the same fold.")
     unseen = data.loss.unseen(weights)
     if unseen is not None:
-        what = f"of {data.outputs[unseen]!r}" if data.outputs else "with a count above zero"
-        raise InputError(
-            f"Fold {number + 1} holds every row {what}, so the other folds cannot learn it. "
-            "Spread such rows over at least two folds, or leave them out."
-        )
+        raise UnlearntClassError(number, unseen, data.outputs)
 
 
 def _mean_and_error(totals: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -1,0 +1,89 @@
+"""Standard errors that hold when the rows of a cluster are correlated (Liang and Zeger 1986)."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.errors import InputError, listing
+from locusfit.regression.formula.columns import as_factor
+from locusfit.regression.formula.evaluate import Evaluator
+from locusfit.regression.influence import Influence, matrix_root
+from locusfit.regression.problem import Problem
+
+_FEW_CLUSTERS = 40
+
+
+@dataclass(frozen=True)
+class ClusterErrors:
+    column: str
+    count: int
+    root: Floats  # of the covariance of the coefficients that are not aliased
+    lone: Bools  # those among them that rest on a single cluster, which shows none of their error
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, problem: Problem, influence: Influence, linear: bool) -> Self:
+        """With the small-sample factors of R's `sandwich::vcovCL`."""
+        from scipy import sparse
+
+        column, n, kept = str(problem.cluster), problem.n, influence.factorisation.kept
+        labels = problem.columns.labels(column).codes[problem.rows]
+        clusters = np.unique(labels, return_inverse=True)[1]
+        if (count := int(clusters.max()) + 1) < 2:
+            raise InputError(f"{column} is the same in every row used. --cluster needs several.")
+        lone = _lone_columns(problem, clusters)[kept]
+        if lone.all():
+            raise InputError(
+                f"Every coefficient rests on a single cluster of {column}, so clustered errors "
+                "cannot be estimated. Each group that is compared needs several clusters."
+            )
+        sums = sparse.csr_array((influence.scores, (clusters, np.arange(n))))
+        scores = influence.X.combined(sums) @ influence.factorisation.root
+        factor = count / (count - 1) * ((n - 1) / (n - len(lone)) if linear else 1)
+        root = influence.factorisation.root @ matrix_root(factor * scores.T @ scores)
+        notes = [
+            f"Standard errors allow for correlation within the {count:,} clusters of {column}."
+        ]
+        if count < _FEW_CLUSTERS:
+            notes[0] += f" With under {_FEW_CLUSTERS} clusters they tend to be too small."
+        if lone.any():
+            names = listing(np.array(problem.design.names)[kept][lone])
+            notes.append(f"No error is given for {names}: each rests on a single cluster.")
+        return cls(column, count, root, lone, tuple(notes))
+
+    @property
+    def usable_root(self) -> Floats:
+        """`root`, with NaN for the lone coefficients."""
+        return np.where(self.lone[:, None], np.nan, self.root)
+
+
+def _lone_columns(problem: Problem, clusters: Ints) -> Bools:
+    """Columns that only one cluster has, or that are measured from a level that only one has."""
+
+    def clusters_with(entries: tuple[Ints, Ints], width: int) -> Ints:
+        """How many clusters each column has, given the rows and columns of its entries."""
+        pairs = np.unique(entries[1].astype(np.int64) * size + clusters[entries[0]])
+        return np.bincount(pairs // size, minlength=width)
+
+    design, X, size = problem.design, problem.X, clusters.max() + 1
+    lone = np.zeros(X.width, bool)
+    if X.is_sparse:
+        lone[X.intercept :] = clusters_with(X.values.nonzero(), X.values.shape[1]) == 1
+    else:
+        found = (clusters[column != 0] for column in X.values.T)
+        lone[X.intercept :] = [np.all(own == own[:1]) for own in found]
+    evaluator = Evaluator(problem.columns, design.learnt)
+    for node, coding in design.codings.items():
+        if not coding.levels:
+            continue
+        codes = as_factor(evaluator.variable(node, problem.rows)).recoded(coding.levels).codes
+        if clusters_with((np.arange(problem.n), codes), len(coding.levels))[0] > 1:
+            continue
+        # The baseline is in every contrast of the factor, and is all of the terms without it.
+        holding = [set(term) - {node} for term in design.terms.terms if node in term]
+        lone[0] |= X.intercept and set() in holding
+        for term, part in zip(design.terms.terms, design.slices, strict=True):
+            lone[part] |= set(term) - {node} in holding
+    return lone

@@ -1,0 +1,1 @@
+"""Random intercepts and slopes: their equations, their variances by REML, and prediction."""
