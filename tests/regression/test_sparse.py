@@ -67,3 +67,16 @@ def test_levels_without_counts_are_left_out_of_a_model_too_large_for_firth():
     without = lf.fit("y ~ z + factor(g)", table.filter(g % 50 > 0), family="poisson")
     assert_allclose(model.coef, without.coef)
     assert "60 rows in 10 levels" in repr(model)
+
+
+def test_a_sparse_multinomial_is_the_dense_one(monkeypatch):
+    g, z = np.arange(4400) // 40, rng.normal(5, 1, 4400)
+    table = {
+        "g": g,
+        "z": z,
+        "y": np.array([*"abc"])[np.digitize(z + rng.logistic(size=4400), [4, 6])],
+    }
+    sparse = lf.fit("y ~ z + factor(g)", table)
+    monkeypatch.setattr(design, "_SPARSE_WIDTH", np.inf)
+    dense = lf.fit("y ~ z + factor(g)", table)
+    assert_allclose([sparse.coef, sparse.se], [dense.coef, dense.se], 1e-7, 1e-9)

@@ -9,7 +9,7 @@ from locusfit import report
 from locusfit.arrays import Bools, Floats
 from locusfit.regression.display import number
 from locusfit.regression.generalised import LikelihoodModel
-from locusfit.regression.glm.firth import Profile
+from locusfit.regression.glm.firth import MAX_WORK, Profile, check_work
 from locusfit.regression.glm.links import LINKS
 from locusfit.regression.glm.multinomial import Multinomial
 from locusfit.regression.least_squares import Factorisation, factorise
@@ -70,19 +70,35 @@ class MultinomialModel(LikelihoodModel):
 
 def multinomial_of(
     problem: Problem, chosen: Bools | None = None
-) -> tuple[Multinomial, Factorisation]:
+) -> tuple[Multinomial, Factorisation, Floats]:
+    """The likelihood, the columns' aliases, and what takes a class's position to coefficients."""
     X = problem.X if chosen is None else problem.X.keep(chosen)
-    columns = factorise(X, problem.y, problem.weights)
-    Z = X.keep(columns.kept) @ columns.root
-    others = len(problem.classes) - 1
-    return Multinomial(Z, problem.y.astype(int), problem.total_weights, others), columns
+    columns, others = factorise(X, problem.y, problem.weights), len(problem.classes) - 1
+    X = X.keep(columns.kept)
+    if X.is_sparse and problem.n * (X.width * others) ** 3 > MAX_WORK:  # Firth's fit needs dense
+        from locusfit.regression.sparse_squares import SparseGram
+
+        Z, basis = SparseGram.of(X, problem.y, problem.weights).unit_columns()
+    else:
+        Z, basis = X @ columns.root, columns.root
+    return Multinomial(Z, problem.y.astype(int), problem.total_weights, others), columns, basis
+
+
+def _lacks_a_class(problem: Problem) -> bool:
+    """Whether a column that is never negative, such as a level's, is zero in all of some class."""
+    values = problem.X.values
+    totals = values.T @ np.eye(len(problem.classes))[problem.y.astype(int)]
+    one_sided = (values < 0).sum(axis=0) == 0
+    return bool(np.any(one_sided & totals.any(axis=1) & ~totals.all(axis=1)))
 
 
 def fit_multinomial(problem: Problem, *, firth: bool = False) -> MultinomialModel:
-    likelihood, columns = multinomial_of(problem)
+    if problem.X.is_sparse and _lacks_a_class(problem):  # spare a long climb to infinity
+        check_work(problem.n, problem.X.width * (len(problem.classes) - 1))
+    likelihood, columns, basis = multinomial_of(problem)
     kept, others = columns.kept, likelihood.others
     position, inner_root = likelihood.maximise()
-    basis, profile, separated = np.kron(np.eye(others), columns.root), None, inner_root is None
+    basis, profile, separated = np.kron(np.eye(others), basis), None, inner_root is None
     if inner_root is None or firth:
         profile = Profile.find(likelihood.firth_objective, basis, 0 * position, problem.n)
         position, inner_root = profile.best, profile.inner_root

@@ -95,7 +95,7 @@ def _whitened(problem: Problem, whitener: Whitener | None) -> tuple[DesignMatrix
 
 def _measure(problem: Problem, family: str, link: Link, whitener: Whitener | None) -> Score:
     if family == "multinomial":
-        classes, columns = multinomial_of(problem)
+        classes, columns, _ = multinomial_of(problem)
         deviance = -2 * classes.loglik(classes.log_means(classes.maximise()[0]))
         return Score(deviance, len(columns.r), deviance, classes.others)
     if (family, link.name) == ("gaussian", "identity"):

@@ -42,6 +42,12 @@ class SparseGram:
         scale = sparse.diags_array(1 / lengths)
         return cls(columns, scale @ gram @ scale, weighted @ y / lengths, shift, lengths)
 
+    def unit_columns(self) -> tuple[Any, Floats]:
+        """The columns at unit length, and the matrix that takes their coefficients to X's."""
+        basis = np.diag(1 / self.lengths)
+        basis[0] -= self.shift / self.lengths
+        return (self.columns / self.lengths).tocsr(), basis
+
     def solve(self) -> tuple[Floats, float]:
         """The coefficients and the sum of squares that they explain, without a dense matrix."""
         from scipy.sparse.linalg import splu

@@ -65,7 +65,7 @@ def _two_way(axes: Axes, model: Model) -> bool:
     label_categories(axes, across.levels)
     side_legend(axes, lines, colours.levels, other)
     response = _response_label(model) + (", adjusted" if varies and linear else "")
-    axes.set(xlabel=name, ylabel=response, title=_title(model, "Fitted means"))
+    axes.set(xlabel=shortened(name, 36), ylabel=response, title=_title(model, "Fitted means"))
     return True
 
 
@@ -151,7 +151,7 @@ def _curves(axes: Axes, model: Model) -> bool:
             _group_mean(axes, model, rows, new, place)
     if not numbers:
         label_categories(axes, members)
-        axes.set_xlabel(groups[0])
+        axes.set_xlabel(shortened(groups[0], 36))
     elif groups:
         side_legend(axes, axes.lines[1::2], members, groups[0])
     axes.set(ylabel=_response_label(model), title=_title(model, "Fit"))
@@ -208,7 +208,7 @@ def _curve(
         axes.fill_between(
             along(grid), band["lower"], band["upper"], color=line, alpha=0.2, linewidth=0
         )
-    axes.set_xlabel(axis.label)
+    axes.set_xlabel(shortened(axis.label, 36))
 
 
 def _band(model: Model, new: dict[str, Any]) -> dict[str, Floats]:

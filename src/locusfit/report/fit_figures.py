@@ -111,7 +111,7 @@ def _gaussian(axes: Axes, model: "SingleModel | MixedModel") -> None:
         axes.plot(
             x, np.exp(-((x / sigma) ** 2) / 2) / (sigma * np.sqrt(2 * np.pi)), color=VERMILION
         )
-    title = f"Residuals and fitted Gaussian, σ = {number(sigma, 3)}"
+    title = f"Fitted Gaussian, σ = {number(sigma, 3)}"
     axes.set(title=title, xlabel=label, ylabel="Density")
 
 

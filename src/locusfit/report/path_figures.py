@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from locusfit.arrays import Bools, Floats, Ints
-from locusfit.errors import InputError
+from locusfit.errors import InputError, shortened
 from locusfit.parameters import FilePath
 from locusfit.regression.penalised.path import CrossValidation, PenalisedPath
 from locusfit.report.style import BLUE, GREY, PALETTE, VERMILION, new_figure, save_figure
@@ -19,7 +19,9 @@ MOST_PANELS = 6
 def plot_path(fits: PenalisedPath, path: FilePath | None) -> Figure:
     """A line per column, and a panel per output. The first columns to enter are named."""
     coef = fits.coef if fits.coef.ndim == 3 else fits.coef[:, None]
-    titles = [str(output) for output in fits.outputs or ()] if fits.coef.ndim == 3 else [""]
+    titles = (
+        [shortened(str(output)) for output in fits.outputs or ()] if fits.coef.ndim == 3 else [""]
+    )
     label = "Coefficient per standard deviation"
     if len(titles) > MOST_PANELS:
         coef, titles, label = np.linalg.norm(coef, axis=1, keepdims=True), [""], f"{label} (length)"
@@ -30,7 +32,8 @@ def plot_path(fits: PenalisedPath, path: FilePath | None) -> Figure:
             axes.set_title(title)
         panels[0].set_ylabel(label)
         names = [
-            fits.names[j] if fits.names else f"column {j}" for j in fits.entry_order[: len(lines)]
+            shortened(fits.names[j]) if fits.names else f"column {j}"
+            for j in fits.entry_order[: len(lines)]
         ]
         figure.legend(lines, names, loc="outside right center", title="First to enter")
         figure.suptitle(fits.title(), fontsize=11)

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from locusfit.arrays import Ints
+from locusfit.errors import shortened
 from locusfit.parameters import FilePath
 from locusfit.regression.smooth.result import Smooth
 from locusfit.report.style import BLUE, GREY, VERMILION, draw_points, new_figure, save_figure
@@ -25,7 +26,11 @@ def plot_smooth(fit: Smooth, path: FilePath | None) -> Figure:
         draw_points(right, fit.fitted[shown], fit.residuals[shown], GREY)
         right.axhline(0, color=VERMILION, linewidth=1)
         sample = f" ({len(shown):,} of {fit.n:,} rows)" if len(shown) < fit.n else ""
-        right.set(title=f"Residuals{sample}", xlabel=f"Fitted {fit.y_name}", ylabel="Residual")
+        right.set(
+            title=f"Residuals{sample}",
+            xlabel=f"Fitted {shortened(fit.y_name, 30)}",
+            ylabel="Residual",
+        )
     return save_figure(figure, path)
 
 
@@ -37,7 +42,7 @@ def _draw_curve(axes: Axes, fit: Smooth) -> None:
         curve.x, *band, color=BLUE, alpha=0.25, linewidth=0, label="95% band", zorder=2
     )
     axes.plot(curve.x, curve.fitted, color=BLUE, label="Fit")
-    axes.set(xlabel=fit.x_names[0], ylabel=fit.y_name)
+    axes.set(xlabel=shortened(fit.x_names[0], 45), ylabel=shortened(fit.y_name, 40))
     axes.legend(loc="best" if fit.n < 2000 else "upper left")
 
 
@@ -46,5 +51,5 @@ def _draw_surface(figure: Figure, axes: Axes, fit: Smooth, shown: Ints) -> None:
     size = 30 if fit.n < 1000 else 6
     x, z = fit.x[shown].T
     points = axes.scatter(x, z, c=fit.fitted[shown], s=size, linewidths=0, rasterized=fit.n > 2000)
-    figure.colorbar(points, ax=axes, label=f"Fitted {fit.y_name}")
-    axes.set(xlabel=fit.x_names[0], ylabel=fit.x_names[1])
+    figure.colorbar(points, ax=axes, label=f"Fitted {shortened(fit.y_name, 30)}")
+    axes.set(xlabel=shortened(fit.x_names[0], 45), ylabel=shortened(fit.x_names[1], 40))

@@ -10,6 +10,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.ticker import AutoLocator
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
@@ -55,7 +56,11 @@ def new_figure(width: float = 6.4, height: float = 4.4) -> Iterator[Figure]:
         figure = _NotebookFigure(figsize=(width, height), layout="constrained")
         yield figure
         for axes in figure.axes:  # tick labels are made late: make them while the setting holds
-            axes.get_xticklabels()
+            widest = max((len(label.get_text()) for label in axes.get_xticklabels()), default=0)
+            if widest > 4 and isinstance(axes.xaxis.get_major_locator(), AutoLocator):
+                axes.locator_params(
+                    "x", nbins=max(3, 32 // widest)
+                )  # the default allows for 3 digits
             axes.get_yticklabels()
 
 

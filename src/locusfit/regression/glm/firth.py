@@ -33,7 +33,7 @@ class Profile:
 
     @classmethod
     def find(cls, objective: Objective, basis: Floats, start: Floats, rows: int) -> "Profile":
-        _check_work(rows, len(start))
+        check_work(rows, len(start))
         best, (value, _, root) = _climb(objective, start, None, 1e-18)
         return cls(objective, basis, best, value, root)
 
@@ -107,7 +107,7 @@ class Profile:
         raise _failure()
 
 
-def _check_work(rows: int, coefficients: int) -> None:
+def check_work(rows: int, coefficients: int) -> None:
     if rows * coefficients**3 > MAX_WORK:
         raise InputError(
             f"The outcomes are separated, and {coefficients:,} coefficients on {rows:,} rows are "
@@ -160,7 +160,7 @@ def inverse_root(information: Floats) -> Floats | None:
 
 def firth_fit(likelihood: Likelihood) -> Profile:
     """Works on orthonormal columns, so that their units and overlap do not matter."""
-    _check_work(len(likelihood.X), likelihood.X.width)
+    check_work(len(likelihood.X), likelihood.X.width)
     basis = factorise(likelihood.X, likelihood.y, likelihood.weights, find_aliases=False).root
     Z = likelihood.X @ basis
     inner = replace(likelihood, X=DesignMatrix(Z, False))

@@ -1,6 +1,7 @@
 """Multinomial logistic regression by Newton's method, against the first class."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def log_probabilities(eta: Floats) -> Floats:
 class Multinomial:
     """A position holds the coefficients of the second class, then of the third, and so on."""
 
-    Z: Floats  # orthonormal under the weights
+    Z: Any  # orthonormal under the weights; or sparse, and only of unit length
     classes: Ints
     weights: Floats
     others: int  # the number of classes after the first
@@ -83,5 +84,7 @@ class Multinomial:
         for a in range(self.others):
             for b in range(a, self.others):
                 shares = self.weights * means[:, a + 1] * ((a == b) - means[:, b + 1])
-                blocks[a, :, b] = blocks[b, :, a] = self.Z.T @ (self.Z * shares[:, None])
+                block = self.Z.T @ (self.Z * shares[:, None])
+                dense = block if isinstance(block, np.ndarray) else block.toarray()
+                blocks[a, :, b] = blocks[b, :, a] = dense
         return blocks.reshape(self.others * width, -1)

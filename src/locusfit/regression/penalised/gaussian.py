@@ -180,6 +180,8 @@ class TallSolver(GaussianSolver):
         self.history: list[tuple[float, Floats]] = []
         if whole is not None and whole.chunks:
             self._subtract_held_out(whole)
+        elif whole is not None:
+            self._extend(whole.columns)
         self._extend(np.setdiff1d(np.flatnonzero(self.l1 == 0), self.columns))
         return self
 
@@ -190,7 +192,8 @@ class TallSolver(GaussianSolver):
 
     @property
     def most_columns(self) -> int:
-        return min(2 * MOST_ACTIVE, MOST_ROW_ENTRIES // len(self.target))
+        room = MOST_ROW_ENTRIES // len(self.target)
+        return min(2 * MOST_ACTIVE, room) if self.design.is_dense else 2 * MOST_ACTIVE
 
     def _subtract_held_out(self, whole: "TallSolver") -> None:
         self.columns, self.chunks = whole.columns, list(whole.chunks)
@@ -208,6 +211,9 @@ class TallSolver(GaussianSolver):
     def _extend(self, columns: Ints) -> None:
         if not len(columns):
             return
+        if not self.design.is_dense:
+            self._extend_sparse(columns)
+            return
         rows = scaled = self.design.rows_of(columns)
         if self.weights is self.design.weights and np.ptp(self.weights) == 0:
             corner, share = rows @ rows.T, self.weights[0]
@@ -223,6 +229,18 @@ class TallSolver(GaussianSolver):
         self.products = np.concatenate([self.products, scaled @ self.target * share])
         self.columns = np.concatenate([self.columns, columns])
         self.chunks.append(rows)
+
+    def _extend_sparse(self, columns: Ints) -> None:
+        """Products are taken before centring, so no column is ever made dense."""
+        old, self.columns = len(self.columns), np.concatenate([self.columns, columns])
+        matrix, means, factors = self.design.matrix, self.own_design.means, self.design.factors
+        weighted = matrix[:, columns] * self.weights[:, None]
+        block = (matrix[:, self.columns].T @ weighted).toarray()
+        block -= np.outer(means[self.columns], means[columns])
+        block *= np.outer(factors[self.columns], factors[columns])
+        self.gram = np.ascontiguousarray(np.block([[self.gram, block[:old]], [block.T]]))
+        products = weighted.T @ self.target * factors[columns]
+        self.products = np.concatenate([self.products, products])
 
     def _attempt(self, lambdas: Floats, keep_coef: bool) -> Attempt:
         coef = np.zeros((len(lambdas) * keep_coef, len(self.coef)))
@@ -277,6 +295,8 @@ class TallSolver(GaussianSolver):
             )  # fmt: skip
             betas = betas[:solved]
         residuals, start = self.target + (betas @ self.means[columns])[:, None], 0
+        if not self.design.is_dense:
+            residuals -= self.design.subset(columns).times(betas.T).T
         for chunk in self.chunks:
             part = betas[:, start : start + len(chunk)]
             first = int(np.argmax(np.r_[part.any(axis=1), True]))
