@@ -1,4 +1,4 @@
-"""Coverage of 95% intervals for estimated variances and Firth's fit, and the dispersion test."""
+"""Coverage of 95% intervals for variances, groups and Firth's fit, and the dispersion test."""
 
 import argparse
 import sys
@@ -58,6 +58,18 @@ def overdispersed(family):
     return trial
 
 
+def repeated_measures(donors, formula, **options):
+    """A predictor that differs between donors, each of whom has from 2 to 8 rows."""
+
+    def trial(rng):
+        donor = np.repeat(np.arange(donors), rng.integers(2, 9, donors))
+        x, own = rng.normal(size=(2, donors))[:, donor]
+        table = {"y": 0.5 * x + own + rng.normal(size=len(x)), "x": x, "donor": donor}
+        return covers(lf.fit(formula, table, **options), 1, 0.5)
+
+    return trial
+
+
 # Each has its number of runs, and the range that its rate must reach; None is shown for contrast.
 SCENARIOS = [
     (
@@ -87,6 +99,10 @@ SCENARIOS = [
     ("Over-dispersed counts, `poisson`", overdispersed("poisson"), 300, None),
     ("Poisson mean 0.3 passes the dispersion test", poisson_passes(0.3), 400, (0.95, 0.95)),
     ("Poisson mean 20 passes the dispersion test", poisson_passes(20), 400, (0.95, 0.95)),
+    ("8 donors, random intercepts", repeated_measures(8, "y ~ x + (1|donor)"), 1000, (0.95, 0.95)),
+    ("8 donors, `cluster`", repeated_measures(8, "y ~ x", cluster="donor"), 1000, None),
+    ("100 donors, `cluster`", repeated_measures(100, "y ~ x", cluster="donor"), 1000, (0.95, 0.95)),
+    ("100 donors, ignored", repeated_measures(100, "y ~ x"), 1000, None),
 ]
 
 

@@ -29,7 +29,7 @@ from .regression.fit import fit as fit
 from .regression.generalised import GeneralisedModel as GeneralisedModel
 from .regression.glm.links import Link as Link
 from .regression.linear import LinearModel as LinearModel
-from .regression.mixed_model import MixedModel as MixedModel
+from .regression.mixed_model import LinearMixedModel as LinearMixedModel
 from .regression.model import Model as Model
 from .regression.multinomial_model import MultinomialModel as MultinomialModel
 from .regression.penalised.elastic_net import (

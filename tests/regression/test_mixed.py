@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
@@ -232,3 +233,10 @@ def test_a_dot_and_missing_labels_leave_the_groups_out():
 def test_a_model_that_cannot_be_fitted_is_explained(formula, options, message):
     with pytest.raises(lf.InputError, match=message):
         lf.fit(formula, TABLE, **options)
+
+
+@pytest.mark.parametrize("frame", [dict, pl.DataFrame, pd.DataFrame])
+def test_labels_in_a_frame_are_not_read_as_numbers(frame):
+    litters = ["1.1", "1.10", "01.1", "2", "NA"] * 80
+    model = lf.fit("y ~ (1 | litter)", frame({"y": TABLE["y"].to_list(), "litter": litters}))
+    assert set(model.random_effects["level"]) == {"1.1", "1.10", "01.1", "2"}

@@ -11,6 +11,7 @@ def test_python(shared, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     got = GUIDE.run_python(DATA=shared / "data")
     heights, tall, line, curves = (got[name] for name in ("heights", "tall", "line", "curves"))
+    sleep = got["sleep"]
     for phrase in (
         "slope is {:.2f} (95% interval {:.2f} to {:.2f})".format(
             heights.coef[1], *heights.conf_int()[1]
@@ -21,6 +22,9 @@ def test_python(shared, tmp_path, monkeypatch):
         f"slope is {line.coef[1]:.2f}",
         f"r² is {line.r2:.2f}",
         f"line predicts {curves['line'][2]:.2f}",
+        f"by {sleep.coef[1]:.1f} ms a day (se {sleep.se[1]:.1f})",
+        f"an SD of {sleep.variances['variance'][1] ** 0.5:.1f}",
+        f"has {sleep.df[1]:.0f} degrees",
         f"give {got['accuracy']:.0%}",
     ):
         assert phrase in GUIDE.text

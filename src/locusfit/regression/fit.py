@@ -31,10 +31,10 @@ from locusfit.regression.selection import select_terms
 if TYPE_CHECKING:
     from locusfit.regression.generalised import GeneralisedModel
     from locusfit.regression.linear import LinearModel
-    from locusfit.regression.mixed_model import MixedModel
+    from locusfit.regression.mixed_model import LinearMixedModel
     from locusfit.regression.penalised_model import PenalisedModel
 
-    class FittedModel(LinearModel, GeneralisedModel, PenalisedModel, MixedModel):  # type: ignore[misc]
+    class FittedModel(LinearModel, GeneralisedModel, PenalisedModel, LinearMixedModel):  # type: ignore[misc]
         """The data decide the kind of model, so a type checker is shown the members of all."""
 else:
     FittedModel = Model

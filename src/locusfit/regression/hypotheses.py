@@ -68,7 +68,7 @@ def marginal_means(problem: Problem, factor: str) -> tuple[tuple[str, ...], Floa
 
     Other factors' levels count equally, and numeric variables are at their means.
     """
-    design, compared = problem.design, _find_factor(problem.design, factor)
+    design, compared = problem.design, find_factor(problem.design, factor)
     levels, evaluator = design.codings[compared].levels, Evaluator(problem.columns, design.learnt)
     if len(levels) > MAX_COMPARED:
         raise InputError(f"{factor} has {len(levels):,} levels; --pairwise takes {MAX_COMPARED}.")
@@ -89,7 +89,7 @@ def marginal_means(problem: Problem, factor: str) -> tuple[tuple[str, ...], Floa
     return levels, means
 
 
-def _find_factor(design: Design, name: str) -> Node:
+def find_factor(design: Design, name: str) -> Node:
     variables = design.terms.variables
     named = [node for node in variables if name in (node.label, node.source)]
     used = named[0].columns() if named else [name]

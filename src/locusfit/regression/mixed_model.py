@@ -31,7 +31,7 @@ _FEW_GROUPS = 5
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class MixedModel(Model):
+class LinearMixedModel(Model):
     """Fitted by REML. `fitted` includes each row's groups, and `df` is Satterthwaite's."""
 
     df: Floats
@@ -118,13 +118,13 @@ class MixedModel(Model):
         For a variance, whose null value is on a boundary, it is conservative.
         """
         plain = isinstance(reduced, LinearModel) and reduced.is_ordinary
-        if not (plain or isinstance(reduced, MixedModel)):
+        if not (plain or isinstance(reduced, LinearMixedModel)):
             raise InputError("Compare a mixed model with another, or with plain least squares.")
         check_nested(self, reduced, same_kind=False)
-        smaller = reduced.effects.designs if isinstance(reduced, MixedModel) else ()
+        smaller = reduced.effects.designs if isinstance(reduced, LinearMixedModel) else ()
         if not _free_pairs(smaller) <= _free_pairs(self.effects.designs):
             raise InputError(f"{reduced.formula} has random terms that {self.formula} lacks.")
-        null = reduced.ml_loglik if isinstance(reduced, MixedModel) else reduced.loglik
+        null = reduced.ml_loglik if isinstance(reduced, LinearMixedModel) else reduced.loglik
         change = max(2 * (self.ml_loglik - null), 0.0)
         return Comparison(change, round(self.parameters - reduced.parameters), None, change)
 
@@ -204,7 +204,7 @@ class MixedModel(Model):
         return notes
 
 
-def fit_mixed(problem: Problem) -> MixedModel:
+def fit_mixed(problem: Problem) -> LinearMixedModel:
     columns, rows = problem.columns, problem.rows
     designs = [RandomDesign.learn(term, columns, rows) for term in problem.random]
     designs.sort(key=lambda term: -len(term.levels))
@@ -230,7 +230,7 @@ def fit_mixed(problem: Problem) -> MixedModel:
     effects = RandomEffects(designs, point.factors, sigma, point.modes, likelihood.gram, products)
     noise = Noise(sigma * unit**0.5, problem.weights_node)
     parts = {"root": root, "dof": float(dof.min()), "noise": noise, "random": effects}
-    return MixedModel(
+    return LinearMixedModel(
         problem=problem,
         predictor=Predictor.of(problem, coef, fixed.factorisation, **parts),
         family="gaussian",

@@ -210,7 +210,7 @@ class Model(Summarised, Predicting):
     def summary(self) -> Summary:
         formula = textwrap.shorten(self.formula, 300, placeholder=" ...")
         tables = [self._coefficient_table(), *self._more_tables()]
-        tables += [self._test_table(table) for table in self.tests.values()]
+        tables += [self._test_table(table) for table in self.tests.values() if len(table)]
         tables += [facts({"Rows": f"{self.n:,}"} | self._facts())]
         tables += [self.selection.table()] if self.selection else []
         return Summary(f"{self._title()}: {formula}", tables, self._all_notes())
@@ -323,6 +323,10 @@ class Model(Summarised, Predicting):
             notes.append(
                 f"The model gives the probability of {self.classes[1]}, not {self.classes[0]}."
             )
+        if self.compared_factor is not None:
+            factor = hypotheses.find_factor(self.problem.design, self.compared_factor)
+            if any(factor in term and len(term) > 1 for term in self.problem.design.terms.terms):
+                notes.append(f"{factor.label} is in an interaction, which its pairs average over.")
         if self.aliased:
             notes.append(
                 f"Aliased, and so not estimated: {listing(self.aliased, 20)}. Each is an exact "

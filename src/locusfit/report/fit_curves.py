@@ -107,7 +107,7 @@ def _mean_with_limits(model: Model, rows: Floats) -> tuple[Floats, Floats, Float
 
 def side_legend(axes: Axes, lines: Any, labels: Any, title: str) -> None:
     """Beside the panel, where it covers no data."""
-    labels, title = [shortened(label, 20) for label in labels], shortened(title, 14)
+    labels, title = [shortened(label, 20) for label in labels], shortened(title, 20)
     axes.legend(lines, labels, title=title, loc="upper left", bbox_to_anchor=(1, 1), handlelength=1)
 
 

@@ -38,7 +38,7 @@ from locusfit.report.style import (
 )
 
 if TYPE_CHECKING:  # importing it would load the compiler for every figure
-    from locusfit.regression.mixed_model import MixedModel
+    from locusfit.regression.mixed_model import LinearMixedModel
 
 _GRID = 200
 _MOST_EFFECTS = 5  # panels of a mixed model's groups
@@ -57,7 +57,7 @@ def plot_diagnostics(model: SingleModel, path: FilePath | None) -> Figure:
     return _grid(model, panels, path)
 
 
-def plot_mixed(model: "MixedModel", path: FilePath | None) -> Figure:
+def plot_mixed(model: "LinearMixedModel", path: FilePath | None) -> Figure:
     panels = _residual_panels(model, model.standardised_residuals)
     effects = model.random_effects.partition_by("group", "term")[:_MOST_EFFECTS]
     return _grid(model, [*panels, *(partial(_group_effects, effects=e) for e in effects)], path)
@@ -81,7 +81,7 @@ def _grid(model: Model, panels: list[Panel], path: FilePath | None) -> Figure:
     return save_figure(figure, path)
 
 
-def _residual_panels(model: "SingleModel | MixedModel", residuals: Floats) -> list[Panel]:
+def _residual_panels(model: "SingleModel | LinearMixedModel", residuals: Floats) -> list[Panel]:
     def spread(axes: Axes) -> None:
         draw_points(axes, model.fitted, residuals)
         axes.axhline(0, color=GREY, linewidth=1)
@@ -92,7 +92,7 @@ def _residual_panels(model: "SingleModel | MixedModel", residuals: Floats) -> li
     return [partial(draw_fit, model=model), *noise, spread, quantiles]
 
 
-def _gaussian(axes: Axes, model: "SingleModel | MixedModel") -> None:
+def _gaussian(axes: Axes, model: "SingleModel | LinearMixedModel") -> None:
     """The residuals and the Gaussian that the model takes them to be drawn from."""
     label, sigma = (
         "Residual",
@@ -127,7 +127,7 @@ def _group_effects(axes: Axes, effects: pl.DataFrame) -> None:
     term = effects["term"][0]
     what = "Intercepts" if term == INTERCEPT else f"Slopes of {shortened(term, 14)}"
     axes.set(title=f"{what} by {shortened(effects['group'][0], 16)}", ylabel="Groups, in order")
-    axes.set_xlabel("Departure from the average, ± 1.96 SD")
+    axes.set_xlabel("Effect ± 1.96 SD")
 
 
 def _selection(axes: Axes, selection: Selection) -> None:
@@ -206,6 +206,7 @@ def _confusion(axes: Axes, model: Model) -> None:
     if count <= _MOST_NAMED:
         label_categories(axes, model.classes, 28)
         axes.set_yticks(range(count), [shortened(name, 18) for name in model.classes])
+        axes.tick_params(labelsize=min(10, 130 / count))
     axes.set(title="Classes of the fitted rows", xlabel="Most probable", ylabel="Observed")
 
 

@@ -78,7 +78,7 @@ class Columns:
     untyped: Untyped = field(default_factory=Untyped)
     block: Floats | None = None  # the leading columns as one matrix, if all are finite
     finite: set[str] = field(default_factory=set)
-    spelt: Callable[[str], pl.Series] | None = None  # reads a file's column as it was written
+    spelt: Callable[[str], Any] | None = None  # gives a column of text as it was written
     _labels: dict[str, Factor] = field(default_factory=dict, init=False)
     _converted: dict[str, tuple[Array | Factor, Bools | None]] = field(
         default_factory=dict, init=False
@@ -207,7 +207,14 @@ def as_columns(data: Any, text_columns: Sequence[str] = ()) -> Columns:
         index = str(data.index.name or "id")
         raw.setdefault(index, _vector(index, data.index.to_series(), data.index.dtype.kind == "O"))
     untyped = Untyped(faulty, lambda used: {name: _vector(name, faulty[name]) for name in used})
-    return Columns(raw, len(raw[names[0]]), "the table", text_columns, raw.keys() - names, untyped)
+    given = {name: cells for name, (_, cells) in zip(names, items, strict=True)}
+
+    def spelt(name: str) -> Any:
+        is_text = name in given and np.asarray(given[name]).dtype.kind in "OU"
+        return _vector(name, given[name], is_text=True) if is_text else raw[name]
+
+    size, row_labels = len(raw[names[0]]), raw.keys() - names
+    return Columns(raw, size, "the table", text_columns, row_labels, untyped, spelt=spelt)
 
 
 def _file_columns(path: str | os.PathLike[str], text_columns: Sequence[str]) -> Columns:
