@@ -81,6 +81,7 @@ def _lambda_axis(axes: Axes, fits: PenalisedPath) -> tuple[Floats, Bools]:
     x = np.log10(fits.lambdas[shown])
     axes.set_xlabel("log₁₀ λ")
     axes.invert_xaxis()
+    axes.locator_params("x", nbins=5)
     axes.yaxis.set_major_formatter("{x:.6g}")  # a common factor would stand among the sizes
     marked = np.unique(np.linspace(0, len(x) - 1, 7).round().astype(int))
     top = axes.secondary_xaxis("top")

@@ -59,7 +59,7 @@ def new_figure(width: float = 6.4, height: float = 4.4) -> Iterator[Figure]:
             widest = max((len(label.get_text()) for label in axes.get_xticklabels()), default=0)
             if widest > 4 and isinstance(axes.xaxis.get_major_locator(), AutoLocator):
                 axes.locator_params(
-                    "x", nbins=max(3, 32 // widest)
+                    "x", nbins=max(3, 28 // widest)
                 )  # the default allows for 3 digits
             axes.get_yticklabels()
 
