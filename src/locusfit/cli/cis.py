@@ -19,10 +19,14 @@ def cis(
     cnv: shared.CopyNumbers = None,
     interaction: Annotated[Path | None, Parameter(group=shared.INPUTS)] = None,
     groups: Annotated[Path | None, Parameter(group=shared.INPUTS)] = None,
+    library_sizes: Annotated[Path | None, Parameter(group=shared.INPUTS)] = None,
     options: Annotated[CisOptions | None, Parameter(name="*", group=shared.STATISTICS)] = None,
     execution: shared.Execution | None = None,
 ) -> None:
     """Map cis-eQTLs: the variants near each gene, with permutations and FDR.
+
+    With {context} in the path of the phenotypes or covariates, it maps each tissue or cell type
+    that matches, and estimates how effects are shared between them.
 
     Parameters
     ----------
@@ -31,8 +35,15 @@ def cis(
         would distort the slopes, so the default --transform then only pulls in outliers.
     groups
         A table of phenotypes and their groups. Each group gets one test.
+    library_sizes
+        A table of samples and their sizes, for --family negbin. By default, the sums of all rows.
     """
     from locusfit.qtl.cis.run import map_cis
 
-    extra = {"cnv": cnv, "interaction": interaction, "groups": groups}
+    extra = {
+        "cnv": cnv,
+        "interaction": interaction,
+        "groups": groups,
+        "library_sizes": library_sizes,
+    }
     shared.run_on_study(map_cis, genotypes, phenotypes, out, files, options, execution, **extra)

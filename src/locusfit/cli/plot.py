@@ -15,6 +15,7 @@ def plot(
     /,
     *,
     out: Annotated[Path | None, Parameter(name=["--out", "-o"])] = None,
+    context: str | None = None,
     population: str | None = None,
     variant_type: Literal["snp", "cnv"] | None = None,
     inputs: list[Path] | None = None,
@@ -29,6 +30,8 @@ def plot(
         A phenotype_id, gene_name or group_id. A result of cis or trans needs one.
     out
         The figure, in the format that its name ends with. By default GENE.png, if that is new.
+    context
+        Draw this context's locus and lead, instead of the strongest.
     population
         Draw this population's locus and lead, instead of the strongest.
     variant_type
@@ -45,6 +48,7 @@ def plot(
     command = read_run(folder, "cis", "trans", "train", "coloc", "twas", "replicate")["command"]
     draw = getattr(locusfit, loader_of(command))(folder).plot
     given = {"gene": gene, "population": population, "variant_type": variant_type, "inputs": inputs}
+    given["context"] = context
     chosen = {name: value for name, value in given.items() if value is not None}
     if unused := sorted(chosen.keys() - signature(draw).parameters.keys()):
         raise InputError(f"The figure of `{command}` takes no {unused[0].replace('_', ' ')}.")

@@ -10,6 +10,7 @@ from locusfit.errors import InputError
 Transform = Literal["residual-normal", "rank-normal", "none"]
 Model = Literal["additive", "dominant", "recessive", "overdominant", "genotypic"]
 Test = Literal["pearson", "spearman"]
+Family = Literal["gaussian", "negbin"]
 KINSHIP_CHOICES = ("auto", "always", "none")
 
 MOST_PERMUTATIONS = 1_000_000
@@ -147,6 +148,9 @@ class CisOptions(ScanOptions):
 
     Parameters
     ----------
+    family
+        `negbin` takes raw counts and fits a negative binomial model. Its slope is a natural-log
+        fold change per allele.
     all_pairs
         Write every tested pair to pairs/*.parquet.
     cnv_window
@@ -157,6 +161,7 @@ class CisOptions(ScanOptions):
         Find each significant gene's 95% credible sets with SuSiE (credible_sets.tsv).
     """
 
+    family: Family = "gaussian"
     all_pairs: bool = False
     cnv_window: int = 2_000_000
     independent: bool = False
@@ -171,6 +176,19 @@ class CisOptions(ScanOptions):
         self._needs_permutations("fine_map")
         if self.fine_map and self.model == "genotypic":
             raise InputError("--fine-map needs one term per variant, so not --model genotypic.")
+        self._choice("family", Family)
+        not_for_counts = {
+            "--test spearman": (self.test == "spearman", "counts are not ranked"),
+            "--model genotypic": (self.model == "genotypic", "its test has one term"),
+            "--independent": (self.independent, "its weights leave out the other signals"),
+        }
+        for option, (given, reason) in not_for_counts.items():
+            if given and self.family == "negbin":
+                raise InputError(f"--family negbin does not go with {option}: {reason}.")
+
+
+def fits_counts(options: PreparationOptions) -> bool:
+    return isinstance(options, CisOptions) and options.family == "negbin"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -38,6 +38,7 @@ _COLUMNS = (
     Column("effect_allele", "Allele"),
     Column("af", "AF", "number"),
     Column("slope", "Slope", "number"),
+    Column("log2_afc", "log₂ aFC", "number"),
     Column("h2", "h²", "number"),
     Column("peak", "Peak"),
     Column("r2", "r²", "number"),
@@ -57,6 +58,8 @@ _REASONS = {
     "not estimable": "the covariates fit every variant in its window, or the interaction "
     "variable is constant in its samples",
     "population too small": "this population has too few samples to fit the covariates",
+    "not in context": "this context's file does not have it",
+    "too few counts": "too few samples have a read of it for the count model",
     "not group lead": "another phenotype carries its group's test",
 }
 _ABOUT_BOXES = (

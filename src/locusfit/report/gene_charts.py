@@ -28,7 +28,7 @@ _LABEL_WIDTH, _LABEL_HEIGHT = 0.035, 0.06  # as shares of the axes
 def gene_title(lead: Lead) -> str:
     kind = "CNVs" if lead.get("variant_type") == "cnv" else None
     group = lead.get("group_id") and f"group {lead['group_id']}"
-    where = ", ".join(filter(None, (group, lead.get("population"), kind)))
+    where = ", ".join(filter(None, (group, lead.get("context"), lead.get("population"), kind)))
     return lead["phenotype_id"] + (f" ({where})" if where else "")
 
 

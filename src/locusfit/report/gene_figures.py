@@ -20,6 +20,7 @@ from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.report import style
 from locusfit.report.chart_figures import draw_chart
 from locusfit.report.charts import Chart
+from locusfit.report.context_charts import across_contexts
 from locusfit.report.gene_charts import effect_charts, gene_title, locus_chart
 
 _PANELS_PER_ROW = 4
@@ -32,14 +33,17 @@ def plot_gene(
     population: str | None,
     variant_type: str | None,
     inputs: Sequence[FilePath] | FilePath,
+    context: str | None = None,
 ) -> Figure:
     if path is not None:
         style.figure_format(path)
-    lead = _find(result.genes, gene, population=population, variant_type=variant_type)
+    lead = _find(
+        result.genes, gene, context=context, population=population, variant_type=variant_type
+    )
     if inputs:
         folders = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
         result = replace(result, _study=moved_study(result, folders))
-    locus, *panels = _charts(result, lead)
+    locus, *panels = *_charts(result, lead), *across_contexts(result, lead["phenotype_id"])
     locus = replace(locus, title=gene_title(lead))
     across = min(len(panels), _PANELS_PER_ROW) or 1
     rows = 1 - (-len(panels) // across)
@@ -56,7 +60,7 @@ def plot_gene(
                 axes = figure.add_subplot(grid[1 + k // across, k % across])
                 # A wide chart has its legend at the right.
                 draw_chart(axes, replace(chart, wide=True), legend=k == across - 1)
-                if k % across:
+                if k % across and chart.y.label:
                     axes.set_ylabel("")
     return style.save_figure(figure, path)
 

@@ -8,7 +8,10 @@ import polars as pl
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.report.page import Column, column_data
 
-EFFECT_TITLES = {"populations": "This lead in each population, in the phenotype's own units"}
+EFFECT_TITLES = {
+    "populations": "This lead in each population, in the phenotype's own units",
+    "contexts": "The gene's best variant in each context, alone and shrunk together",
+}
 RELATED_BYTES = 2_000_000  # for each table
 _MOST_MEMBERS = 200
 _ROW = Column("row", "", "whole")
@@ -29,6 +32,15 @@ _COLUMNS = {
         Column("pos", "Position", "whole"),
         Column("pip", "PIP", "number"),
         Column("mlog10p", "p", "pvalue"),
+    ),
+    "contexts": (
+        Column("in_context", "Context"),
+        Column("variant_id", "Variant"),
+        Column("slope", "Slope", "number"),
+        Column("slope_se", "SE", "number"),
+        Column("posterior_mean", "Shrunk", "number"),
+        Column("mlog10_lfsr", "lfsr", "pvalue"),
+        Column("mlog10p", "Difference p", "pvalue"),
     ),
     "populations": (
         Column("in_population", "Population"),
@@ -55,6 +67,15 @@ def related_tables(
         tables["sets"] = _likeliest(sets).with_columns(mlog10p=-pl.col("pval_nominal").log10())
     if (effects := _of_rows(result.population_effects, genes, keys)) is not None:
         tables["populations"] = effects.with_columns(mlog10p=-pl.col("pval_raw").log10())
+    if result.sharing is not None:
+        shared = result.sharing.rename({"context": "in_context"})
+        rows = genes.select("row", "phenotype_id")
+        tables["contexts"] = rows.join(
+            shared, "phenotype_id", maintain_order="left_right"
+        ).with_columns(
+            mlog10p=-pl.col("pval_difference").clip(1e-300).log10(),
+            mlog10_lfsr=-pl.col("lfsr").clip(1e-300).log10(),
+        )
     return {name: _columns(name, table) for name, table in tables.items()}
 
 

@@ -37,6 +37,8 @@ _EVEN_LEVERAGE = 0.01  # within this range, a plot against leverage is one line 
 
 
 def tested_in(genes: pl.DataFrame, analysis: Record) -> pl.DataFrame:
+    if context := analysis.get("context"):
+        genes = genes.filter(context=context)
     return rows_of(genes.filter(status="ok"), analysis["population"], analysis["variant_type"])
 
 

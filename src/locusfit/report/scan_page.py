@@ -11,9 +11,10 @@ from locusfit.qtl.inspect.leads import Leads
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.results.findings import WARNINGS
 from locusfit.qtl.results.scan_result import ScanResult
-from locusfit.qtl.results.summary import main_analysis, summarise
+from locusfit.qtl.results.summary import summarise, totals
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.report.command import python_call, typed_command
+from locusfit.report.context_charts import contexts
 from locusfit.report.gene_browser import gene_blocks
 from locusfit.report.page import Block, Text, write_page
 from locusfit.report.scan_checks import SampleReport, gene_checks, sample_report
@@ -34,6 +35,7 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
         "Genes": genes,
         "Across the genome": trans_map(result),
         "Populations": populations(result),
+        "Contexts": contexts(result),
         "SNPs and CNVs": snps_and_cnvs(result),
         "Checks": gene_checks(run, result.genes),
         "Samples": samples.blocks,
@@ -46,7 +48,7 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
 
 
 def _figures(run: Record) -> dict[str, int | None]:
-    main, noun = main_analysis(run), "groups" if run["arguments"]["groups"] else "genes"
+    main, noun = totals(run), "groups" if run["arguments"]["groups"] else "genes"
     return {
         "eGenes": main["significant"] if run["options"]["permutations"] else None,
         f"{noun} tested": main["phenotypes_tested"],

@@ -13,6 +13,7 @@ from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
 from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.association import within_share
 from locusfit.qtl.engine.coding import Form
+from locusfit.qtl.engine.count_model import CountModel
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import WindowPlan
@@ -41,7 +42,7 @@ def permutation_tests(
     sharing: dict[int, list[int]] = defaultdict(list)
     alone: list[int] = []
     for k, (group, standard) in enumerate(zip(groups, matches[first].tolist(), strict=True)):
-        shares = standard != OWN and _may_share(group, region.whole)
+        shares = standard != OWN and not region.analysis.negbin and _may_share(group, region.whole)
         (sharing[standard] if shares else alone).append(k)
     planned = [locus for k in alone for locus in groups[k].loci if _in_all_samples(locus, region)]
     plans = _Plans(region, planned + [groups[k].loci[0] for own in sharing.values() for k in own])
@@ -122,20 +123,21 @@ def _own_null(
     """It stops once the lead is clearly unremarkable. A group's phenotypes move together."""
 
     @lru_cache(_PLANS_KEPT)  # a plan may hold a dense copy of its window
-    def prepared(locus: Locus) -> tuple[VariantDesign, WindowPlan, Tables]:
+    def prepared(locus: Locus) -> tuple[VariantDesign, WindowPlan, Tables, Floats | None]:
         if _in_all_samples(locus, region):
             design, plan = plans.design, plans.of([locus])
         else:
             design = locus.own_design(region.workers)
             plan = WindowPlan(design, np.array([[locus.start, locus.end]]), region.workers)
-        return design, plan, _tables(locus, design, permutations, len(group.loci) > 1)
+        tables = _tables(locus, design, permutations, len(group.loci) > 1)
+        return design, plan, tables, _count_weights(locus, design)
 
     null = np.empty(0, np.float32)
     for batches in permutations.stages:
         best = None
         for locus in group.loci:
-            design, plan, tables = prepared(locus)
-            maxima = plan.maxima(design, permutations, tables, region.workers, batches)[0]
+            design, plan, tables, weights = prepared(locus)
+            maxima = plan.maxima(design, permutations, tables, region.workers, batches, weights)[0]
             own = group.scale.approximate_score_of(
                 _on_own_scale(maxima, design, locus), locus.scale
             )
@@ -147,16 +149,35 @@ def _own_null(
     return null
 
 
+def _count_weights(locus: Locus, design: VariantDesign) -> Floats | None:
+    """A count model's null has its own variances: its weights give some variants heavy tails."""
+    model = locus.phenotype.null_model
+    if not isinstance(model, CountModel):
+        return None
+    weights = np.zeros_like(design.gram.weights)
+    if design is locus.design:
+        weights[locus.rows] = locus.fits().weights
+    else:
+        for rows in design.blocks(design.window(locus.start, locus.end)):
+            weights[rows] = model.gram(design.columns(rows)).weights
+    return weights
+
+
 def _on_own_scale(maxima: Floats, design: VariantDesign, locus: Locus) -> Floats:
     """Under a mixed model too the null is that of least squares, since it depends on LD alone."""
-    moved = locus.scale.with_equal_p(maxima, design.scale)
-    return within_share(moved, locus.phenotype.null_model.informative_share)
+    model = locus.phenotype.null_model
+    if not isinstance(model, CountModel):
+        maxima = locus.scale.with_equal_p(maxima, design.scale)
+    return within_share(maxima, model.informative_share)
 
 
 def _tables(
     locus: Locus, design: VariantDesign, permutations: Permutations, jointly: bool
 ) -> Tables:
     phenotype, plain = locus.phenotype, design.null_model
+    if isinstance(model := phenotype.null_model, CountModel):
+        errors = model.independent(phenotype.values).astype(np.float32)
+        return lambda batch: model.as_residuals(permutations.gathered(errors, model.columns, batch))
     if design.form is Form.PRODUCT:
         lead = np.abs(locus.dots[0] * locus.fits().weights[:, 0]).argmax()
         main_effect = locus.columns(np.array([lead]))[0][0]

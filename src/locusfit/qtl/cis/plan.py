@@ -17,6 +17,7 @@ from locusfit.qtl.study.study import Study
 _ENOUGH_GENES = 256
 _LEAST_WINDOWS = 6  # neighbouring chunks share a window's worth of variants, so span several
 _MOST_PAIRS = 4_000_000
+_CONTEXTS_HELD = 8  # every context's pairs are held until they have been compared
 _MOST_NULL_VALUES = 1 << 24
 _MANY_CONTIGS = 64
 
@@ -104,7 +105,8 @@ def _cuts(
     """`spans` has each group's first and last base, and its number of phenotypes."""
     starts, ends, sizes = spans[:, 0] - options.window, spans[:, 1] + options.window, spans[:, 2]
     in_window = study.genotypes.count(chrom, starts, ends)
-    most_variants = variants_per_region(len(study.samples))
+    most_variants = variants_per_region(len(study.genotypes.donors[0]))
+    most_pairs = _MOST_PAIRS * min(1, _CONTEXTS_HELD / max(len(study.contexts), 1))
     first = 0
     while first < len(starts):
         ahead = slice(first, first + most_genes)
@@ -115,7 +117,7 @@ def _cuts(
         genes = np.cumsum(sizes[ahead])
         full = (
             (variants > np.maximum(most_variants, 2 * widest))
-            | (np.cumsum(in_window[ahead] * sizes[ahead]) > _MOST_PAIRS)
+            | (np.cumsum(in_window[ahead] * sizes[ahead]) > most_pairs)
             | ((genes > _ENOUGH_GENES) & (variants >= _LEAST_WINDOWS * widest))
         )
         after = first + max(1, int(np.argmax(full)) if full.any() else len(full))

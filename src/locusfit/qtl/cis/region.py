@@ -28,6 +28,13 @@ from locusfit.qtl.study.variants import joined
 Result = TypeVar("Result")
 
 
+def chromosome_spans(study: Study, rows: Ints, reach: int) -> list[tuple[str, int, int]]:
+    """Each chromosome of these phenotypes, with the first and last base that they reach."""
+    edges = pl.min("start") - reach, pl.max("end") + reach
+    spans = study.phenotypes[rows].group_by("chrom", maintain_order=True).agg(edges)
+    return spans.with_columns(pl.col("start", "end").clip(0, MAX_POSITION)).rows()
+
+
 class CisRegion:
     """Some phenotypes and the variants around them, in one analysis.
 
@@ -63,13 +70,8 @@ class CisRegion:
     @cached_property
     def _read(self) -> tuple[VariantBlock, Ints]:
         """The variants, and the offset of each."""
-        spans: dict[str, list[int]] = defaultdict(list)
-        for row, window in self._windows.items():
-            spans[self.chrom_of[row]] += [
-                edge - self.offsets[self.chrom_of[row]] for edge in window
-            ]
-        variants, samples = self.analysis.variants, self.analysis.samples
-        blocks = [variants.read(chrom, min(own), max(own), samples) for chrom, own in spans.items()]
+        spans = chromosome_spans(self.study, np.array(list(self._windows)), self.reach)
+        blocks = [self.analysis.variants.read(*span, self.analysis.samples) for span in spans]
         return joined(blocks), np.repeat(
             list(self.offsets.values()), [len(block) for block in blocks]
         )

@@ -10,16 +10,18 @@ from locusfit.errors import InputError, counted
 from locusfit.io.output.atomic import write_parquet, write_tsv
 from locusfit.parameters import TableSource
 from locusfit.qtl.cis.scan import CisScan
+from locusfit.qtl.contexts.sharing import contexts_record, sharing
 from locusfit.qtl.engine.planning import plan_scan
-from locusfit.qtl.options import CisOptions, Model, Test, Transform
+from locusfit.qtl.options import CisOptions, Family, Model, Test, Transform
 from locusfit.qtl.results import columns
-from locusfit.qtl.results.findings import Finding, finding
+from locusfit.qtl.results.findings import Finding, count_findings, finding
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.results.significance import KEYS, GeneResults, gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
+from locusfit.qtl.study.counts import from_counts
 from locusfit.qtl.study.study import Study, with_kinship
 
 
@@ -42,6 +44,7 @@ def map_cis(
     gene_alpha: float | None = None,
     model: Model = CisOptions.model,
     test: Test = CisOptions.test,
+    family: Family = CisOptions.family,
     all_pairs: bool = False,
     cnv_window: int = CisOptions.cnv_window,
     independent: bool = False,
@@ -56,11 +59,14 @@ def map_cis(
     study, kinship = with_kinship(study, kinship)
     settings = CisOptions.among(locals())
     _check(study, settings)
+    if family == "negbin":
+        study = from_counts(study)
     report = out is not None if report is None else report
     optional = {
         "pairs/00000.parquet": settings.all_pairs,
         "signals.tsv": settings.independent,
         "credible_sets.tsv": settings.fine_map,
+        "sharing.tsv": bool(study.contexts),
     }
     names = file_names(study, settings, report, optional)
     with Run("cis", study, settings, names, out, threads, shard, client, replace) as run:
@@ -77,7 +83,11 @@ def map_cis(
         if settings.independent or settings.fine_map or flanked:
             results, findings = _follow_up(run, scan, results)
         checks = write_gene_tables(run, settings, scan.analyses, results, effects)
-        checks["findings"] += findings
+        checks["findings"] += [*findings, *count_findings(study)]
+        if study.contexts:
+            table, correlation = sharing(study, store.read("leads"), store.read("random_pairs"))
+            write_tsv(table, run.folder.stage("sharing.tsv"))
+            checks["contexts"] = contexts_record(study, results.genes, correlation)
         if settings.permutations:
             _write_significant_pairs(run, store, results)
         store.publish("pairs", run.folder.stage)
@@ -92,12 +102,29 @@ def _check(study: Study, options: CisOptions) -> None:
         raise InputError(
             "--independent and --fine-map work on main effects, so not with --interaction."
         )
+    if study.contexts and options.model != "additive":
+        raise InputError(
+            f"--model {options.model} does not go with {{context}}: sharing needs one effect that "
+            "is coded alike in every context. Map one context at a time."
+        )
+    if options.family != "negbin":
+        if study.arguments["library_sizes"] is not None:
+            raise InputError("--library-sizes is for --family negbin.")
+    elif options.transform == "rank-normal":
+        raise InputError("--family negbin does not go with --transform: it takes the counts.")
+    elif study.variable is not None or study.copy_numbers is not None:
+        raise InputError(
+            "--family negbin does not go with --interaction or --cnv: its weights leave out the "
+            "main effect, or the SNP, that those tests are given. Map the result of prepare."
+        )
 
 
 def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) -> None:
     candidates = store.scan("candidates")
     if candidates is None:
-        passing = results.genes.select("^(phenotype_id|population|variant_type)$").lazy().clear()
+        passing = (
+            results.genes.select("^(phenotype_id|context|population|variant_type)$").lazy().clear()
+        )
     elif results.significant.is_empty():
         passing = candidates.clear()
     else:

@@ -1,7 +1,7 @@
 """The first pass over a chunk: every pair, each gene's lead and its gene-level p-value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -13,16 +13,19 @@ from locusfit.progress import Advance
 from locusfit.qtl.cis.locus import Locus, PhenotypeGroup, gathered
 from locusfit.qtl.cis.permutation import permutation_tests
 from locusfit.qtl.cis.plan import CisChunk, plan_chunks
-from locusfit.qtl.cis.region import CisRegion
+from locusfit.qtl.cis.region import CisRegion, chromosome_spans
 from locusfit.qtl.cis.sketches import sketches
+from locusfit.qtl.contexts.compare import ChunkComparison, WindowEffects
 from locusfit.qtl.engine.analysis import OK, Analysis
 from locusfit.qtl.engine.gene_level import loosest_cutoff, score_thresholds
 from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.results import columns
+from locusfit.qtl.results.lead_effects import fold_changes
 from locusfit.qtl.results.populations import population_effects
 from locusfit.qtl.runner.job import ChunkTables, combined
 from locusfit.qtl.study.study import Study
+from locusfit.qtl.study.variants import joined
 
 NOT_GROUP_LEAD = "not_group_lead"
 _THRESHOLD_SLACK = 1 - 1e-6
@@ -31,7 +34,8 @@ _GROUPS_AT_ONCE = 16
 
 @dataclass(frozen=True, eq=False)
 class CisScan:
-    """A `Job`. Its tables are `genes`, `variants` (counts), `candidates`, `pairs` and `effects`.
+    """A `Job`. Its tables are `genes`, `variants` (counts), `candidates`, `pairs` and `effects`,
+    and with contexts `leads` and `random_pairs`.
 
     Which pairs are significant is known only after every chunk, so `candidates` holds all that
     the loosest possible cut-off would pass. Rows carry `_analysis`, an index in `analyses`, and
@@ -57,30 +61,54 @@ class CisScan:
         return [len(chunk.rows) * len(self.analyses) for chunk in self.chunks]
 
     def run(self, index: int, workers: Workers, advance: Advance) -> ChunkTables:
-        parts = [
-            self._analyse(self.chunks[index], k, workers, advance)
-            for k in range(len(self.analyses))
-        ]
-        tables = combined(parts)
+        chunk, study, analyses = self.chunks[index], self.study, self.analyses
+        spans, genotypes = chromosome_spans(study, chunk.rows, self.options.window), study.genotypes
+        if len(analyses) > 1 or study.count_scale or study.contexts:
+            genotypes = genotypes.holding(spans)
+            analyses = [
+                replace(each, variants=genotypes) if each.variant_type == "snp" else each
+                for each in analyses
+            ]
+        windows: list[dict[int, WindowEffects]] = [{} for _ in analyses]
+        tables = combined(
+            self._analyse(chunk, k, analysis, windows[k], workers, advance)
+            for k, analysis in enumerate(analyses)
+        )
+        if study.contexts:
+            block = joined([genotypes.read(*span, genotypes.donors[0]) for span in spans])
+            tables |= ChunkComparison(study, self.options, analyses, block, workers).tables(windows)
         if self.study.populations is not None and "_site" in tables["genes"].columns:
             leads = tables["genes"].drop_nulls("_site")
-            tables["effects"] = population_effects(
-                self.study, self.options, self.analyses, leads, workers
-            )
+            tables["effects"] = population_effects(study, self.options, analyses, leads, workers)
         return tables
 
     def _analyse(
-        self, chunk: CisChunk, k: int, workers: Workers, advance: Advance
+        self,
+        chunk: CisChunk,
+        k: int,
+        analysis: Analysis,
+        windows: dict[int, WindowEffects],
+        workers: Workers,
+        advance: Advance,
     ) -> dict[str, pl.DataFrame]:
-        analysis = self.analyses[k]
+        """With contexts, it fills `windows` with each phenotype's tests."""
         region = CisRegion(self.study, self.options, analysis, chunk.rows, workers)
-        parts = region.map_groups(
-            lambda groups: self._test(region, groups, self.permutations[k], advance)
-        )
+
+        def test(groups: list[PhenotypeGroup]) -> dict[str, pl.DataFrame]:
+            if self.study.contexts:
+                for locus in (locus for group in groups for locus in group.loci):
+                    windows[locus.phenotype.row] = _effects(locus)
+            return self._test(region, groups, self.permutations[k], advance)
+
+        parts = region.map_groups(test)
         parts.append({"genes": region.untested()})
         if analysis.null_model is not None:
             parts.append({"variants": region.count_variants(chunk)})
         tables = combined(parts, _analysis=k)
+        if analysis.count_scale and "_site" in tables["genes"].columns:
+            tables["genes"] = fold_changes(
+                self.study, analysis, self.options, tables["genes"], workers
+            )
         for name, kept in (("candidates", ["_analysis", "_lead_row", "_score"]), ("pairs", [])):
             if name in tables:
                 table = tables[name].with_columns(**analysis.labels(self.study))
@@ -115,6 +143,14 @@ class CisScan:
             )
             tables["genes"] = tables["genes"].join(tests, "_row", "left")
         return tables
+
+
+def _effects(locus: Locus) -> WindowEffects:
+    fits, length = locus.fits(), np.array(locus.phenotype.length)
+    found = fits.effects(length)
+    # Bartlett's approximation to the normal score that has the same p-value.
+    z = np.sign(found["slope"]) * np.sqrt((0.5 - fits.dof) * np.log1p(-fits.r2))
+    return WindowEffects(locus.design.sites[locus.rows], found["slope"], found["slope_se"], z)
 
 
 def lead_rows(

@@ -1,20 +1,23 @@
-"""One analysis of a study: a population's samples against one kind of variant."""
+"""One analysis of a study: a population's or context's samples against one kind of variant."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.qtl.engine.count_model import fit_null_models, has_enough_counts
 from locusfit.qtl.engine.gaps import GappedModel, GappedRows, without_gaps
 from locusfit.qtl.engine.kinship import Kinship
+from locusfit.qtl.engine.mixed_model import Spectrum
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
 from locusfit.qtl.engine.transform import transformed
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.study.counts import CountScale
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.study.variants import AlignedVariants
 
@@ -27,6 +30,8 @@ CONSTANT = "constant"
 TOO_FEW_SAMPLES = "too_few_samples"
 EXPLAINED = "explained_by_covariates"
 NOT_ESTIMABLE = "not_estimable"
+NOT_IN_CONTEXT = "not_in_context"
+TOO_FEW_COUNTS = "too_few_counts"
 SMALL_POPULATION = "population_too_small"
 
 
@@ -35,7 +40,8 @@ class Analysis:
     """One set of samples (indices in the study) against one kind of variant.
 
     `null_model` holds all of those samples, or is None where they are too few to fit `terms`
-    columns for a variant beside the covariates. With a `kinship`, genes get mixed models.
+    columns for a variant beside the covariates. With a `kinship`, genes get mixed models, and
+    with `negbin` count models. `count_scale` and `library_sizes` are as in the study.
     """
 
     population: str | None
@@ -47,6 +53,20 @@ class Analysis:
     terms: int
     relatedness: Relatedness | None = None
     kinship: Kinship | None = None
+    context: str | None = None
+    negbin: bool = False
+    count_scale: CountScale | None = None
+    library_sizes: Floats | None = None
+
+    @property
+    def name(self) -> str | None:
+        """Its context or population. A study never has both."""
+        return self.context or self.population
+
+    @property
+    def unmodelled(self) -> "Analysis":
+        """The same samples under least squares."""
+        return replace(self, kinship=None, negbin=False)
 
     @property
     def has_flanks(self) -> bool:
@@ -84,9 +104,12 @@ class Analysis:
             raw = fitter.narrowed(values[places])
             scores, scale = transformed(raw, fitter, options.transform, options.test == "spearman")
             residual, length = fitter.unit_residuals(scores)
-            constant = is_constant(raw)
+            constant, sparse = is_constant(raw), self.negbin & ~has_enough_counts(values[places])
             left = (length > 0) & (fitter.unit_residuals(raw)[1] > 0) & ~constant
             for i, (place, row) in enumerate(zip(places, rows[places].tolist(), strict=True)):
+                if sparse[i] and not constant[i]:
+                    reasons[row] = TOO_FEW_COUNTS
+                    continue
                 if not left[i]:
                     reasons[row] = CONSTANT if constant[i] else EXPLAINED
                     continue
@@ -108,14 +131,23 @@ class Analysis:
         judged_by: Mapping[int, Floats] | None = None,
     ) -> Sequence[AdjustedPhenotype]:
         """Adjusted phenotypes, each in the null model that tests it against this chromosome."""
-        if self.kinship is None or not phenotypes:
+        if not phenotypes:
             return phenotypes
-        return self.kinship.spectrum(self.kinship.part_of(chrom)).fit(phenotypes, judged_by)
+        spectrum = self.spectrum(chrom)
+        if self.negbin:
+            assert self.count_scale is not None and self.library_sizes is not None
+            return fit_null_models(phenotypes, self.count_scale, self.library_sizes, spectrum)
+        return phenotypes if spectrum is None else spectrum.fit(phenotypes, judged_by)
+
+    def spectrum(self, chrom: str | None) -> Spectrum | None:
+        return self.kinship.spectrum(self.kinship.part_of(chrom)) if self.kinship else None
 
     def _null_model_of(self, observed: Bools) -> NullModel | str:
         """That of the observed samples, or why there is none."""
         if self.null_model is None:
             return SMALL_POPULATION if self.population else TOO_FEW_SAMPLES
+        if self.context and not observed.any():
+            return NOT_IN_CONTEXT
         if np.count_nonzero(observed) < 2 + self.terms:
             return TOO_FEW_SAMPLES
         null_model = self.null_model if observed.all() else without_gaps(self.null_model, observed)
@@ -131,7 +163,7 @@ class Analysis:
 
     def labels(self, study: Study) -> dict[str, pl.Expr]:
         """The columns that tell this analysis's rows from the others', where there are others."""
-        labels = {}
+        labels = {} if self.context is None else {"context": pl.lit(self.context)}
         if self.population is not None:
             labels["population"] = pl.lit(self.population)
         if study.copy_numbers is not None:

@@ -159,10 +159,11 @@ class WindowPlan:
         tables: Tables,
         workers: Workers,
         batches: range | None = None,
+        own_weights: Floats | None = None,
     ) -> Floats:
         """Windows by permutations, in all of their batches or in a run of them."""
         weights, width, batches = (
-            self._plan.weights(design),
+            self._plan.weights(design, own_weights),
             permutations.width,
             batches or permutations.batches,
         )

@@ -84,6 +84,12 @@ class Spectrum:
                 fitted |= {each.row: each for each in AdjustedPhenotype.all_under(chosen, model)}
         return [fitted[phenotype.row] for phenotype in phenotypes]
 
+    def model_given(self, plain: NullModel, covariates: Floats, values: Floats) -> "MixedModel":
+        """The likeliest model of one phenotype that has rows of further covariates of its own."""
+        axes = self.axes_of(plain)
+        gaps = extend_basis(self._gaps(plain), (covariates @ axes).T)[0]
+        return MixedModel(self, self._likeliest((values @ axes)[None], gaps)[0], plain, gaps)
+
     def axes_of(self, plain: NullModel) -> Floats:
         return self.axes if len(plain.columns) == len(self.axes) else self.axes[plain.columns]
 
@@ -97,6 +103,7 @@ class Spectrum:
         """A missing sample's indicator is one more covariate. These, as orthonormal directions."""
         missing = np.delete(self.axes, plain.columns, axis=0).T
         lost = self.null_model.dof - plain.dof  # fewer, if some covariate marks only those samples
+        lost = min(lost, missing.shape[1])  # a count model has more covariates than its spectrum
         if lost == missing.shape[1]:
             return np.linalg.qr(missing)[0]
         return np.linalg.svd(missing, full_matrices=False)[0][:, :lost]
@@ -151,6 +158,10 @@ class MixedModel(NullModel):
     @property
     def dof(self) -> int:
         return len(self._extra) - self._extra.shape[1] - 1
+
+    @property
+    def rank(self) -> int:
+        return len(self._spectrum.axes) - self.dof - 1
 
     @property
     def basis(self) -> Floats:

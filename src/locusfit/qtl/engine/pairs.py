@@ -10,6 +10,7 @@ import polars as pl
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.coding import CODES, Form, recoded_channel
+from locusfit.qtl.engine.count_model import CountModel
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gaps import GappedModel, GappedRows
 from locusfit.qtl.engine.interaction import full_model
@@ -62,6 +63,8 @@ class Pairs:
             "ma_count": coded.ma_count[rows],
             **fits.statistics(self.lengths),
         }
+        if isinstance(self.phenotypes[0].null_model, CountModel):
+            numbers["slope_se"] = fits.score_error(self.lengths)
         if design.form is Form.PRODUCT:
             numbers |= full_model(design, rows, fits, self.phenotypes, self.which)
         swapped = pl.col("_swapped")

@@ -60,17 +60,21 @@ class Permutations:
         complete = len(null_model.columns) == len(self.strata)
 
         def table(batch: int) -> Floats:
-            order = self._cached(("order", batch), lambda: self.order(batch))
-            if not complete:
-                order = permuted.restrict(order, null_model.columns)
-            out = np.empty(order.shape, np.float32)
-            permuted.gather(unit, order, out)
-            return _adjusted(out, basis32)
+            return _adjusted(self.gathered(unit, null_model.columns, batch), basis32)
 
         key = unit.tobytes()
         if keep and complete:
             return lambda batch: self._cached((key, batch), lambda: table(batch))
         return table
+
+    def gathered(self, values: Floats, columns: Ints, batch: int) -> Floats:
+        """Samples by permutations, from the float32 values of the samples `columns`."""
+        order = self._cached(("order", batch), lambda: self.order(batch))
+        if len(columns) < len(self.strata):
+            order = permuted.restrict(order, columns)
+        out = np.empty(order.shape, np.float32)
+        permuted.gather(values, order, out)
+        return out
 
     def wild(self, residual: Floats, null_model: NullModel, main_effect: Floats) -> Tables:
         """The fit of the `main_effect` column, plus its residuals with random signs.

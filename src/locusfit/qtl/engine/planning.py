@@ -13,7 +13,7 @@ from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
-from locusfit.qtl.options import PreparationOptions, ScanOptions
+from locusfit.qtl.options import PreparationOptions, ScanOptions, fits_counts
 from locusfit.qtl.study.components import (
     ancestry_markers,
     expression_components,
@@ -21,7 +21,7 @@ from locusfit.qtl.study.components import (
 )
 from locusfit.qtl.study.markers import Markers
 from locusfit.qtl.study.study import POOLED, Study
-from locusfit.qtl.study.variants import ABSENT
+from locusfit.qtl.study.variants import ABSENT, AlignedVariants
 
 MOST_MIXED_SAMPLES = 15_000
 _CHECK_MARKERS, _FEWEST_CHECK_MARKERS, _CHECK_VALUES, _CHECK_REGIONS = 6_000, 2_500, 10**8, 48
@@ -41,14 +41,41 @@ def plan_scan(study: Study, options: ScanOptions, workers: Workers) -> list[Anal
 def plan_analyses(
     study: Study, options: PreparationOptions, workers: Workers, terms: int = 1, fewest: int = 0
 ) -> list[Analysis]:
-    """Each population in order of name and then all pooled, each against SNPs and then CNVs."""
+    """Each context; or each population and then all pooled, against SNPs and then CNVs."""
     chooser = _ModelChooser(study, options, workers)
-    return [chooser.chosen(analysis) for analysis in _split(study, options, terms, fewest)]
+    first, donor = study.genotypes.donors
+    markers = ancestry_markers(study.genotypes, first) if options.genotype_pcs else None
+    analyses = []
+    for name in study.contexts or [None]:
+        part, samples = (study, np.arange(len(donor))) if name is None else study.in_context(name)
+        own = None if markers is None else markers[:, donor[samples]]
+        try:
+            split = _split(part, options, own, terms, fewest)
+        except InputError as problem:
+            if name is None:
+                raise
+            raise InputError(f"In the context {name}: {problem}") from problem
+        for analysis in split:
+            given = part.kinship
+            given = None if given is None else given[np.ix_(analysis.samples, analysis.samples)]
+            placed = samples[analysis.samples]
+            analysis = replace(
+                analysis,
+                context=name,
+                variants=analysis.variants if name is None else study.genotypes,
+                samples=placed,
+                negbin=fits_counts(options),
+                count_scale=study.count_scale,
+                library_sizes=None if study.library_sizes is None else study.library_sizes[placed],
+            )
+            analyses.append(chooser.chosen(analysis, given))
+    return analyses
 
 
-def _split(study: Study, options: PreparationOptions, terms: int, fewest: int) -> list[Analysis]:
+def _split(
+    study: Study, options: PreparationOptions, markers: Floats | None, terms: int, fewest: int
+) -> list[Analysis]:
     everyone = np.arange(len(study.samples))
-    markers = ancestry_markers(study.genotypes, everyone) if options.genotype_pcs else None
     planner = _Planner(study, options, markers, terms)
     if study.populations is None:
         return planner.both_types(None, [planner.part(None, everyone)])
@@ -78,25 +105,33 @@ class _ModelChooser:
     workers: Workers
 
     @cached_property
+    def donors(self) -> AlignedVariants:
+        genotypes = self.study.genotypes
+        return replace(genotypes, columns=genotypes.columns[genotypes.donors[0]])
+
+    @cached_property
     def few(self) -> Markers:
         count = np.clip(
-            _CHECK_VALUES // len(self.study.samples), _FEWEST_CHECK_MARKERS, _CHECK_MARKERS
+            _CHECK_VALUES // len(self.donors.columns), _FEWEST_CHECK_MARKERS, _CHECK_MARKERS
         )
-        return Markers.sample(self.study.genotypes, int(count), _CHECK_REGIONS, self.workers)
+        return Markers.sample(self.donors, int(count), _CHECK_REGIONS, self.workers)
 
     @cached_property
     def many(self) -> Markers:
-        count = max(_KINSHIP_MARKERS, _MARKERS_PER_SAMPLE * len(self.study.samples))
-        return Markers.sample(self.study.genotypes, count, _KINSHIP_REGIONS, self.workers)
+        count = max(_KINSHIP_MARKERS, _MARKERS_PER_SAMPLE * len(self.donors.columns))
+        return Markers.sample(self.donors, count, _KINSHIP_REGIONS, self.workers)
 
-    def chosen(self, analysis: Analysis) -> Analysis:
+    def chosen(self, analysis: Analysis, given: Floats | None) -> Analysis:
+        """`given` is any kinship matrix of its samples that the user gave."""
         study, samples, null_model = self.study, analysis.samples, analysis.null_model
         if null_model is None:
             return analysis
-        markers, donors = self.few.common_in(samples), study.genotypes.columns[samples]
-        found = Relatedness.measure(markers, null_model, donors, self.options.window)
+        donors = study.genotypes.donors[1][samples]
+        found = Relatedness.measure(
+            self.few.common_in(donors), null_model, donors, self.options.window
+        )
         asked = self.options.kinship
-        needed = study.kinship is not None or found.is_confounded or found.repeats
+        needed = given is not None or found.is_confounded or found.repeats
         if asked == "none" or (asked == "auto" and not needed):
             return replace(analysis, relatedness=found)
         if len(samples) > MOST_MIXED_SAMPLES:
@@ -105,13 +140,16 @@ class _ModelChooser:
                 f"there are {len(samples):,}. Keep unrelated people with --samples and add "
                 "--genotype-pcs, or accept the bias with --kinship none."
             )
-        given = study.kinship
-        source = self.many.common_in(samples) if given is None else given[np.ix_(samples, samples)]
+        source = self.many.common_in(donors) if given is None else given
         if not len(source):
             raise InputError(
                 "No autosomal variant is common enough to give a kinship. Give --kinship a file."
             )
         aliases = {key: chromosome_key(own[0]) for key, own in study.genotypes.names.items() if own}
+        if analysis.negbin:  # each gene weights the covariates, and so projects them out itself
+            null_model = NullModel(
+                null_model.columns, np.empty((len(samples), 0)), null_model.strata
+            )
         kinship = Kinship(source, null_model, found.donors, aliases)
         return replace(analysis, relatedness=found, kinship=kinship)
 

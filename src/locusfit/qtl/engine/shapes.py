@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.qtl.engine.count_model import CountModel
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.stats.ranks import rank_normal, relative_ranks
 
@@ -44,7 +45,9 @@ class Standards:
         strata = self.null_model.stratum_members
         scores = np.full((len(phenotypes), self.values.shape[1]), np.nan)
         for row, phenotype in zip(scores, phenotypes, strict=True):
-            row[phenotype.null_model.columns] = phenotype.scores
+            model = phenotype.null_model
+            counts = isinstance(model, CountModel)
+            row[model.columns] = phenotype.independent_errors if counts else phenotype.scores
         skew, kurtosis = shape(scores, strata)
         standard_skew, standard_kurtosis = shape(self.values, strata)
         apart = np.abs(skew[:, None] ** 2 - standard_skew**2)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,8 @@ _SPACED_ROWS = 2_000
 def study_of(result: StudyResult, inputs: Sequence[FilePath] | FilePath) -> Study:
     """The run's inputs, read again. They must be as they were."""
     if inputs:
-        return moved_study(result, [inputs] if isinstance(inputs, str | os.PathLike) else inputs)
+        folders = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+        return replace(result, _study=moved_study(result, folders)).study
     try:
         return result.study
     except InputError as error:

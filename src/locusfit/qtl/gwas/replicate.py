@@ -86,6 +86,10 @@ def _sources(table: Any) -> Iterator[Source]:
             yield table
             return
         table = load_result(table)
+    if len(table.run.get("contexts", {}).get("names", ())) > 1:
+        raise InputError(
+            f"{table.folder} has several contexts. Give a table of one context's pairs."
+        )
     if not (names := [name for name in table.run["files"] if name.startswith("pairs/")]):
         raise InputError(f"{table.folder} does not hold every pair. Map it with --all-pairs.")
     for name in names:

@@ -8,7 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
-from locusfit.qtl.inspect.leads import Lead, Leads
+from locusfit.qtl.inspect.leads import Lead, Leads, analysis_name_of
 from locusfit.qtl.results.refit import LeadFit
 from locusfit.qtl.study.study import Study
 
@@ -60,7 +60,7 @@ def effect_views(context: Leads, leads: Sequence[Lead]) -> list[list[EffectView]
         places = [
             k for k in swapped if leads[k].get("variant_type", "snp") == analysis.variant_type
         ]
-        guests = [k for k in places if leads[k].get("population") != analysis.population]
+        guests = [k for k in places if analysis_name_of(leads[k]) != analysis.name]
         found = context.fits(analysis, [leads[k] for k in guests], [swapped[k] for k in guests])
         fits = {k: own[k] for k in places if k not in guests}
         fits |= {guests[k]: fit for k, fit in found.items()}
@@ -69,7 +69,7 @@ def effect_views(context: Leads, leads: Sequence[Lead]) -> list[list[EffectView]
                 shown = ~np.isnan(fit.genotype)
                 clouds, absent = _clouds(context.study, fit, shown), int((~shown).sum())
                 views[k].append(
-                    EffectView(analysis.population, len(shown), absent, fit.r2, fit.mlog10p, clouds)
+                    EffectView(analysis.name, len(shown), absent, fit.r2, fit.mlog10p, clouds)
                 )
     return views
 

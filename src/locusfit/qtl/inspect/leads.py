@@ -15,6 +15,10 @@ from locusfit.qtl.results.scan_result import ScanResult
 Lead = dict[str, Any]  # a row of genes.tsv that has a variant
 
 
+def analysis_name_of(lead: Lead) -> str | None:
+    return lead.get("context") or lead.get("population")
+
+
 class Leads:
     """Finds the analysis and the phenotype of each of a result's leads, and fits them again."""
 
@@ -25,8 +29,8 @@ class Leads:
         self._row = {name: row for row, name in enumerate(self.study.phenotypes["phenotype_id"])}
 
     def analysis_of(self, lead: Lead) -> Analysis:
-        key = lead.get("population"), lead.get("variant_type", "snp")
-        return next(each for each in self.analyses if (each.population, each.variant_type) == key)
+        key = analysis_name_of(lead), lead.get("variant_type", "snp")
+        return next(each for each in self.analyses if (each.name, each.variant_type) == key)
 
     def by_analysis(self, leads: Sequence[Lead]) -> Iterator[tuple[Analysis, list[int]]]:
         places = defaultdict(list)

@@ -16,7 +16,7 @@ from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.engine.windows import modelled_sums
-from locusfit.qtl.inspect.leads import Lead, Leads
+from locusfit.qtl.inspect.leads import Lead, Leads, analysis_name_of
 from locusfit.qtl.inspect.sketches import TestedWindow, linkage, sketch_table
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.study.regions import variants_per_region
@@ -192,11 +192,15 @@ def _rows_about(table: pl.DataFrame | None, leads: Sequence[Lead]) -> list[Lead]
 def _group(row: Lead) -> tuple[str | None, ...]:
     """A group's signals belong to all of its phenotypes."""
     alone = None if row.get("group_id") else row["phenotype_id"]
-    return alone, row.get("group_id"), row.get("population"), row.get("variant_type")
+    return alone, row.get("group_id"), analysis_name_of(row), row.get("variant_type")
 
 
 def _labels(lead: Lead) -> dict[str, str]:
-    return {key: lead[key] for key in ("phenotype_id", "population", "variant_type") if key in lead}
+    return {
+        key: lead[key]
+        for key in ("phenotype_id", "context", "population", "variant_type")
+        if key in lead
+    }
 
 
 def _neighbours(

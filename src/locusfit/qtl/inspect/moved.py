@@ -33,7 +33,7 @@ def _found(argument: Any, folders: Sequence[str | os.PathLike[str]]) -> Any:
     if not isinstance(argument, str) or not os.path.isabs(argument):
         return argument
     name = Path(argument).name
-    pattern = name.replace("{chrom}", "*")
+    pattern = name.replace("{chrom}", "*").replace("{context}", "*")
     for folder in folders:  # the name may also be a pattern, or a PLINK prefix
         if Path(folder, name).is_file() or any(
             glob.glob(pattern + suffix, root_dir=folder) for suffix in ("", ".bed", ".pgen")

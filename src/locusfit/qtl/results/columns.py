@@ -6,6 +6,7 @@ import polars as pl
 
 LABELS: dict[str, Any] = {
     "phenotype_id": pl.String,
+    "context": pl.String,
     "population": pl.String,
     "variant_type": pl.String,
     "group_id": pl.String,
@@ -42,6 +43,8 @@ GENE: dict[str, Any] = {
     "significant": pl.Boolean,
 }
 GENE_OPTIONAL: dict[str, Any] = {
+    "log2_afc": pl.Float64,
+    "log2_afc_se": pl.Float64,
     "h2": pl.Float64,
     "best_model": pl.String,
     "peak": pl.String,
@@ -74,6 +77,8 @@ ALL: dict[str, Any] = {
     **dict.fromkeys(("cs_id", "cs_size", "start", "num_genes", "num_weights"), pl.Int64),
     **dict.fromkeys(("pip", "cs_coverage", "cs_purity", "cs_log10_bf", "pval"), pl.Float64),
     **dict.fromkeys(("pval_raw", "weight", "cv_r2*", "cv_pval"), pl.Float64),
+    **dict.fromkeys(("posterior_mean", "posterior_sd", "lfsr", "pval_difference"), pl.Float64),
+    **dict.fromkeys(("common_slope", "common_slope_se"), pl.Float64),
     **dict.fromkeys(("snp_r2", "cnv_r2", "joint_r2", "tag_r2"), pl.Float64),
     **dict.fromkeys(("snp_pval_given_cnv", "cnv_pval_given_snp"), pl.Float64),
     **dict.fromkeys(("_swapped", "converged", "snp_survives", "cnv_survives"), pl.Boolean),
@@ -81,7 +86,7 @@ ALL: dict[str, Any] = {
     **dict.fromkeys(("effect", "group_effect", "snp_status", "cnv_status"), pl.String),
 }
 # A phenotype or a population is never missing, so there NA is its name.
-OPTIONAL_TEXT = frozenset(ALL) - {"phenotype_id", "population", "in_population"}
+OPTIONAL_TEXT = frozenset(ALL) - {"phenotype_id", "context", "population", "in_population"}
 
 
 def typed(names: str) -> dict[str, Any]:

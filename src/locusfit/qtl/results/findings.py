@@ -14,6 +14,7 @@ from locusfit.qtl.study.study import Study
 
 WARNINGS = ("swap", "genome_build")  # the kinds that call for mending the inputs
 
+_FEW_GENES = 2000
 _STRONG_MLOG10P = 2  # after Bonferroni's correction for the gene's variants
 _AGREEING_BP, _DISPLACED_BP, _APART_BP = 70_000, 80_000, 100_000
 _NEIGHBOURS, _LEAST_AGREEING, _FALSE_ALARM = 2, 0.15, 1e-4
@@ -61,7 +62,7 @@ def relatedness_findings(study: Study, analyses: Sequence[Analysis]) -> Iterator
             )
         if kinship is None:
             done = "--kinship none ignores that, so some eGenes may be false."
-        elif study.kinship is not None:
+        elif study.arguments["kinship"] is not None:
             done = "A mixed model was fitted, with the given kinship on every chromosome."
         else:
             without = (
@@ -69,8 +70,21 @@ def relatedness_findings(study: Study, analyses: Sequence[Analysis]) -> Iterator
             )
             done = f"A mixed model was fitted, with a kinship from {without}."
         if seen or kinship:
-            label = f"{analysis.population}: " if analysis.population else ""
+            label = f"{analysis.name}: " if analysis.name else ""
             yield finding("relatedness", label + " ".join([*seen, done]))
+
+
+def count_findings(study: Study) -> Iterator[Finding]:
+    if study.count_scale == "counts":
+        message = "The phenotypes are raw counts, whose ranks follow the library sizes."
+        yield finding("counts", f"{message} Map them with --family negbin.")
+    rows = len(study.phenotypes)
+    if study.read_as_counts and study.arguments["library_sizes"] is None and rows < _FEW_GENES:
+        yield finding(
+            "counts",
+            f"Library sizes are the sums of only {counted(rows, 'gene')}, so one gene's eQTL can "
+            "move them. If the file is a part of the counts, give --library-sizes.",
+        )
 
 
 def swap_findings(study: Study, swaps: SwapCheck | None) -> Iterator[Finding]:

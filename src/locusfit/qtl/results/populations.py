@@ -1,21 +1,25 @@
 """A lead variant's effect in every population, and whether those effects differ."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from locusfit.arrays import Ints
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
-from locusfit.qtl.engine.coding import Verdict
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.columns import typed
-from locusfit.qtl.results.refit import refit_leads
+from locusfit.qtl.results.lead_effects import JointEffects, LeadEffects, log_p_of_difference
 from locusfit.qtl.study.study import POOLED, Study
 from locusfit.stats import tails
+from locusfit.stats.negative_binomial import per_allele
 
-EFFECT_SCHEMA = typed("_analysis _row in_population n af slope_raw slope_raw_se pval_raw")
+HETEROGENEITY = typed("heterogeneity_q heterogeneity_df heterogeneity_pval")
+EFFECT_SCHEMA = (
+    typed("_analysis _row in_population n af slope_raw slope_raw_se pval_raw") | HETEROGENEITY
+)
+_VALUES_AT_ONCE = 1 << 23
 
 
 def population_effects(
@@ -30,57 +34,70 @@ def population_effects(
     Leads have `_analysis`, `_row`, `_swapped` and their variant's columns. The effect is missing
     where too few in that population carry the variant.
     """
-    plain = replace(options, maf=0, test="pearson", transform="none")
     parts = [pl.DataFrame(schema=EFFECT_SCHEMA)]
-    for analysis in analyses:
+    for pooled in (each for each in analyses if each.population == POOLED):
         same_type = [
-            k for k, other in enumerate(analyses) if other.variant_type == analysis.variant_type
+            k for k, each in enumerate(analyses) if each.variant_type == pooled.variant_type
         ]
-        own = leads.filter(pl.col("_analysis").is_in(same_type))
-        if analysis.population != POOLED and analysis.null_model is not None and len(own):
-            parts += _effects_in(study, plain, analysis, own, workers)
+        fitted = [analyses[k] for k in same_type[:-1] if analyses[k].null_model is not None]
+        own, donors = (
+            leads.filter(pl.col("_analysis").is_in(same_type)),
+            _shared_donors(study, pooled),
+        )
+        step = max(1, _VALUES_AT_ONCE // (len(study.samples) * len(analyses)))
+        for some in own.iter_slices(len(own) + 1 if donors is None else step) if fitted else ():
+            parts += _effects_in(study, options, fitted, some, donors, workers)
     return pl.concat(parts, how="vertical_relaxed")
 
 
+def _shared_donors(study: Study, pooled: Analysis) -> Ints | None:
+    """A number for each sample's donor, or None if no donor is in two populations."""
+    if pooled.relatedness is None or pooled.null_model is None:
+        return None
+    first, strata = pooled.relatedness.donors, pooled.null_model.strata
+    donors = np.zeros(len(study.samples), np.intp)
+    donors[pooled.samples] = first
+    return donors if (strata[first] != strata).any() else None
+
+
 def _effects_in(
-    study: Study, options: ScanOptions, analysis: Analysis, leads: pl.DataFrame, workers: Workers
+    study: Study,
+    options: ScanOptions,
+    analyses: Sequence[Analysis],
+    leads: pl.DataFrame,
+    donors: Ints | None,
+    workers: Workers,
 ) -> list[pl.DataFrame]:
-    phenotypes, parts = analysis.adjust(study, leads["_row"].unique().sort(), options)[0], []
-    for refit in refit_leads(analysis, options, leads, phenotypes, workers):
-        design, found = refit.pairs.design, refit.pairs.fits.statistics(refit.pairs.lengths)
-        usable = np.where(design.verdict == Verdict.TESTED, 1, np.nan)
-        numbers = {
-            "af": design.coded.af,
-            "slope_raw": found["slope"] * usable,
-            "slope_raw_se": found["slope_se"] * usable,
-            "pval_raw": found["pval_nominal"] * usable,
-        }
-        labels = leads[refit.places].select(
-            "_analysis",
-            "_row",
+    """Each population's rows, which all carry the lead's test of heterogeneity."""
+    effect = per_allele if analyses[0].negbin else None
+    found = [LeadEffects.fit(study, a, options, leads, workers, effect, donors) for a in analyses]
+    comparison = JointEffects.of(found)
+    tests = [comparison.heterogeneity(lead) for lead in range(len(leads))]
+    q, df = np.array(tests)[:, :2].T
+    if donors is None:
+        log_p = tails.log_p_of_chi2(q, np.maximum(df, 1))
+    else:
+        log_p = np.array([log_p_of_difference(*test) for test in tests])
+    return [
+        leads.select("_analysis", "_row")
+        .with_columns(
             in_population=pl.lit(analysis.population),
-            n=len(refit.samples),
+            n=own.n,
+            af=own.af,
+            slope_raw=own.slope,
+            slope_raw_se=own.slope_se,
+            pval_raw=own.pval,
+            heterogeneity_q=q,
+            heterogeneity_df=df.astype(np.int64),
+            heterogeneity_pval=np.exp(log_p),
         )
-        parts.append(labels.hstack(pl.DataFrame(numbers, nan_to_null=True)))
-    return parts
+        .filter(pl.col("n") > 0)
+        .fill_nan(None)
+        for analysis, own in zip(analyses, found, strict=True)
+    ]
 
 
 def heterogeneity(effects: pl.DataFrame) -> pl.DataFrame:
-    """Cochran's Q for each lead with an effect in two or more populations."""
-    keys = ["_analysis", "_row"]
-    table = effects.filter(pl.col("slope_raw_se") > 0).sort(*keys, "in_population")
-    leads = table.group_by(keys, maintain_order=True).len()
-    size = leads["len"].to_numpy().astype(np.int64)
-    lead = np.repeat(np.arange(len(leads)), size)
-    slope, weight = table["slope_raw"].to_numpy(), table["slope_raw_se"].to_numpy() ** -2
-    common = np.bincount(lead, weight * slope) / np.bincount(lead, weight)
-    q = np.bincount(lead, weight * (slope - common[lead]) ** 2).astype(float)
-    return (
-        leads.select(keys)
-        .with_columns(
-            heterogeneity_q=q,
-            heterogeneity_df=size - 1,
-            heterogeneity_pval=np.exp(tails.log_p_of_chi2(q, np.maximum(size - 1, 1))),
-        )
-        .filter(pl.col("heterogeneity_df") > 0)
-    )
+    """The test of each lead with an effect in two or more populations."""
+    tests = effects.filter(pl.col("heterogeneity_df") > 0).unique(["_analysis", "_row"])
+    return tests.select("_analysis", "_row", *HETEROGENEITY)

@@ -12,10 +12,11 @@ from locusfit.parallel import Workers
 from locusfit.parameters import FilePath, checked
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.planning import plan_scan
-from locusfit.qtl.options import CisOptions, ScanOptions, TransOptions
+from locusfit.qtl.options import CisOptions, ScanOptions, TransOptions, fits_counts
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.study_result import StudyResult
 from locusfit.qtl.results.summary import summarise
+from locusfit.qtl.study.counts import from_counts
 from locusfit.qtl.study.study import Study
 from locusfit.regression.display import Summary
 
@@ -35,6 +36,7 @@ class ScanResult(StudyResult):
     signals = OptionalTable("signals.tsv", columns.ALL)
     credible_sets = OptionalTable("credible_sets.tsv", columns.ALL)
     population_effects = OptionalTable("population_effects.tsv", columns.ALL)
+    sharing = OptionalTable("sharing.tsv", columns.ALL)
     snp_and_cnv = OptionalTable("snp_and_cnv.tsv", columns.ALL)
     hotspots = OptionalTable("hotspots.tsv", columns.ALL)
 
@@ -46,6 +48,12 @@ class ScanResult(StudyResult):
     def options(self) -> ScanOptions:
         """The options that the scan ran with."""
         return _OPTIONS[self.run["command"]].among(self.run["options"])
+
+    @cached_property
+    def study(self) -> Study:
+        """The study that was mapped. Under `negbin`, its values are log2(CPM + 1)."""
+        study = self._as_read()
+        return from_counts(study) if fits_counts(self.options) else study
 
     @cached_property
     def analyses(self) -> Sequence[Analysis]:
@@ -63,6 +71,7 @@ class ScanResult(StudyResult):
         gene: str | int,
         path: FilePath | None = None,
         *,
+        context: str | None = None,
         population: str | None = None,
         variant_type: Literal["snp", "cnv"] | None = None,
         inputs: Sequence[FilePath] | FilePath = (),
@@ -75,13 +84,13 @@ class ScanResult(StudyResult):
             A phenotype or a group.
         path
             Also save the figure here, as PNG, SVG or PDF.
-        population, variant_type
+        context, population, variant_type
             Draw this result of the gene, instead of its strongest.
         inputs
             The folders that the run's input files have moved to. Without those files, this warns
             and draws the pairs that the result holds.
         """
-        return report.plot_gene(self, str(gene), path, population, variant_type, inputs)
+        return report.plot_gene(self, str(gene), path, population, variant_type, inputs, context)
 
 
 @checked

@@ -108,6 +108,7 @@ def _describe(
         return int(rows.select(expression.sum()).item()) if column in rows.columns else 0
 
     return {
+        **({"context": analysis.context} if analysis.context else {}),
         "population": analysis.population,
         "variant_type": analysis.variant_type,
         "samples": len(analysis.samples),

@@ -88,6 +88,9 @@ class StudyResult(FolderResult, Summarised):
     @cached_property
     def study(self) -> Study:
         """The study that was mapped. A loaded result reads it again, if its files are unchanged."""
+        return self._as_read()
+
+    def _as_read(self) -> Study:
         if self._study is not None:
             return self._study
         arguments = self.run["arguments"]

@@ -19,6 +19,7 @@ _VARIANT_REASONS = {
     "explained_by_covariates": "explained by the covariates",
     "outside_every_window": "outside every window",
 }
+_LOG_FOLD = "natural-log units of the counts"
 _NOUNS = {"snp": "variant", "cnv": "CNV"}
 
 
@@ -41,16 +42,31 @@ def main_analysis(record: Record) -> Record:
     return [analysis for analysis in record["analyses"] if analysis["variant_type"] == "snp"][-1]
 
 
+def totals(record: Record) -> Record:
+    """The counts of the main analysis or, with contexts, of them all, with each gene once."""
+    if not (contexts := record.get("contexts")):
+        return main_analysis(record)
+    return {
+        "significant": contexts["significant"],
+        "phenotypes_tested": contexts["tested"],
+        "pairs_tested": sum(each["pairs_tested"] for each in record["analyses"]),
+        "variants_tested": max(each["variants_tested"] for each in record["analyses"]),
+        "samples": len(record["samples"]["used"]),
+    }
+
+
 def analysis_name(record: Record, analysis: Record) -> str:
     """Empty where the run has one analysis."""
     kind = f"{analysis['variant_type'].upper()}s" if "cnv" in record["variants"] else None
-    return ", ".join(filter(None, (analysis["population"], kind)))
+    return ", ".join(filter(None, (analysis.get("context"), analysis["population"], kind)))
 
 
 def headline(record: Record) -> str:
     options = record["options"]
     main = main_analysis(record)
     name = analysis_name(record, main)
+    if contexts := record.get("contexts"):
+        main, name = totals(record), f"in any of {counted(len(contexts['names']), 'context')}"
     tested = counted(
         main["phenotypes_tested"], "group" if record["arguments"]["groups"] else "gene"
     )
@@ -67,11 +83,16 @@ def headline(record: Record) -> str:
 
 def what_was_read(record: Record) -> Iterator[tuple[str, str]]:
     yield "Samples", f"{len(record['samples']['used']):,}"
+    if contexts := record.get("contexts"):
+        yield (
+            "Contexts",
+            f"{listing(contexts['names'], 12)} ({counted(contexts['donors'], 'donor')})",
+        )
     for kind, source in record["variants"].items():
         yield "Variants" if kind == "snp" else "CNVs", f"{source['read']:,} ({source['format']})"
     yield "Phenotypes", f"{record['phenotypes']['read']:,}"
     used = max((analysis["covariates"] for analysis in record["analyses"]), key=len)
-    added = len(used) - len(record["covariates"])
+    added = len(set(used) - set(record["covariates"]))
     extra = f", and {added} added ({listing(n for n in used if n not in record['covariates'])})"
     yield "Covariates", f"{len(record['covariates']):,}{extra if added else ''}"
     if record["interaction"]:
@@ -130,6 +151,8 @@ def _by_analysis(record: Record) -> Table:
 
 def slope_scale(record: Record) -> str:
     options = record["options"]
+    if options.get("family") == "negbin":
+        return _LOG_FOLD
     if options["test"] == "spearman":
         return "ranks, scaled from 0 to 1"
     if record["interaction"] and options["transform"] == "residual-normal":
@@ -155,6 +178,8 @@ def notes(record: Record) -> Iterator[str]:
         yield f"π₀, the estimated share of genes without an effect, is {', '.join(shares)}."
     scale = slope_scale(record)
     own = "" if scale == SLOPE_SCALES["none"] else "; slope_raw is in the phenotype's own units"
+    if scale == _LOG_FOLD:
+        own = ": a full fit for leads, and the score test's one step for pairs"
     yield f"slope is in {scale}{own}."
     if unfitted := sum(analysis["without_beta_fit"] for analysis in record["analyses"]):
         yield f"For {counted(unfitted, 'gene')} no Beta curve fits, so pval_beta is from pval_perm."

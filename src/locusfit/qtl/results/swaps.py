@@ -83,7 +83,7 @@ def check_swaps(
     for row in np.flatnonzero(gaps.any(1)):  # filled for one fit of them all, and then left out
         values[row, gaps[row]] = np.nanmedian(values[row])
     chosen, leads = replace(study, values=values), leads.with_columns(_row=pl.int_range(pl.len()))
-    fits = fits_by_sample(chosen, replace(analysis, kinship=None), ranked, leads, workers)
+    fits = fits_by_sample(chosen, analysis.unmodelled, ranked, leads, workers)
     tables = np.array(
         [np.where(gaps[k], np.nan, _standardised(fits[k], gaps.shape[1])) for k in sorted(fits)]
     )

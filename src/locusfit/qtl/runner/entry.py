@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from locusfit.errors import InputError, listing
 from locusfit.parameters import FilePath, Function, check_argument, documented
-from locusfit.qtl.options import PreparationOptions
+from locusfit.qtl.options import CisOptions, PreparationOptions
 from locusfit.qtl.study.study import Study
 
 _RUN_PARAMETERS = {
@@ -35,6 +35,11 @@ def takes_study(options: type[PreparationOptions]) -> Callable[[Function], Funct
                 raise InputError(
                     f"{function.__name__} takes a study, not a {type(study).__name__}. Make one "
                     "with read_study(genotypes, phenotypes, covariates)."
+                )
+            if options is not CisOptions and (study.contexts or study.arguments["library_sizes"]):
+                raise InputError(
+                    "Only cis takes {context} and library sizes. Name one file of normalised "
+                    "phenotypes."
                 )
             if unknown := kwargs.keys() - known:
                 raise InputError(

@@ -188,8 +188,11 @@ class Run:
             study.phenotypes.rows(),
             None if study.populations is None else study.populations.tolist(),
             len(sources),
+            study.count_scale,
         ]
         digest = hashlib.sha256(json.dumps(facts).encode())
-        for array in (study.values, study.covariates, study.variable, study.kinship):
+        parts = study.contexts.values() or [study]
+        own = (array for part in parts for array in (part.covariates, part.kinship))
+        for array in (study.values, study.variable, study.library_sizes, *own):
             digest.update(b"none" if array is None else np.ascontiguousarray(array).data)
         return digest.hexdigest()[:24]

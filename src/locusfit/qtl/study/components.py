@@ -17,6 +17,7 @@ _PRUNING_R2, _PRUNING_BLOCK = 0.2, 500
 
 def expression_components(values: Floats, count: int | Literal["auto"], ranked: bool) -> Floats:
     """Samples by components, from phenotypes by samples."""
+    values = values[~np.isnan(values).all(1)]
     scores = rank_normal(values) if ranked else values
     return principal_components(scores, count, "--expression-pcs", "phenotypes")
 

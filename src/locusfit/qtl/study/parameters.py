@@ -3,7 +3,8 @@
 STUDY_PARAMETERS = {
     "genotypes": "VCF, BCF, PLINK .bed or .pgen, BGEN or a matrix. For one file per chromosome, "
     "write {chrom} in the name.",
-    "phenotypes": "A phenotype BED table or a plain matrix.",
+    "phenotypes": "A phenotype BED table or a plain matrix. For one file per tissue or cell type, "
+    "write {context} in the name; so too for the covariates.",
     "covariates": "Numeric or categorical covariates, with samples in rows or in columns.",
     "variant_positions": "Positions for a plain genotype matrix.",
     "phenotype_positions": "Positions for a plain phenotype matrix: a table, GTF or GFF3.",
@@ -16,6 +17,8 @@ STUDY_PARAMETERS = {
     "interaction": "A table of one variable, numeric or with two levels, to test genotypes with.",
     "groups": "A table of each phenotype's group, which is tested as one.",
     "kinship": "A kinship matrix for the mixed model, in place of one from the genotypes.",
+    "library_sizes": "A table of samples and their library sizes, for a count model. "
+    "By default, the sums of all phenotypes.",
     "scratch": "The folder for genotypes that must be converted; by default a temporary one.",
 }
 EXTRACT_PARAMETERS = STUDY_PARAMETERS | {

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from glob import glob
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Array, Floats
+from locusfit.arrays import Array, Floats, Ints
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
+from locusfit.io.formats.contexts import has_context
 from locusfit.io.formats.kinship import read_kinship
 from locusfit.io.formats.phenotypes import HasExpression
 from locusfit.io.formats.samples import read_labels
@@ -28,6 +29,8 @@ from locusfit.parameters import (
     documented,
 )
 from locusfit.qtl.options import KINSHIP_CHOICES
+from locusfit.qtl.study.contexts import all_phenotypes, context_arguments, side_by_side
+from locusfit.qtl.study.counts import CountScale, given_sizes, prepared_scale
 from locusfit.qtl.study.covariates import encode_covariates, encode_variable
 from locusfit.qtl.study.inputs import labelled_arrays, open_main_inputs, read_sample_tables
 from locusfit.qtl.study.parameters import STUDY_PARAMETERS
@@ -45,6 +48,9 @@ class Study:
     inclusive), `selected` (inside the region asked for) and, with groups, `group_id`. `values`
     is phenotypes by samples, with NaN for missing. `arguments` would read the study again.
     Samples of one donor have the same column of `genotypes`.
+
+    With a `count_scale`, the values and `library_sizes` lead back to read counts. With `contexts`,
+    the samples are those of each in turn, and only `in_context` has covariates and a kinship.
     """
 
     samples: tuple[str, ...]
@@ -62,9 +68,21 @@ class Study:
     paths: tuple[Path, ...]
     stamps: Stamps  # of those files, as they were read
     kinship: Floats | None = None
+    count_scale: CountScale | None = None
+    library_sizes: Floats | None = None
+    read_as_counts: bool = False
+    contexts: Mapping[str, "Study"] = field(default_factory=dict)
+
+    def in_context(self, name: str) -> tuple["Study", Ints]:
+        """One context as a study of its own, with every phenotype, and its samples' places here."""
+        sizes = [len(part.samples) for part in self.contexts.values()]
+        samples = np.flatnonzero(np.repeat(list(self.contexts), sizes) == name)
+        values = self.values[:, samples[0] : samples[-1] + 1]
+        return replace(self.contexts[name], phenotypes=self.phenotypes, values=values), samples
 
     def __repr__(self) -> str:
         parts = [
+            *([counted(len(self.contexts), "context")] if self.contexts else []),
             counted(len(self.samples), "sample"),
             counted(self.genotypes.total, "variant"),
             counted(int(self.phenotypes["selected"].sum()), "phenotype"),
@@ -92,6 +110,7 @@ def read_study(
     interaction: TableSource | None = None,
     groups: TableSource | None = None,
     kinship: TableSource | None = None,
+    library_sizes: TableSource | None = None,
     scratch: FilePath | None = None,
 ) -> Study:
     """Read a study's inputs, and join them by sample ID. Genotypes stay on disk.
@@ -103,6 +122,8 @@ def read_study(
     given = {name: value for name, value in locals().items() if name != "scratch"}
     if isinstance(kinship, str) and kinship.lower() in KINSHIP_CHOICES:
         raise InputError(f"read_study takes a kinship matrix. Give kinship={kinship!r} to map_cis.")
+    if any(map(has_context, given.values())):
+        return _read_contexts(given, scratch)
     span, store = parse_region(region), Path(scratch).expanduser() if scratch else None
     phenotype_positions = rereadable(phenotype_positions)
     inputs = {"phenotypes": phenotypes, "covariates": covariates, "interaction": interaction}
@@ -116,6 +137,7 @@ def read_study(
         open_source, inputs["phenotypes"], phenotype_positions, sample_map
     )
     files = {"covariate": inputs["covariates"], "interaction": inputs["interaction"]}
+    files["library size"] = library_sizes
     tables = read_sample_tables(selection, samples, populations, population_column, **files)
     if "population" in tables and POOLED in tables["population"].to_series():
         raise InputError(f"{POOLED!r} names all populations together. Rename that population.")
@@ -134,12 +156,20 @@ def read_study(
     named = (value for name, value in arguments.items() if name not in _NOT_FILES)
     paths = [*source.paths, *(copy_numbers.source.paths if copy_numbers else ())]
     paths += [Path(path) for path in named if isinstance(path, str) and os.path.isfile(path)]
+    values = measured.values[np.ix_(table["row"].to_numpy(), selection.phenotype_columns)]
+    if library_sizes is None:
+        own_ids = [measured.samples[k] for k in selection.phenotype_columns]
+        count_scale, sizes = prepared_scale(phenotypes, own_ids, values)
+    else:
+        count_scale, sizes = None, given_sizes(tables["library size"], kept)
     study = Study(
         samples=kept,
         genotypes=AlignedVariants.align(source, donors, chromosomes, "genotypes"),
         copy_numbers=copy_numbers,
         phenotypes=table.drop("row"),
-        values=measured.values[np.ix_(table["row"].to_numpy(), selection.phenotype_columns)],
+        values=values,
+        count_scale=count_scale,
+        library_sizes=sizes,
         covariates=matrix.reshape(len(kept), len(names)),
         covariate_names=names,
         populations=tables["population"].to_series().to_numpy() if "population" in tables else None,
@@ -151,6 +181,25 @@ def read_study(
         stamps={**stamps_of(paths), **source.stamps, **(cnv_source.stamps if copy_numbers else {})},
     )
     return study if kinship is None else with_kinship(study, kinship)[0]
+
+
+def _read_contexts(given: Mapping[str, Any], scratch: FilePath | None) -> Study:
+    """The genotypes are opened once, for the first context."""
+    span, parts = parse_region(given["region"]), {}
+    shared = {**given, "region": None, "groups": None, "kinship": None, "scratch": scratch}
+    for name, own in context_arguments(given).items():
+        try:
+            parts[name] = read_study(**shared | own)
+        except InputError as problem:
+            raise InputError(f"Reading the context {name}: {problem}") from problem
+        shared |= {"genotypes": parts[name].genotypes.source, "variant_positions": None}
+    study = side_by_side(parts, _arranged(all_phenotypes(parts), span, given["groups"]).drop("row"))
+    arguments = {name: _argument(name, value) for name, value in given.items()}
+    paths = [Path(path).resolve() for path in [arguments["groups"]] if isinstance(path, str)]
+    paths = [path for path in paths if path.is_file()]
+    stamps = {**study.stamps, **stamps_of(paths)}
+    study = replace(study, arguments=arguments, paths=(*study.paths, *paths), stamps=stamps)
+    return study if given["kinship"] is None else with_kinship(study, given["kinship"])[0]
 
 
 @steady_inputs
@@ -168,17 +217,22 @@ def with_kinship(study: Study, kinship: TableSource) -> tuple[Study, str]:
         )
     table = read_kinship(kinship)
     place = {name: row for row, name in enumerate(table.ids)}
-    donors = [study.genotypes.source.samples[column] for column in study.genotypes.columns]
-    names = max(donors, list(study.samples), key=lambda ids: sum(name in place for name in ids))
-    if absent := [name for name in dict.fromkeys(names) if name not in place]:
-        raise InputError(
-            f"The kinship matrix lacks {counted(len(absent), 'sample')} ({listing(absent)}); it "
-            f"has {listing(table.ids, 3)}. Add them, or leave them out with --samples."
-        )
-    rows = [place[name] for name in names]
+
+    def related(part: Study) -> Study:
+        if part.contexts:
+            return replace(part, contexts={k: related(each) for k, each in part.contexts.items()})
+        donors = [part.genotypes.source.samples[column] for column in part.genotypes.columns]
+        names = max(donors, list(part.samples), key=lambda ids: sum(name in place for name in ids))
+        if absent := [name for name in dict.fromkeys(names) if name not in place]:
+            raise InputError(
+                f"The kinship matrix lacks {counted(len(absent), 'sample')} ({listing(absent)}); "
+                f"it has {listing(table.ids, 3)}. Add them, or leave them out with --samples."
+            )
+        rows = [place[name] for name in names]
+        return replace(part, kinship=table.values[np.ix_(rows, rows)])
+
     return replace(
-        study,
-        kinship=table.values[np.ix_(rows, rows)],
+        related(study),
         arguments={**study.arguments, "kinship": _argument("kinship", kinship)},
         paths=tuple(dict.fromkeys([*study.paths, *(path.resolve() for path in table.paths)])),
         stamps={**study.stamps, **stamps_of(table.paths)},

@@ -1,7 +1,7 @@
 """A source of variants, seen through a study's samples and chromosome names."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -28,12 +28,14 @@ ABSENT = -1
 class AlignedVariants:
     """`columns` is each study sample's place in the source, or `ABSENT`.
 
-    `names` gives the source's names for each of the phenotypes' chromosomes.
+    `names` gives the source's names for each of the phenotypes' chromosomes. Reads within a
+    region that is `held`, by the source's name of its chromosome, do not go to the source.
     """
 
     source: GenotypeSource
     columns: Ints
     names: Mapping[str, list[str]]
+    held: Mapping[str, tuple[int, int, VariantBlock]] | None = None
 
     @classmethod
     def align(
@@ -77,10 +79,38 @@ class AlignedVariants:
             total -= running.take(start // BIN_BP, mode="clip")
         return total
 
+    @cached_property
+    def donors(self) -> tuple[Ints, Ints]:
+        """The first sample of each genotyped donor, and each sample's place among those."""
+        return np.unique(self.columns, return_index=True, return_inverse=True)[1:]
+
+    def holding(self, spans: Iterable[tuple[str, int, int]]) -> Self:
+        """With a region of each chromosome read once in every donor, for several analyses."""
+        columns = self.columns[self.donors[0]]
+        held = {
+            name: (start, end, self.source.read(name, start, end, columns))
+            for chrom, start, end in spans
+            for name in self.names.get(chrom, [])
+        }
+        return replace(self, held=held)
+
+    def _read(self, name: str, start: int, end: int, samples: Ints, step: int = 1) -> VariantBlock:
+        first, last, block = (self.held or {}).get(name, (0, 0, None))
+        if block is None or start < first or end > last or step > 1:
+            return self.source.read(name, start, end, self.columns[samples], step)
+        if (start, end) != (first, last):
+            block = block[
+                np.flatnonzero((block.sites["end"] >= start) & (block.sites["pos"] <= end))
+            ]
+        places = self.donors[1][samples]
+        haploid = None if block.haploid is None else block.haploid.take(places, axis=1)
+        haploid = haploid if haploid is not None and haploid.any() else None
+        return VariantBlock(block.sites, block.values.take(places, axis=1), haploid)
+
     def read(self, chrom: str, start: int, end: int, samples: Ints, step: int = 1) -> VariantBlock:
         """`chrom` is a key of the phenotypes, and `samples` are indices in the study."""
         blocks = [
-            self.source.read(name, max(start, 0), end, self.columns[samples], step)
+            self._read(name, max(start, 0), end, samples, step)
             for name in self.names.get(chrom, [])
         ]
         if not blocks:
@@ -92,7 +122,7 @@ class AlignedVariants:
 
     def read_sites(self, wanted: pl.DataFrame, samples: Ints) -> VariantBlock:
         """A row for each row of `wanted`, which has a result's `variant_id`, `chrom` and `pos`."""
-        columns, blocks = self.columns[samples], []
+        blocks = []
         for part in (
             wanted.select("variant_id", "chrom", "pos").unique().sort("pos").partition_by("chrom")
         ):
@@ -100,7 +130,7 @@ class AlignedVariants:
             before = self._running_counts[chrom].take(pos // BIN_BP, mode="clip")
             region = (before - before[0]) // variants_per_region(4 * len(samples))
             for near in np.split(pos, np.flatnonzero(np.diff(region)) + 1):
-                block = self.source.read(chrom, int(near[0]), int(near[-1]), columns)
+                block = self._read(chrom, int(near[0]), int(near[-1]), samples)
                 found = block.sites["variant_id"].is_in(part["variant_id"].implode())
                 blocks.append(block[np.flatnonzero(found)])
         whole = joined(blocks)

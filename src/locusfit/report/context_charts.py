@@ -1,0 +1,122 @@
+"""The section on contexts: how eQTLs are shared, and single genes' effects across them."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from locusfit.arrays import Bools, Floats
+from locusfit.errors import counted, shortened
+from locusfit.qtl.results.scan_result import ScanResult
+from locusfit.regression.display import Table, number
+from locusfit.report.charts import Axis, Chart, Colour, Layer, diagonal, scatter
+from locusfit.report.page import Block, Text
+from locusfit.stats.fdr import storey
+
+_LFSR, _FDR = 0.05, 0.05
+_MOST_ROWS, _MOST_SCATTERS, _MOST_GENES = 12, 3, 3
+_Z95 = 1.96
+_INTERVALS: list[tuple[str, str, float, Colour, str]] = [
+    ("slope", "slope_se", 0.14, "grey", "Alone"),
+    ("posterior_mean", "posterior_sd", -0.14, "blue", "Shrunk"),
+]
+
+
+def contexts(result: ScanResult) -> list[Block]:
+    table = result.sharing
+    if table is None or len(names := result.run["contexts"]["names"]) < 2:
+        return []
+    egenes = result.genes.filter("significant", status="ok")["phenotype_id"]
+    table = table.filter(pl.col("phenotype_id").is_in(egenes.implode()))
+    if table.is_empty():
+        return [Text("No context has an eGene, so there is nothing to compare.", "note")]
+    mean, lfsr, slope = (
+        table[name].to_numpy().reshape(-1, len(names))
+        for name in ("posterior_mean", "lfsr", "common_slope")
+    )
+    genes, found = table.gather_every(len(names)), lfsr < _LFSR
+    pvals = genes["pval_difference"].fill_null(1).to_numpy()
+    differs = storey(pvals, _FDR, 0).qvalues <= _FDR
+    text = (
+        f"Of {counted(len(genes), 'eGene')}, {found.all(1).sum():,} have an effect in every "
+        f"context (lfsr < {_LFSR}), and in {differs.sum():,} the effects differ ({_FDR:.0%} FDR). "
+        "An effect that is not found in a context may only lack power there. sharing.tsv has "
+        "every gene."
+    )
+    blocks: list[Block] = [Text(text), _breadth(found), _pairs(result, names, mean, found)]
+    pairs = list(combinations(range(len(names)), 2))[:_MOST_SCATTERS]
+    blocks += [_scatter(names, pair, slope, genes["phenotype_id"], differs) for pair in pairs]
+    shown = [k for k in np.argsort(pvals, kind="stable") if differs[k]][:_MOST_GENES]
+    for gene in genes["phenotype_id"].gather(shown or [0]):
+        blocks += across_contexts(result, gene)
+    return blocks
+
+
+def across_contexts(result: ScanResult, gene: str) -> Iterator[Chart]:
+    """One gene's best variant in each context, as it was measured and after shrinkage."""
+    if result.sharing is None or (rows := result.sharing.filter(phenotype_id=gene)).is_empty():
+        return
+    y, layers = -np.arange(len(rows)), [Layer("rule", [0], (), "grey", size=1)]
+    for centre, spread, shift, colour, label in _INTERVALS:
+        x, reach = rows[centre].to_numpy(), _Z95 * rows[spread].to_numpy()
+        x, reach, at = (values[np.isfinite(x)] for values in (x, reach, y + shift))
+        layers.append(Layer("segments", x - reach, at, colour, x2=x + reach, size=1.5))
+        layers.append(Layer("points", x, at, colour, label, size=3.5))
+    ticks = [(-k, shortened(name)) for k, name in enumerate(rows["context"])]
+    pval = rows["pval_difference"][0]
+    yield Chart(
+        f"{gene} across contexts",
+        Axis("Slope, with its 95% interval"),
+        Axis("", [0.4, 0.6 - len(rows)], ticks),
+        layers,
+        subtitle=rows["variant_id"][0] + (f"; difference p = {number(pval, 2)}" if pval else ""),
+        height=max(250, 70 + 18 * len(rows)),
+    )
+
+
+def _breadth(found: Bools) -> Chart:
+    counts = np.bincount(found.sum(1), minlength=found.shape[1] + 1)
+    x = np.arange(len(counts))
+    return Chart(
+        "In how many contexts?",
+        Axis("Contexts with an effect", whole=True),
+        Axis("eGenes", [0], whole=True),
+        [Layer("bars", x - 0.4, counts, x2=x + 0.4)],
+        f"Each eGene's best variant, at a local false sign rate under {_LFSR}.",
+    )
+
+
+def _pairs(result: ScanResult, names: list[str], mean: Floats, found: Bools) -> Table:
+    """Sharing by sign and by size, among the effects found in either context."""
+    errors, rows = result.run["contexts"]["error_correlation"], []
+    for a, b in combinations(range(len(names)), 2):
+        either = (found[:, a] | found[:, b]) & np.isfinite(mean[:, a] + mean[:, b])
+        if either.any():
+            x, y = mean[either, a], mean[either, b]
+            alike = (x * y > 0) & (abs(x) < 2 * abs(y)) & (abs(y) < 2 * abs(x))
+            both = (found[either, a] & found[either, b] & (x * y > 0)).mean()
+            cells = f"{either.sum():,}", f"{both:.0%}", f"{alike.mean():.0%}", f"{errors[a][b]:.2f}"
+            rows.append((alike.mean(), (f"{names[a]} and {names[b]}", *cells)))
+    rows.sort(reverse=True)
+    caption = "Sharing between contexts"
+    if len(rows) > _MOST_ROWS:
+        rows, caption = rows[: _MOST_ROWS // 2] + rows[-_MOST_ROWS // 2 :], "Most and least alike"
+    header = ("Contexts", "In either", "In both", "Within 2-fold", "Errors' r")
+    return Table(header, [row for _, row in rows], caption)
+
+
+def _scatter(
+    names: list[str], pair: tuple[int, int], slope: Floats, genes: pl.Series, differs: Bools
+) -> Chart:
+    x, y = slope[:, pair].T
+    a, b = (names[k] for k in pair)
+    ends = np.nan_to_num([x, y])
+    layers = [diagonal(min(ends.min(), 0), max(ends.max(), 0))]
+    for kept, colour, label in ((~differs, "blue", "Alike"), (differs, "vermilion", "Differ")):
+        ids = genes.filter(kept).to_list()
+        layers.append(scatter(x[kept], y[kept], ids, size=3, colour=colour, label=label))
+    caption = "Each eGene's best variant, on the scale that the contexts have in common."
+    return Chart(
+        f"Effects in {a} and {b}", Axis(f"Slope in {a}"), Axis(f"Slope in {b}"), layers, caption
+    )

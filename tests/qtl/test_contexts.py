@@ -1,0 +1,187 @@
+"""`{context}`: one run is the separate runs, and comparisons allow for shared donors."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from scipy import stats
+
+import locusfit as lf
+from locusfit.io.genotypes.memory import ArrayGenotypes
+from tests.guides import Guide
+from tests.qtl.cells import TYPES, WINDOW, CellStudy
+from tests.qtl.cohorts import Cohort
+
+COHORT = Cohort.families(samples=120, genes=12, chromosomes=4, variants=120).with_effects(1)
+QUICK = {"permutations": 200, "threads": 1}
+
+
+def tsv(path):
+    return pl.read_csv(path, separator="\t", null_values="NA", infer_schema_length=None)
+
+
+@pytest.fixture
+def tissues(tmp_path):
+    """Other donors, genes, gaps and covariates in each."""
+    rng = np.random.default_rng(1)
+    for k, name in enumerate(("a", "b b", "c")):
+        values = COHORT.values + rng.normal(size=COHORT.values.shape)
+        values[2, 40 : 40 + 3 * k] = np.nan
+        bed = COHORT.bed(values)[k:].drop(COHORT.samples[10 * k : 20 * k])
+        bed.write_csv(tmp_path / f"{name}.tsv", separator="\t")
+        factors = {f"{name}{j}": rng.normal(size=120) for j in range(k + 1)}
+        COHORT.by_sample(**factors).write_csv(tmp_path / f"{name}.covariates.tsv", separator="\t")
+    return lambda name="{context}", **more: lf.read_study(
+        COHORT.genotypes, tmp_path / f"{name}.tsv", tmp_path / f"{name}.covariates.tsv", **more
+    )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options"),
+    [
+        ({}, {"kinship": "always", "independent": True, "fine_map": True}),
+        ({}, {"kinship": "none", "expression_pcs": 2, "test": "spearman", "all_pairs": True}),
+        ({"region": "2", "groups": {"g0003": "x", "g0004": "x"}}, {"kinship": "given"}),
+    ],
+)
+def test_each_context_is_mapped_as_it_is_alone(tissues, inputs, options):
+    if options["kinship"] == "given":
+        matrix = pl.DataFrame(COHORT.kinship(), COHORT.samples, orient="row")
+        options = {"kinship": COHORT.by_sample().hstack(matrix)}
+    whole = lf.map_cis(tissues(**inputs), **QUICK, **options)
+    assert whole.run["contexts"]["names"] == ["a", "b b", "c"]
+    for name in whole.run["contexts"]["names"]:
+        alone = lf.map_cis(tissues(name, **inputs), **QUICK, **options)
+        for table in ("genes", "significant_pairs", "pairs", "signals", "credible_sets"):
+            if (expected := getattr(alone, table)) is not None:
+                own = getattr(whole, table).filter(context=name).drop("context")
+                own = own.filter(
+                    pl.col("phenotype_id").is_in(alone.genes["phenotype_id"].implode())
+                )
+                assert_frame_equal(own, expected, rel_tol=1e-4)
+    best = whole.genes.sort("pval_nominal", nulls_last=True).unique("phenotype_id", keep="first")
+    same = whole.sharing.join(best, ["phenotype_id", "context", "variant_id"])
+    assert len(same) == len(best) == len(whole.sharing) / 3
+    np.testing.assert_allclose(same["slope"], same["slope_right"])
+    if not inputs:
+        assert whole.genes.filter(status="not_in_context")["context"].to_list() == ["b b", "c", "c"]
+        assert whole.sharing["lfsr"].null_count() == 3
+
+
+def test_the_genotypes_are_read_as_often_as_for_one_context(tissues, monkeypatch):
+    monkeypatch.setattr("locusfit.qtl.results.scan_files.check_swaps", lambda *_: None)
+    reads, read = [], ArrayGenotypes.read
+    monkeypatch.setattr(ArrayGenotypes, "read", lambda *a: reads.append(a[1:4]) or read(*a))
+    lf.map_cis(tissues("a"), permutations=0, window=10**5)
+    alone = len(reads)
+    lf.map_cis(tissues(), permutations=0, window=10**5)
+    assert len(reads) - alone <= alone
+
+
+def test_what_does_not_go_with_contexts_is_refused(tissues, tmp_path):
+    labels = COHORT.by_sample(x=[0, 1] * 60)
+    for name in ("populations", "interaction", "cnv"):
+        with pytest.raises(lf.InputError, match=f"--{name} does not go with"):
+            tissues(**{name: labels})
+    with pytest.raises(lf.InputError, match="--model dominant does not go with"):
+        lf.map_cis(tissues(), model="dominant")
+    for function in (lf.map_trans, lf.train):
+        with pytest.raises(lf.InputError, match="Only cis"):
+            function(tissues())
+    with pytest.raises(lf.InputError, match="No file matches"):
+        tissues("none/{context}")
+    tsv(tmp_path / "a.tsv").with_columns(pl.col("end") + 1).write_csv(tmp_path / "a.tsv")
+    with pytest.raises(lf.InputError, match="different positions"):
+        tissues()
+    (tmp_path / "c.covariates.tsv").unlink()
+    with pytest.raises(lf.InputError, match="for the context c"):
+        tissues()
+
+
+def test_the_same_donors_in_two_populations():
+    """With every donor in both, the test is that of the paired differences."""
+    cohort, rng = Cohort.families(size=1, genes=24).with_effects(1), np.random.default_rng(2)
+    first, second = (cohort.values + 0.4 * rng.normal(size=cohort.values.shape) for _ in "ab")
+    names = [f"{tissue}{name}" for tissue in "ab" for name in cohort.samples]
+    study = cohort.study(
+        phenotypes=cohort.bed(np.c_[first, second], names),
+        covariates=None,
+        sample_map=pl.DataFrame({"sample": names, "donor": cohort.samples * 2}),
+        populations={name: name[0] for name in names},
+    )
+    genes = lf.map_cis(study, permutations=0).genes.filter(population="pooled")
+    for gene, variant, pval in genes["phenotype_id", "variant_id", "heterogeneity_pval"].rows():
+        paired = stats.linregress(cohort.variant(variant), (first - second)[int(gene[1:])])
+        assert pval == pytest.approx(paired.pvalue, rel=1e-6)
+
+
+def test_two_real_tissues_against_lme4(shared, tmp_path):
+    data, fits = shared / "data/mouse_f2", tsv(shared / "reference/lme4/mouse_f2_two_tissues.tsv")
+    fits = fits.with_columns(phenotype_id=pl.concat_str("probe", "marker", separator="@"))
+    for tissue in ("gastroc", "islet"):
+        values = tsv(data / f"expression_{tissue}.tsv.gz")
+        values = fits[["phenotype_id", "probe"]].join(
+            values, left_on="probe", right_on=values.columns[0]
+        )
+        values.drop("probe").write_csv(tmp_path / f"{tissue}.csv")
+    mice = tsv(data / "samples.tsv").filter(concordant=1)
+    study = lf.read_study(
+        data / "genotypes.tsv.gz",
+        tmp_path / "{context}.csv",
+        mice["sample", "sex"],
+        variant_positions=data / "markers.tsv",
+        phenotype_positions=fits.join(tsv(data / "markers.tsv"), "marker")[
+            "phenotype_id", "chrom", "pos"
+        ],
+    )
+    sharing = lf.map_cis(study, window=0, permutations=0, kinship="none").sharing
+    both = fits.join(sharing.filter(context="islet"), "phenotype_id").filter(
+        marker=pl.col("variant_id")
+    )
+    ours = stats.t.isf(both["pval_difference"] / 2, 412)
+    theirs = np.abs(both["interaction_beta"] / both["interaction_se"]).to_numpy()
+    assert len(both) > 55 and np.corrcoef(ours, theirs)[0, 1] > 0.99
+    assert np.median(np.abs(ours - theirs)) < 0.1
+
+
+def test_the_guide_from_cells_to_sharing(cli, tmp_path, monkeypatch):
+    pytest.importorskip("anndata")
+    monkeypatch.chdir(tmp_path)
+    (data := tmp_path / "data").mkdir()
+    simulated = CellStudy.make(genes=45, variants=20)
+    simulated.cells.write_h5ad(data / "cells.h5ad")
+    simulated.positions.write_csv(data / "genes.tsv", separator="\t")
+    simulated.write_vcf(data / "genotypes.vcf")
+    guide = Guide("guides/single-cell.md")
+    guide.run_commands(cli, data)
+    differing = guide.run_python()["differing"].join(simulated.truth, "phenotype_id")
+    assert differing["kind"].to_list().count("private") >= 12 >= len(differing) - 5
+    for folder in ("results", "negbin"):
+        result = lf.load_result(folder)
+        assert "Sharing between contexts" in (tmp_path / folder / "report.html").read_text("utf-8")
+        assert "in any of 3 contexts" in str(result) and result.run["contexts"]["names"] == sorted(
+            TYPES
+        )
+        shared = result.genes.join(simulated.truth.filter(kind="shared"), "phenotype_id")
+        assert shared["log2_afc"].abs().mean() == pytest.approx(1, abs=0.15)
+        sharing = result.sharing.join(simulated.truth, "phenotype_id")
+        assert (sharing.filter(kind="shared")["lfsr"] < 0.05).mean() > 0.9
+
+    command = ["cis", data / "genotypes.vcf", "expression/{context}.bed.gz", "--no-report"]
+    command += ["--window", WINDOW, "--permutations", 100]
+    for more in (["whole"], ["parts", "--shard", "1/2"], ["parts", "--shard", "2/2"], ["parts"]):
+        assert cli(*command, "-o", *more).status == 0
+    whole, parts = lf.load_result("whole"), lf.load_result("parts")
+    assert parts.run["chunks"]["reused"] >= 20
+    assert_frame_equal(whole.sharing, parts.sharing)
+    shutil.move("expression", "moved")
+    assert len(whole.plot("g0001", context="B", inputs="moved").axes) == 5
+
+
+def test_on_a_cluster(tissues):
+    distributed = pytest.importorskip("distributed")
+    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
+        there = lf.map_cis(tissues(), **QUICK, client=client)
+    assert_frame_equal(there.sharing, lf.map_cis(tissues(), **QUICK).sharing)

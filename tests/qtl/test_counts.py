@@ -1,0 +1,144 @@
+"""`--family negbin` and `log2_afc`, against R, statsmodels and a plain likelihood."""
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import locusfit as lf
+from locusfit.stats.basis import orthonormal_basis
+from locusfit.stats.negative_binomial import fit_counts
+from tests.qtl.cohorts import Cohort
+
+rng = np.random.default_rng(0)
+COHORT = Cohort.families(samples=120, genes=8, chromosomes=4, variants=120)
+SIZES = np.rint(rng.lognormal(13, 0.7, 120))
+SHARES = COHORT.calls[COHORT.homes, COHORT.anchors] / 2
+MEANS = SIZES * np.geomspace(3e-6, 1e-3, 8)[:, None] * np.exp(COHORT.values / 3) * (1 + 2 * SHARES)
+COUNTS = rng.poisson(MEANS).astype(float)
+DESIGN = np.c_[np.ones(120), COHORT.covariates]
+
+
+def study(counts=COUNTS, **more):
+    return COHORT.but(values=counts).study(library_sizes=COHORT.by_sample(size=SIZES), **more)
+
+
+def negbin(given, **options):
+    return lf.map_cis(
+        given, **{"family": "negbin", "kinship": "none", "permutations": 200} | options
+    )
+
+
+def by_name(result):
+    return result.genes.sort("phenotype_id")
+
+
+def test_against_r(shared):
+    data, reference = shared / "data/onek1k_cd4", shared / "reference/glm_nb"
+    nulls, fits = (
+        pl.read_csv(reference / f"{n}.tsv", separator="\t") for n in ("null_models", "variants")
+    )
+    covariates = pl.read_csv(data / "covariates.tsv", separator="\t")[:, :5]
+    real = lf.read_study(data / "genotypes.bed", data / "counts.bed.gz", covariates, region="22")
+    result = negbin(real, window=600_000, permutations=0, all_pairs=True, min_carriers=1)
+    both = fits.join(
+        result.pairs, left_on=["gene", "variant"], right_on=["phenotype_id", "variant_id"]
+    )
+    z = both["slope"] / both["slope_se"]
+    assert len(both) == len(fits)
+    assert np.corrcoef(z, both["beta"].sign() * both["score_chisq"].sqrt())[0, 1] > 0.98
+    leads = fits.join(
+        result.genes, left_on=["gene", "variant"], right_on=["phenotype_id", "variant_id"]
+    )
+    assert len(leads) > 2
+    assert_allclose(leads["slope"], leads["beta"], rtol=0.03)
+    nulls = nulls.filter(warned=0).drop_nulls()
+    rows = [real.phenotypes["phenotype_id"].index_of(gene) for gene in nulls["gene"]]
+    found = fit_counts(real.values[rows], orthonormal_basis(real.covariates)[0], real.values.sum(0))
+    assert_allclose(found.dispersions, nulls["cox_reid_dispersion"], rtol=0.05, atol=2e-4)
+
+
+def test_score_tests_and_full_fits_with_missing_counts():
+    sm = pytest.importorskip("statsmodels.api")
+    counts = COUNTS.copy()
+    counts[1, :4] = counts[2, :70] = np.nan
+    result = negbin(study(counts), all_pairs=True)
+    genes = by_name(result).join(result.pairs, ["phenotype_id", "variant_id"], suffix="_step")
+    for y, gene in zip(counts, genes.sort("phenotype_id").to_dicts(), strict=True):
+        seen = ~np.isnan(y)
+        y, x, g, sizes = (
+            y[seen],
+            DESIGN[seen],
+            COHORT.variant(gene["variant_id"])[seen],
+            SIZES[seen],
+        )
+        basis = orthonormal_basis(x[:, 1:])[0]
+
+        def glm(design, genotypes=None, y=y, basis=basis, sizes=sizes):
+            alpha = fit_counts(y[None], basis, sizes, genotypes).dispersions[0]
+            family = sm.families.NegativeBinomial(alpha=alpha)
+            return sm.GLM(y, design, family, offset=np.log(sizes)).fit(scale="X2"), alpha
+
+        (null, alpha), (full, other) = glm(x), glm(np.c_[x, g], g[None])
+        step = sm.WLS(y / null.mu - 1, np.c_[x, g], null.mu / (1 + alpha * null.mu)).fit()
+        error = step.bse[-1] * np.sqrt(null.scale / step.scale)
+        ours = [gene[name] for name in ("slope_step", "slope_se_step", "slope", "slope_se")]
+        assert_allclose(ours, [step.params[-1], error, full.params[-1], full.bse[-1]], 2e-3)
+
+        def deviance(b, y=y, x=x, g=g, sizes=sizes, size=1 / other):
+            mean = sizes * np.exp(x @ b[:-1]) * (1 - g / 2 + g / 2 * 2 ** b[-1])
+            return -stats.nbinom.logpmf(y, size, size / (size + mean)).sum()
+
+        best = optimize.minimize(deviance, full.params)
+        assert gene["log2_afc"] == pytest.approx(best.x[-1], abs=0.02)
+        assert 0 < gene["pval_beta"] <= 1
+
+
+def test_other_options():
+    groups = {"g0000": "x", "g0001": "x"}
+    populations = COHORT.by_sample(population=["a", "b"] * 60)
+    gaps = np.where(rng.random(COUNTS.shape) < 0.01, np.nan, COUNTS)
+    plain = negbin(study()).genes
+    for given, options in (
+        (study(gaps, groups=groups), {"kinship": "always", "fine_map": True, "report": True}),
+        (study(populations=populations), {"report": True}),
+    ):
+        genes = negbin(given, **options).genes[-6:]
+        assert genes["significant"].all()
+        assert_allclose(genes["log2_afc"], plain["log2_afc"][-6:], atol=0.5)
+    assert "log2_afc" not in negbin(study(), model="dominant", expression_pcs=1).genes
+
+
+def test_prepared_expression_leads_back_to_its_counts(tmp_path):
+    counts = COHORT.bed(COUNTS)
+    prepared = lf.prepare(counts[:, 3:], counts.select("id", chrom="#chr", pos="end"), min_count=0)
+    prepared.save(path := tmp_path / "expression.bed")
+    prepared.save_lists(path)
+    sizes = tmp_path / "expression.bed.samples.tsv"
+    expected = negbin(COHORT.but(values=COUNTS).study(library_sizes=sizes), window=0).genes
+    for source in (prepared, path):
+        genes = lf.map_cis(
+            COHORT.study(phenotypes=source), window=0, kinship="none", permutations=0
+        ).genes
+        assert_allclose(genes["log2_afc", "log2_afc_se"], expected["log2_afc", "log2_afc_se"], 1e-6)
+    COHORT.bed().write_csv(path, separator="\t")
+    assert "log2_afc" not in lf.map_cis(COHORT.study(phenotypes=path), permutations=0).genes
+
+
+def test_sparse_genes_and_refusals():
+    counts = COUNTS.copy()
+    counts[0], counts[1, 5:], counts[2] = 0, 0, COUNTS[2] * (SHARES[2] == 0)
+    genes = by_name(negbin(study(counts)))
+    assert genes["status"][:3].to_list() == ["constant", "too_few_counts", "ok"]
+    assert genes["log2_afc"][2] == pytest.approx(-np.log2(100))
+    for given, options, message in (
+        (study(COUNTS / 3), {}, "takes raw counts"),
+        (study(), {"family": "gaussian"}, "is for --family negbin"),
+        (study(), {"independent": True}, "not go with --independent"),
+        (study(), {"transform": "rank-normal"}, "not go with --transform"),
+        (study(interaction=COHORT.by_sample(x=SIZES)), {}, "not go with --interaction"),
+        (COHORT.but(values=COUNTS * (np.arange(120) > 0)).study(), {}, "s0000 is not above 0"),
+    ):
+        with pytest.raises(lf.InputError, match=message):
+            negbin(given, **options)
