@@ -19,11 +19,12 @@ from scipy import special
 
 import locusfit as lf
 from benchmarks.genome import GTEX_TILES, SAMPLES, tiled
-from benchmarks.harness import print_table, run_process
+from benchmarks.harness import best_seconds, print_table, run_process
 from benchmarks.peers import run_locusfit
 from locusfit.io.formats.predixcan import write_covariances, write_database
 from locusfit.io.genotypes.open import open_genotypes
 from locusfit.io.output.atomic import write_text
+from locusfit.qtl.gwas.posteriors import Priors, log_bayes_factors, posteriors
 
 TILE_BP, LOCI_PER_TILE, GWAS_SAMPLES = 38_000_000, 3, 100_000
 MODELS_PER_TILE, WEIGHTS = 100, 30
@@ -118,6 +119,19 @@ def peer_seconds(study, result, folder):
     return abf * result.run["genes"]["tried"], susie * len(resolved), len(resolved)
 
 
+def arithmetic_seconds(result):
+    """Our time for what coloc.abf does, on the same statistics."""
+    columns = "gwas_z", "slope", "slope_se"
+    loci = [part[columns].to_numpy().T for part in result.variants.partition_by("phenotype_id")]
+
+    def work():
+        for z, slope, se in loci:
+            trait = log_bayes_factors(z, np.full(len(z), 1 / (0.4 * GWAS_SAMPLES)), 0.15)
+            posteriors(trait, log_bayes_factors(slope / se, se**2, 0.15), Priors(1e-4, 1e-4, 1e-5))
+
+    return best_seconds(work) / len(loci) * result.run["genes"]["tried"]
+
+
 def main(folder, scratch):
     study = folder / f"tiles{GTEX_TILES}"
     if not (study / "cis/run.json").exists():
@@ -141,13 +155,12 @@ def main(folder, scratch):
         ("Whole process (target: 60 s, 2,000 MB)", "Seconds", "CPU seconds", "Peak MB"), rows
     )
     peers = {
-        "coloc.abf": abf,
-        f"and coloc.susie on the same {resolved:,} genes as ours": abf + susie,
+        "coloc.abf, against our arithmetic alone": (abf, arithmetic_seconds(result)),
+        "coloc.abf, against our whole process": (abf, coloc.seconds),
+        f"With coloc.susie on the same {resolved:,} genes": (abf + susie, coloc.seconds),
     }
-    rows = [(name, f"{time:,.0f}", f"{time / coloc.seconds:.1f}") for name, time in peers.items()]
-    print_table(
-        ("R, scaled, without reading or matching", "Seconds", "Times ours (target: 50)"), rows
-    )
+    rows = [(name, f"{r:,.0f}", f"{r / ours:.1f}") for name, (r, ours) in peers.items()]
+    print_table(("R, scaled, given matched statistics", "Seconds", "Times ours (target: 50)"), rows)
 
 
 if __name__ == "__main__":

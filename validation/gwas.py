@@ -37,10 +37,12 @@ def signals(calls, rng):
         counts = []
         for first in rng.integers(len(calls) - WINDOW, size=LOCI):
             window = calls[first : first + WINDOW].astype(float)
-            unit, reference = unit_rows(window), window[:, rng.integers(PEOPLE, size=PEOPLE)]
-            causal = rng.choice(WINDOW, len(sizes), replace=False)
+            reference = window[:, rng.integers(PEOPLE, size=PEOPLE)]
+            varies = reference.std(axis=1) > 0
+            unit, reference = unit_rows(window[varies]), reference[varies]
+            causal = rng.choice(len(unit), len(sizes), replace=False)
             z = unit @ (rng.normal(size=PEOPLE) + np.array(sizes) @ unit[causal])
-            z *= np.where(rng.random(WINDOW) < 0.02 * ("wrong" in name), -1, 1)
+            z *= np.where(rng.random(len(z)) < 0.02 * ("wrong" in name), -1, 1)
             scores = Scores(z, Linkage.raw(unit_rows(reference)), PEOPLE, in_sample=False)
             count = scores.count_signals()
             counts.append(np.nan if count is None else len(scores.signals(count)))
@@ -55,10 +57,10 @@ def twas(sites, calls, samples, rng):
     study = lf.read_study(
         lf.ArrayGenotypes(sites, calls[:, :half], samples[:half]),
         DATA / "expression.int.bed.gz",
-        region="chr22:22,000,000-25,000,000",
+        region="chr22:23,900,000-24,500,000",
     )
     models = lf.train(study, threads=1)
-    near = (sites["pos"].is_between(20_500_000, 26_500_000)).to_numpy() & (
+    near = (sites["pos"].is_between(22_500_000, 26_000_000)).to_numpy() & (
         calls[:, half:].std(1) > 0
     )
     sites, calls = sites.filter(near), calls[near, half:]
@@ -87,7 +89,7 @@ def twas(sites, calls, samples, rng):
 
 
 if __name__ == "__main__":
-    source, random = open_genotypes(DATA / "genotypes.vcf.gz"), np.random.default_rng(0)
+    source, random = open_genotypes(DATA / "genotypes.vcf.gz"), np.random.default_rng
     block = source.read("chr22", 0, 10**9, np.arange(PEOPLE))
-    signals(block.values, random)
-    twas(block.sites.drop("end"), block.values, source.samples, random)
+    signals(block.values, random(0))
+    twas(block.sites.drop("end"), block.values, source.samples, random(1))

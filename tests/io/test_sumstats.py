@@ -103,6 +103,10 @@ def test_an_empty_effect_column_leaves_the_p_values(written):
     assert table["z"].to_list() == [pytest.approx(1.959964), math.inf] and not reader.is_signed
 
 
+def test_whole_numbers_as_pandas_and_r_write_them(written):
+    assert written("chr pos z", "22.0 1e+05 1")[1]["chrom", "pos"].rows() == [("22", 100_000)]
+
+
 def test_positions_and_alleles_from_ids(written):
     reader, table = written("variant_id slope slope_se", "chr1_13550_G_A_b38 1 2")
     assert table["chrom", "pos", "effect_allele", "other_allele"].rows() == [

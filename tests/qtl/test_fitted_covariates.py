@@ -24,6 +24,20 @@ def test_the_file_repeats_the_run(tmp_path):
         )
 
 
+def test_each_context_has_its_own(tmp_path):
+    for name, table in (("a", SIM.expression), ("b", SIM.expression[:, :50])):
+        table.write_csv(tmp_path / f"{name}.bed", separator="\t")
+    phenotypes, fitted = (
+        tmp_path / "{context}.bed",
+        tmp_path / "out/fitted_covariates/{context}.tsv",
+    )
+    first = lf.map_cis(
+        SIM.study(phenotypes=phenotypes), tmp_path / "out", expression_pcs=2, **QUICK
+    )
+    again = lf.map_cis(SIM.study(phenotypes=phenotypes, covariates=fitted), **QUICK)
+    np.testing.assert_allclose(again.genes["slope"], first.genes["slope"])
+
+
 def test_no_covariates_give_no_file():
     assert lf.map_cis(SIM.study(covariates=None), **QUICK).covariates is None
 

@@ -81,7 +81,7 @@ def test_mistakes(cli, folder, monkeypatch):
     monkeypatch.chdir(folder)
     (folder / "gene2.png").write_text("mine")
     for arguments, message in [
-        (["GENE2"], "The closest are gene2"),
+        (["gene2x"], "The closest are gene2"),
         (["gene2"], "gene2.png exists"),
         (["gene2", "-o", "f.txt"], ".png, .svg or .pdf"),
         (["gene2", "-o", "f.png", "--population", "Z"], "It has A, B, pooled"),

@@ -67,7 +67,10 @@ def write_coloc_page(result: ColocResult, path: FilePath) -> None:
         "Genes": [Browser("gene", table, columns, details, filters, elsewhere)]
         if len(table)
         else [],
-        "The run": [*summary.tables, *typed_command(result.run)],
+        "The run": [
+            *(each for each in summary.tables if not each.header),
+            *typed_command(result.run),
+        ],
     }
     counts = {
         "genes that share a signal": result.shared["phenotype_id"].n_unique(),

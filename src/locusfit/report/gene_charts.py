@@ -29,7 +29,8 @@ def gene_title(lead: Lead) -> str:
     kind = "CNVs" if lead.get("variant_type") == "cnv" else None
     group = lead.get("group_id") and f"group {lead['group_id']}"
     where = ", ".join(filter(None, (group, lead.get("context"), lead.get("population"), kind)))
-    return lead["phenotype_id"] + (f" ({where})" if where else "")
+    name = ", ".join(dict.fromkeys(filter(None, (lead.get("gene_name"), lead["phenotype_id"]))))
+    return name + (f" ({where})" if where else "")
 
 
 def p_text(mlog10p: float) -> str:

@@ -1,6 +1,5 @@
 """One gene's locus and its expression by genotype, as a figure for publication."""
 
-import difflib
 import os
 import warnings
 from collections.abc import Sequence
@@ -16,6 +15,7 @@ from locusfit.qtl.inspect.effects import effect_views
 from locusfit.qtl.inspect.leads import Lead, Leads
 from locusfit.qtl.inspect.loci import locus_views, stored_locus
 from locusfit.qtl.inspect.moved import moved_study
+from locusfit.qtl.results.names import rows_of_gene
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.report import style
 from locusfit.report.chart_figures import draw_chart
@@ -66,18 +66,10 @@ def plot_gene(
 
 
 def _find(genes: pl.DataFrame, gene: str, **labels: str | None) -> Lead:
-    rows = genes.filter(phenotype_id=gene)
-    if rows.is_empty() and "group_id" in genes.columns:
-        rows = (
-            genes.filter(group_id=gene)
-            .sort(pl.col("status") != "ok")
-            .unique([name for name in ("group_id", *labels) if name in genes.columns], keep="first")
-        )
-    if rows.is_empty():
-        names = {name.lower(): name for name in genes["phenotype_id"]}
-        close = [names[name] for name in difflib.get_close_matches(str(gene).lower(), names)]
-        hint = f"The closest are {listing(close)}" if close else f"It has {listing(names.values())}"
-        raise InputError(f"The result has no gene {gene!r}. {hint}.")
+    rows = rows_of_gene(genes, str(gene))
+    if gene not in rows["phenotype_id"] and "group_id" in rows and gene in rows["group_id"]:
+        keys = [name for name in ("group_id", *labels) if name in genes.columns]
+        rows = rows.sort(pl.col("status") != "ok").unique(keys, keep="first")
     for name, value in labels.items():
         if value is None or (name not in rows.columns and (name, value) == ("variant_type", "snp")):
             continue

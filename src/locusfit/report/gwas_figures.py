@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import polars as pl
 from matplotlib.figure import Figure
 
 from locusfit.errors import InputError
@@ -16,14 +17,16 @@ from locusfit.report.twas_page import manhattan_chart
 
 
 def plot_coloc(
-    result: ColocResult, gene: str | None, path: FilePath | None, population: str | None
+    result: ColocResult, gene: str | None, path: FilePath | None, **labels: str | None
 ) -> Figure:
     rows = result.best if gene is None else rows_of_gene(result.best, gene)
-    if population is not None:
-        rows = rows.filter(population=population) if "population" in rows else rows.clear()
     if rows.is_empty():
-        where = f" in a population {population!r}" if population else ""
-        raise InputError(f"No gene was tried{where}, so there is nothing to draw.")
+        raise InputError("No gene was tried, so there is nothing to draw.")
+    for name, value in labels.items():
+        if value is not None:
+            if name not in rows or value not in rows[name]:
+                raise InputError(f"The result has no {name} {value!r}.")
+            rows = rows.filter(pl.col(name) == value)
     row = rows.row(0, named=True)
     if row["pp_h4"] is None:
         raise InputError(f"{gene_label(row)} has no result to draw: {row['status']}.")

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from locusfit import report
-from locusfit.errors import InputError, listing
 from locusfit.parameters import FilePath
 from locusfit.qtl.models.result import USEFUL, ExpressionModels
+from locusfit.qtl.results.names import rows_of_gene
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, histogram, scatter
 from locusfit.report.command import typed_command
 from locusfit.report.page import Block, Browser, Column, Detail, Text, write_page
@@ -17,6 +17,7 @@ _DETAILED_GENES = 100
 _MOST_ROWS = 80_000
 _COLUMNS = (
     Column("phenotype_id", "Gene"),
+    Column("gene_name", "Name"),
     Column("result", "Result"),
     Column("num_weights", "Weights", "whole"),
     Column("cv_r2", "Cross-validated r²", "number"),
@@ -38,6 +39,7 @@ def write_train_page(result: ExpressionModels, path: FilePath) -> None:
         for row, gene in enumerate(table.filter(status="ok")["phenotype_id"].head(_DETAILED_GENES))
     }
     elsewhere = "This page holds the best models, which are in blue. weights.tsv has them all."
+    columns = [column for column in _COLUMNS if column.name in table.columns]
     summary = result.summary()
     counts = {
         "predictable genes": len(result.genes.filter(USEFUL)),
@@ -46,7 +48,7 @@ def write_train_page(result: ExpressionModels, path: FilePath) -> None:
     }
     sections: dict[str, Sequence[Block]] = {
         "The run": [*summary.tables, *typed_command(result.run)],
-        "Genes": [Browser("gene", table, _COLUMNS, details, ("result",), elsewhere)],
+        "Genes": [Browser("gene", table, columns, details, ("result",), elsewhere)],
         "Accuracy": accuracy_charts(result.genes),
     }
     write_page(path, "train", summary.title, counts, sections, [*map(Text, summary.notes)])
@@ -57,9 +59,8 @@ def plot_models(
 ) -> "report.Figure":
     if gene is None:
         return report.plot_charts(accuracy_charts(result.genes), path)
-    if gene not in (known := result.genes["phenotype_id"]):
-        raise InputError(f"The result has no gene {gene!r}. It has {listing(known)}.")
-    return report.plot_charts([weight_chart(result, gene)], path)
+    best = rows_of_gene(result.genes, gene).sort("cv_r2", descending=True, nulls_last=True)
+    return report.plot_charts([weight_chart(result, best["phenotype_id"][0])], path)
 
 
 def accuracy_charts(genes: pl.DataFrame) -> list[Chart]:

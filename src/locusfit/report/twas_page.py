@@ -42,7 +42,11 @@ def write_twas_page(result: TwasResult, path: FilePath) -> None:
     sections: dict[str, Sequence[Block]] = {
         "Associations": [manhattan_chart(result)],
         "Genes": [Browser("gene", table, columns, filters=("result",))],
-        "The run": [_coverage_chart(result), *summary.tables, *typed_command(result.run)],
+        "The run": [
+            _coverage_chart(result),
+            *(each for each in summary.tables if not each.header),
+            *typed_command(result.run),
+        ],
     }
     counts = {
         "associated genes": len(result.significant),
@@ -60,8 +64,8 @@ def manhattan_chart(result: TwasResult) -> Chart:
     groups: list[tuple[pl.Expr, Colour, str | None]] = [
         (~called & ~pl.col("odd"), "grey", None),
         (~called & pl.col("odd"), "sky", None),
-        (called & (z > 0), "vermilion", "Raises the trait"),
-        (called & (z < 0), "blue", "Lowers the trait"),
+        (called & (z > 0), "vermilion", "More expression, more trait"),
+        (called & (z < 0), "blue", "More expression, less trait"),
     ]
     layers = [
         scatter(

@@ -174,6 +174,11 @@ def test_ids_bridge_builds(scan, found):
     assert_frame_equal(lf.coloc(scan, moved, by_id=True).table, found.table)
 
 
+def test_other_ids_and_no_positions_are_refused(scan):
+    with pytest.raises(lf.InputError, match="shares none with the genotypes: it has rs0, rs1"):
+        lf.coloc(scan, pl.DataFrame({"SNP": ["rs0", "rs1"], "beta": 1.0, "se": 1.0}))
+
+
 def test_every_row_is_accounted_for(scan):
     gwas = turned(world().gwas(), pl.int_range(pl.len()) < 10)
     extra = gwas.tail(3).with_columns(pl.col("pos") + 1), gwas.head(2).with_columns(se=0.0)
@@ -211,6 +216,22 @@ def test_statistics_are_those_of_the_scan_under_any_model():
         np.testing.assert_allclose(both[name], both[f"{name}_right"], rtol=1e-6, atol=1e-9)
 
 
+def test_counts_in_contexts(tmp_path):
+    made, rng = world(), np.random.default_rng(0)
+    names = made.expression.columns[4:][:COHORT]
+    effect = 0.5 * made.calls[made.causal["shared"], :COHORT]
+    for context, active in (("on", 1), ("off", 0)):
+        means = np.exp(3 + np.outer([active, 0, 0, 0], effect) + rng.normal(0, 0.3, (4, COHORT)))
+        counts = pl.DataFrame(rng.poisson(means), names, orient="row")
+        made.expression[:, :4].hstack(counts).write_csv(tmp_path / f"{context}.bed", separator="\t")
+    sizes = pl.DataFrame({"sample": names, "size": 1e6})
+    study = made.study(expression=tmp_path / "{context}.bed", library_sizes=sizes)
+    result = lf.coloc(lf.map_cis(study, family="negbin", permutations=0), made.gwas())
+    assert result.shared["phenotype_id", "context"].rows() == [("shared", "on")]
+    assert result.table.filter(method="susie", context="on")["pp_h4"].max() > 0.9
+    assert result.plot("shared", context="off").axes
+
+
 def test_the_command_and_its_inputs(cli, tmp_path, found, monkeypatch):
     monkeypatch.chdir(tmp_path)
     made = world()
@@ -231,7 +252,7 @@ def test_the_command_and_its_inputs(cli, tmp_path, found, monkeypatch):
     assert_frame_equal(loaded.table, found.table)
     assert "report.html" in loaded.run["files"]
     assert cli("plot", "out", "second").status == 0 and (tmp_path / "second.png").exists()
-    assert "Did you mean shared" in cli("plot", "out", "sharde").err
+    assert "The closest are shared" in cli("plot", "out", "sharde").err
     (tmp_path / "moved").mkdir()
     (tmp_path / "e.bed").rename("moved/e.bed")
     assert (

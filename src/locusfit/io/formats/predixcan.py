@@ -143,12 +143,13 @@ def read_covariances(path: Path, weights: pl.DataFrame, bounds: Ints) -> list[Fl
             raise InputError(f"{path} must have the four columns GENE RSID1 RSID2 VALUE.")
         for block in sheet.blocks:
             cells = block.cells()
-            numbers, words = parse_numbers(cells[3::4], ".")
+            genes, *variants, text = (cells.gather_every(4, j) for j in range(4))
+            numbers, words = parse_numbers(text, ".")
             if words.any():
                 row = int(words.argmax())
-                cause = why_not_a_number(cells[4 * row + 3])
+                cause = why_not_a_number(text[row])
                 raise InputError(f"{sheet.place(block.lines[row], 3)}: {cause}")
-            pair = np.array([_key(cells[0::4], cells[k::4]) for k in (1, 2)])
+            pair = np.array([_key(genes, side) for side in variants])
             distinct, back = np.unique(pair, return_inverse=True)
             at = known.searchsorted(distinct).clip(max=len(known) - 1)[back]
             kept = (known[at] == pair).all(axis=0) & np.isfinite(numbers)

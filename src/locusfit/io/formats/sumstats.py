@@ -91,7 +91,9 @@ class SumstatReader:
         fields = _vcf_fields(cells, width) if self._is_vcf else []
 
         def column(j: int) -> pl.Series:
-            return fields[j - _VCF_SITE] if fields and j >= _VCF_SITE else cells[j::width]
+            if fields and j >= _VCF_SITE:
+                return fields[j - _VCF_SITE]
+            return cells.gather_every(width, j)
 
         text = {role: column(j) for role, j in self._columns.place.items()}
         if self._columns.either:
@@ -213,7 +215,9 @@ class SumstatReader:
         if "test" in labels and (main := frame["test"].str.contains(_MAIN_EFFECT)).any():
             unusable = {"not the variant's own test": ~pl.lit(main.fill_null(False)), **unusable}
         if self.has_positions:
-            frame = frame.with_columns(pl.col("pos").cast(pl.Int64, strict=False))
+            # pandas writes whole numbers as 22.0 in a column with a missing value.
+            chrom = pl.col("chrom").str.strip_suffix(".0")
+            frame = frame.with_columns(chrom, pl.col("pos").cast(pl.Int64, strict=False))
             unusable["no position"] = pl.col("chrom").is_null() | pl.col("pos").is_null()
         lost = np.zeros(len(frame), bool)
         for reason, rows in frame.select(**unusable).to_dict().items():
@@ -283,7 +287,8 @@ def _z_of_log_p(log_p: Floats) -> Floats:
 
 def _vcf_fields(cells: pl.Series, width: int) -> list[pl.Series]:
     """GWAS-VCF's statistics, which each record lists in the order of its own FORMAT."""
-    formats, values = cells[width - 2 :: width], cells[width - 1 :: width].str.split(":")
+    formats, values = (cells.gather_every(width, width - k) for k in (2, 1))
+    values = values.str.split(":")
     layouts = {each: each.split(":") for each in formats.unique()}
     fields = []
     for name in _VCF_FIELDS:

@@ -15,6 +15,7 @@ from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import CisOptions, Family, Model, Test, Transform
 from locusfit.qtl.results import columns
 from locusfit.qtl.results.findings import Finding, count_findings, finding
+from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.qtl.results.significance import KEYS, GeneResults, gene_results
@@ -86,7 +87,7 @@ def map_cis(
         checks["findings"] += [*findings, *count_findings(study)]
         if study.contexts:
             table, correlation = sharing(study, store.read("leads"), store.read("random_pairs"))
-            write_tsv(table, run.folder.stage("sharing.tsv"))
+            write_tsv(with_gene_names(table, study.phenotypes), run.folder.stage("sharing.tsv"))
             checks["contexts"] = contexts_record(study, results.genes, correlation)
         if settings.permutations:
             _write_significant_pairs(run, store, results)
@@ -123,7 +124,9 @@ def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) 
     candidates = store.scan("candidates")
     if candidates is None:
         passing = (
-            results.genes.select("^(phenotype_id|context|population|variant_type)$").lazy().clear()
+            results.genes.select("^(phenotype_id|gene_name|context|population|variant_type)$")
+            .lazy()
+            .clear()
         )
     elif results.significant.is_empty():
         passing = candidates.clear()

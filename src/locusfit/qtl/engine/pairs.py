@@ -70,7 +70,7 @@ class Pairs:
         swapped = pl.col("_swapped")
         return (
             pl.DataFrame(numbers, nan_to_null=True)
-            .hstack(genes.select("phenotype_id", _start="start")[row])
+            .hstack(genes.select("phenotype_id", "^gene_name$", _start="start")[row])
             .hstack(sites[design.sites[rows]])
             .with_columns(
                 pl.col("ma_count").cast(pl.Int32),

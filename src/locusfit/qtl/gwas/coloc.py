@@ -1,7 +1,8 @@
 """`coloc`: does a GWAS signal share its causal variant with a gene's eQTL?"""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -71,17 +72,23 @@ def coloc(
         written_to(ColocResult, out, report, replace, paths_of(gwas)) as finish,
         Workers(threads) as workers,
     ):
-        study = study_of(scan, inputs)
-        named = _named(study, [genes] if isinstance(genes, str) else genes)
-        given = named_columns(columns, effect_allele)
-        found = Gwas(gwas, given, list(study.genotypes.names), by_id)
+        genes = [genes] if isinstance(genes, str) else genes
+        ids = [
+            id_ for gene in genes or () for id_ in rows_of_gene(scan.genes, gene)["phenotype_id"]
+        ]
+        chromosomes = scan.genes["phenotype_chrom"].drop_nulls().unique().to_list()
+        readers: list[Callable[[], Any]] = [
+            partial(study_of, scan, inputs),
+            partial(Gwas, gwas, named_columns(columns, effect_allele), chromosomes, by_id),
+        ]
+        study, found = workers.map(lambda read: read(), readers)
         ploidy = study.genotypes.source.ploidy
         sample = [
             found.at(chrom, block.sites, frequencies(block, ploidy), counting=False)
             for chrom, block in meet(found, study.genotypes)
         ]
         trait = Trait.of(found, sample, samples_gwas, cases, sd_gwas)
-        tried = _reaching(study, found, settings.window, pval) if named is None else named
+        tried = _named(study, ids) if ids else _reaching(study, found, settings.window, pval)
         analyses = [x for x in plan_scan(study, settings, workers) if x.variant_type == "snp"]
         best = BestLoci()
 
@@ -119,12 +126,9 @@ def _check(options: Mapping[str, Any], priors: Priors) -> None:
         raise InputError("Give --cases for a disease or --sd-gwas for a measurement, not both.")
 
 
-def _named(study: Study, genes: Sequence[str] | None) -> Bools | None:
-    if not genes:
-        return None
-    table = study.phenotypes.with_row_index("_row").filter("selected").drop_nulls("chrom")
-    rows = [row for gene in genes for row in rows_of_gene(table, gene)["_row"]]
-    return np.isin(np.arange(len(study.phenotypes)), rows)
+def _named(study: Study, ids: Sequence[str]) -> Bools:
+    wanted = pl.col("phenotype_id").is_in(ids) & pl.col("chrom").is_not_null()
+    return study.phenotypes.select(wanted).to_series().to_numpy()
 
 
 def _reaching(study: Study, gwas: Gwas, window: int, pval: float) -> Bools:
@@ -142,7 +146,7 @@ def _regions(study: Study, options: CisOptions, tried: Bools) -> Iterator[Ints]:
     """The scan's chunks of these genes, cut where their windows leave a gap."""
     chosen = dataclasses.replace(study, phenotypes=study.phenotypes.with_columns(selected=tried))
     starts, ends = (study.phenotypes[name].to_numpy() for name in ("start", "end"))
-    for chunk in plan_chunks(chosen, options):
+    for chunk in plan_chunks(chosen, options) if tried.any() else ():
         gaps = starts[chunk.rows[1:]] - np.maximum.accumulate(ends[chunk.rows])[:-1]
         chrom = chosen.phenotypes["chrom"].gather(chunk.rows).to_numpy()
         apart = (gaps > 2 * options.window) | (chrom[1:] != chrom[:-1])

@@ -44,7 +44,18 @@ class BestLoci:
                 add(self._heap, entry)
 
     def tables(self) -> list[pl.DataFrame]:
-        return [table for *_, table in sorted(self._heap, key=lambda entry: entry[1])]
+        """P-values are left until now, since most tables that are offered do not stay."""
+        return [
+            table.with_columns(
+                gwas_mlog10p=tails.mlog10(tails.log_p_of_z(table["_z"].to_numpy())),
+                mlog10p=tails.mlog10(
+                    tails.log_p_of_t(
+                        (table["slope"] / table["slope_se"]).to_numpy(), table["_dof"][0]
+                    )
+                ),
+            ).drop("_z", "_dof")
+            for *_, table in sorted(self._heap, key=lambda entry: entry[1])
+        ]
 
 
 class RegionColocaliser:
@@ -104,9 +115,10 @@ class RegionColocaliser:
         return rows
 
     def _unit(self, locus: Locus) -> float:
-        """The phenotype's SD, which is 1 after a rank transform; per SD of any interaction."""
+        """The phenotype's SD, or 1 for ranks and log fold changes; per SD of any interaction."""
         phenotype, variable = locus.phenotype, locus.phenotype.null_model.variable
-        sd = phenotype.values.std(ddof=1) if self.region.options.transform == "none" else 1.0
+        has_units = self.region.options.transform == "none" and not self.region.analysis.negbin
+        sd = phenotype.values.std(ddof=1) if has_units else 1.0
         return float(sd if variable is None else sd / variable.std(ddof=1))
 
     def _combined(
@@ -157,10 +169,10 @@ class RegionColocaliser:
         dof = locus.phenotype.null_model.dof - (locus.phenotype.null_model.variable is not None)
         numbers = {
             "gwas_z": np.where(knows_sign, z, np.nan),
-            "gwas_mlog10p": tails.mlog10(tails.log_p_of_z(z)),
+            "_z": z,
             "slope": slope,
             "slope_se": se,
-            "mlog10p": tails.mlog10(tails.log_p_of_t(slope / se, dof)),
+            "_dof": np.full(len(z), dof),
             "variant_pp": shares,
             "ld_r2": np.minimum(Linkage.raw(locus.columns(places)[0]).with_variant(lead) ** 2, 1),
         }

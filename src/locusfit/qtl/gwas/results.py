@@ -174,6 +174,7 @@ class ColocResult(_LinkedResult):
         path: FilePath | None = None,
         *,
         population: str | None = None,
+        context: str | None = None,
     ) -> "report.Figure":
         """Draw the GWAS above the eQTL, one against the other, and H4 as its prior varies.
 
@@ -183,10 +184,10 @@ class ColocResult(_LinkedResult):
             An ID or a name. By default, the gene with the highest H4.
         path
             Also save the figure here, as PNG, SVG or PDF.
-        population
-            Draw this population's result, instead of the one with the highest H4.
+        population, context
+            Draw this result of the gene, instead of the one with the highest H4.
         """
-        return report.plot_coloc(self, gene, path, population)
+        return report.plot_coloc(self, gene, path, population=population, context=context)
 
 
 class TwasResult(_LinkedResult):

@@ -14,7 +14,7 @@ _EQTL_CHI2 = 12.0  # lenient, since a signal must then also have a credible set
 _PROXY_R2 = 0.8
 _UNEVEN_SAMPLES = 0.05  # the share by which z varies where variants have different sample sizes
 _COVERAGE, _LEAST_PURITY, _PURITY_SAMPLE = 0.95, 0.5, 100
-_TOLERANCE, _MOST_SWEEPS, _NEGLIGIBLE = 1e-3, 100, 1e-9
+_TOLERANCE, _MOST_SWEEPS, _NEGLIGIBLE = 1e-3, 100, 1e-7
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,9 @@ class Linkage:
 
     def times(self, effects: Floats) -> Floats:
         """R times a vector. Its zeros cost nothing."""
-        rows = np.flatnonzero(np.abs(effects) > _NEGLIGIBLE)
+        rows: Ints | slice = (sparse := np.flatnonzero(np.abs(effects) > _NEGLIGIBLE))
+        if 4 * len(sparse) > len(effects):  # copying that many rows would cost more than it saves
+            rows = slice(None)
         summed: Floats = ((effects * self.weights)[rows] @ self.columns[rows])[None]
         if self.null_model is not None:
             summed = self.null_model.whiten_transposed(self.null_model.residuals(summed))

@@ -33,6 +33,8 @@ _LEAST_OVERLAP = 0.04  # builds share the coordinates of a few regions
 _TIMES_CHANCE = 3
 _MOST_OTHER_ALLELES = 0.3
 _ENOUGH_TO_JUDGE = 20
+# Of several rsIDs in one cell, the first. A hash takes a quarter of the memory of the text.
+_ID_KEY = pl.col("variant_id").str.extract("^([^,;]*)").hash()
 _ROUGH = ("af", "maf", "n", "cases")
 
 
@@ -99,7 +101,8 @@ class Gwas:
             *(pl.col(name).cast(pl.Float32) for name in _ROUGH if name in frame.columns),
         ]
         if self.by_id:
-            return {"": frame.select(pl.col("variant_id").str.extract("^([^,;]*)"), *kept)}
+            self._examples = frame["variant_id"].head(3).to_list()
+            return {"": frame.select(_ID_KEY, *kept)}
         parts = frame.select("chrom", "pos", *kept).partition_by(
             "chrom", as_dict=True, include_key=False
         )
@@ -113,13 +116,17 @@ class Gwas:
 
     def place(self, sites: Iterable[pl.DataFrame], ours: str) -> None:
         """Give each row the `chrom` and `pos` of our variant with its `variant_id`."""
-        known = pl.concat(part.select("variant_id", "chrom", "pos") for part in sites).unique()
+        parts = []
+        for part in sites:
+            examples = part["variant_id"].head(3)
+            parts.append(part.select(_ID_KEY, "pos", pl.col("chrom").cast(pl.Categorical)))
+        known = pl.concat(parts).unique("variant_id", keep="first")
         placed = self._unplaced.join(known, "variant_id").drop("variant_id")
         if placed.is_empty():
             raise InputError(
                 f"{self.reader.name} is matched by variant ID, and shares none with {ours}: it has "
-                f"{listing(self._unplaced['variant_id'].head(3))}, and they have "
-                f"{listing(known['variant_id'].sort().head(3))}. Give it chromosomes and "
+                f"{listing(self._examples)}, and they have "
+                f"{listing(examples)}. Give it chromosomes and "
                 "positions, or the same IDs."
             )
         self._elsewhere = max(len(self._unplaced) - len(placed), 0)

@@ -1,5 +1,6 @@
 """`twas`: tests each gene's predicted expression against a trait, from a GWAS's statistics."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import polars as pl
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
-from locusfit.io.chromosomes import chromosome_order
+from locusfit.io.chromosomes import chromosome_order, match_chromosomes
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.output.invocation import command_line
 from locusfit.io.table.sheets import paths_of
@@ -32,6 +33,7 @@ from locusfit.qtl.gwas.weights import UNPLACED, WeightedVariants
 from locusfit.qtl.models.result import ExpressionModels, load_models
 from locusfit.qtl.study.regions import variants_per_region
 from locusfit.qtl.study.study import Study
+from locusfit.qtl.study.variants import AlignedVariants
 from locusfit.stats import tails
 from locusfit.stats.fdr import storey
 
@@ -127,7 +129,10 @@ def _with_reference(
     trained: WeightedVariants, gwas: Gwas, study: Study, names: Sequence[str], workers: Workers
 ) -> list[Tested]:
     """The training genotypes give the LD between a model's variants and all of the GWAS's."""
-    variants = study.genotypes
+    source, chromosomes = study.genotypes.source, trained.sites["chrom"].unique().to_list()
+    variants = dataclasses.replace(
+        study.genotypes, names=match_chromosomes(chromosomes, source.variant_counts)
+    )
     meet(gwas, variants)
     people = np.flatnonzero(np.isin(study.samples, names))
     people = people[np.sort(np.unique(variants.columns[people], return_index=True)[1])]
@@ -171,19 +176,19 @@ def _with_reference(
             tested.append((int(gene), *found, *counts))
         return tested
 
-    regions = list(_regions(trained, study, len(people)))
+    regions = list(_regions(trained, variants, len(people)))
     return [row for part in workers.track("Imputing", test, regions) for row in part]
 
 
 def _regions(
-    trained: WeightedVariants, study: Study, people: int
+    trained: WeightedVariants, variants: AlignedVariants, people: int
 ) -> Iterator[tuple[str, int, int, Ints]]:
     """Runs of genes whose variants are few enough to read together."""
     spans = _spans(trained).with_row_index("gene").sort("start")
     for part in spans.partition_by("chrom"):
         chrom = part["chrom"][0]
         gene, start, end = part.select("gene", "start", "end").to_numpy().T
-        run = study.genotypes.count(chrom, 0, start) // variants_per_region(2 * people)
+        run = variants.count(chrom, 0, start) // variants_per_region(2 * people)
         gaps = start[1:] > np.maximum.accumulate(end)[:-1] + 2 * scores.REACH_BP
         for rows in np.split(np.arange(len(gene)), np.flatnonzero(np.diff(run) | gaps) + 1):
             yield chrom, int(start[rows[0]]), int(end[rows].max()), gene[rows]

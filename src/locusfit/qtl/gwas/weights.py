@@ -43,16 +43,20 @@ class WeightedVariants:
         genes, weights = read_database(database)
         if weights.is_empty():
             raise InputError(f"No gene in {database} has a model with any weight.")
-        weights = _placed(weights, models)
+        sizes = weights.group_by("phenotype_id", maintain_order=True).len("num_weights")
+        genes = sizes.join(genes, "phenotype_id", "left", maintain_order="left")
+        bounds = np.r_[0, np.cumsum(sizes["num_weights"].to_numpy(), dtype=np.int64)]
+        matrices = read_covariances(covariance, weights, bounds)
+        if isinstance(models, ExpressionModels):
+            genes, weights = _as_trained(genes, weights, models)
+        else:
+            weights = weights.with_columns(af=np.nan)
+        weights = _placed(weights)
         site = ["chrom", "pos", "variant_id", "effect_allele", "other_allele"]
         sites = weights.unique(site, keep="first").select(*site, "af").sort(site)
         weights = weights.join(
             sites.select(site).with_row_index("site"), site, nulls_equal=True, maintain_order="left"
         )
-        sizes = weights.group_by("phenotype_id", maintain_order=True).len("num_weights")
-        genes = sizes.join(genes, "phenotype_id", "left", maintain_order="left")
-        bounds = np.r_[0, np.cumsum(sizes["num_weights"].to_numpy(), dtype=np.int64)]
-        matrices = read_covariances(covariance, weights, bounds)
         return cls(genes, weights, sites, bounds, matrices, (database, covariance))
 
     @property
@@ -60,13 +64,33 @@ class WeightedVariants:
         return self.sites["chrom"][0] != UNPLACED
 
 
-def _placed(weights: pl.DataFrame, models: ExpressionModels | Path) -> pl.DataFrame:
-    """With a chromosome key and a position for each weight, and `af` where it is known."""
-    if isinstance(models, ExpressionModels):
-        known = models.weights.group_by("variant_id").agg(pl.first("chrom", "pos"), pl.mean("af"))
-        weights = weights.drop("chrom", "pos").join(known, "variant_id", maintain_order="left")
-    else:
-        weights = weights.with_columns(af=np.nan)
+def _as_trained(
+    genes: pl.DataFrame, weights: pl.DataFrame, models: ExpressionModels
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """With the study's own IDs, which the database may simplify, and the allele frequencies."""
+    place = pl.concat_str(
+        "chrom", "pos", "other_allele", "effect_allele", separator="_", ignore_nulls=True
+    )
+    known = models.weights.group_by("variant_id", maintain_order=True).agg(
+        pl.first("chrom", "pos"), pl.mean("af"), place=place.first()
+    )
+    known = pl.concat([known, known.with_columns(place="variant_id")]).with_columns(
+        _unspaced("place")
+    )
+    weights = weights.drop("variant_id", "chrom", "pos").with_columns(_unspaced("place"))
+    weights = weights.join(
+        known.unique("place", keep="first"), "place", "left", maintain_order="left"
+    )
+    ids = models.genes.select(_unspaced("phenotype_id").alias("key"), "phenotype_id").unique("key")
+    return genes.with_columns(pl.col("phenotype_id").replace(*ids.get_columns())), weights
+
+
+def _unspaced(name: str) -> pl.Expr:
+    return pl.col(name).str.replace_all(r'[\s"]', "_")
+
+
+def _placed(weights: pl.DataFrame) -> pl.DataFrame:
+    """With a chromosome key and a position for each weight."""
     if weights["pos"].has_nulls():
         number = pl.col("variant_id").rank("dense").cast(pl.Int64)
         return weights.with_columns(chrom=pl.lit(UNPLACED), pos=number)

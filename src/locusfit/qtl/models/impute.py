@@ -21,6 +21,7 @@ from locusfit.io.table.sheets import paths_of
 from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.qtl.models.result import ExpressionModels, load_models
+from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.study.parameters import IMPUTE_PARAMETERS
 from locusfit.qtl.study.regions import variant_regions
 from locusfit.qtl.study.study import POOLED
@@ -132,6 +133,7 @@ def impute(
             share_found=(size * present).sum() / size.sum(),
         )
     )
+    coverage = with_gene_names(coverage, trained.genes)
     predicted[coverage["num_found"].to_numpy() == 0] = np.nan
     expression = pl.DataFrame(predicted, list(source.samples), orient="row", nan_to_null=True)
     how = variants["match"].fill_null("not found").value_counts().sort("match")

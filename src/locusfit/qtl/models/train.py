@@ -23,6 +23,7 @@ from locusfit.qtl.models.result import ExpressionModels
 from locusfit.qtl.options import Transform
 from locusfit.qtl.results.covariates import write_covariates
 from locusfit.qtl.results.findings import relatedness_findings
+from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.results.significance import gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
@@ -142,7 +143,7 @@ def _write_models(
         if populations
         else weights.drop("population")
     )
-    write_tsv(own, run.folder.stage("weights.tsv"))
+    write_tsv(with_gene_names(own, run.study.phenotypes), run.folder.stage("weights.tsv"))
     stems = {POOLED: "predixcan"} | {
         name: f"populations/{k}-{re.sub(r'[^A-Za-z0-9_.-]', '_', name)[:60]}"
         for k, name in enumerate(populations, 1)

@@ -17,6 +17,7 @@ from locusfit.qtl.results.findings import (
     relatedness_findings,
     swap_findings,
 )
+from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.results.populations import HETEROGENEITY
 from locusfit.qtl.results.significance import GeneResults
 from locusfit.qtl.results.swaps import check_swaps
@@ -50,17 +51,17 @@ def write_gene_tables(
         table = results.labelled(effects.drop(HETEROGENEITY), "variant_id", "effect_allele")
         write_tsv(table, run.folder.stage("population_effects.tsv"))
     main = max(k for k, analysis in enumerate(analyses) if analysis.variant_type == "snp")
-    write_covariates(run, analyses[main])
     study, genes = run.study, results.rows.filter(_analysis=main)
     findings = [*(genome_build_findings(genes) if run.command == "cis" else ())]
     for k in range(len(analyses)) if study.contexts else [main]:
+        write_covariates(run, analyses[k])
         own = results.rows.filter(_analysis=k)
         swaps = check_swaps(study, analyses[k], options, own, run.workers)
         findings += swap_findings(study, swaps)
     findings += relatedness_findings(study, analyses)
     if _compares_cnvs(study, options):
         table, sentences = snp_and_cnv(study, options, analyses, results, run.workers)
-        write_tsv(table, run.folder.stage("snp_and_cnv.tsv"))
+        write_tsv(with_gene_names(table, study.phenotypes), run.folder.stage("snp_and_cnv.tsv"))
         findings += [finding("copy_number", sentence) for sentence in sentences]
     return {"findings": findings, "swap_check": swaps and swaps.record()}
 

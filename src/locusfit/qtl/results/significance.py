@@ -67,7 +67,9 @@ def gene_results(
     parts, described = [], []
     for k, analysis in enumerate(analyses):
         own = (
-            scanned.filter(_analysis=k).drop("phenotype_id", "_analysis", strict=False).sort("_row")
+            scanned.filter(_analysis=k)
+            .drop("phenotype_id", "gene_name", "_analysis", strict=False)
+            .sort("_row")
         )
         level: dict[str, float] = {}
         if options.permutations and (own["status"] == OK).any():

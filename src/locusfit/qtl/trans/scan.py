@@ -74,6 +74,7 @@ class Rescan:
 def no_pairs(plan: TransPlan) -> pl.DataFrame:
     """The columns of this scan's pairs."""
     names = {"phenotype_id", *plan.analyses[0].labels(plan.study), *columns.PAIR}
+    names |= {"gene_name"} & set(plan.study.phenotypes.columns)
     if plan.study.copy_numbers is not None:
         names.add("end")
     if plan.options.model == "genotypic":
