@@ -42,7 +42,10 @@ def test_loaded_equals_fresh(tmp_path, analyse, load, options):
         table = getattr(loaded, path.stem)
         assert_frame_equal(table, getattr(fresh, path.stem), check_exact=True)
         for name, kind in table.schema.items():
-            assert kind == ALL["cv_r2*" if name.startswith("cv_r2") else name], (path.name, name)
+            declared = ALL.get("cv_r2*" if name.startswith("cv_r2") else name)
+            if path.name == "covariates.tsv":
+                declared = pl.String if name == "sample" else pl.Float64
+            assert kind == declared, (path.name, name)
         if "population" in table.columns:
             assert not table["population"].has_nulls()
 
