@@ -1,4 +1,9 @@
-"""Counting motif matches, scoring only where an index of words says that a match is possible."""
+"""Scanning sequences for motifs: their matches, and their affinity summed over every window.
+
+Sequence s is codes[bounds[s]:bounds[s + 1]], and WORD more codes follow the last. A window that
+starts d letters from its sequence's end adds weights[d] times its value to the sequence's totals,
+which are sequence by weighting by matrix.
+"""
 
 import numpy as np
 
@@ -6,6 +11,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.kernels.compiled import kernel
 
 WORD = 8
+PIECE = 4  # letters that one look-up scores
 UNKNOWN = 4  # the code of every letter but A, C, G and T
 
 
@@ -18,13 +24,13 @@ def count_hits(
     scores: Floats,
     layout: Ints,
     thresholds: Floats,
-    counts: Ints,
+    weights: Floats,
+    totals: Floats,
 ) -> None:
-    """Add to `counts`, sequence by matrix, the windows that reach their matrix's threshold.
+    """Add the windows that reach their matrix's threshold, scoring only those that an index allows.
 
-    Sequence s is codes[bounds[s]:bounds[s + 1]], and WORD more codes follow the last. `scores` is
-    matrix by position by code. A row of `layout` holds a matrix's width and where its indexed
-    word starts. The matrices that allow word w are candidates[word_starts[w]:word_starts[w + 1]].
+    `scores` is matrix by position by code. A row of `layout` holds a matrix's width and where its
+    indexed word starts. Word w is allowed by candidates[word_starts[w]:word_starts[w + 1]].
     """
     for s in range(len(bounds) - 1):
         begin, end = bounds[s], bounds[s + 1]
@@ -42,4 +48,38 @@ def count_hits(
                 for i in range(width):
                     total += scores[matrix, i, codes[start + i]]
                 # Single precision keeps a score that equals the threshold but for rounding.
-                counts[s, matrix] += np.float32(total) >= np.float32(thresholds[matrix])
+                if np.float32(total) >= np.float32(thresholds[matrix]):
+                    for k in range(weights.shape[1]):
+                        totals[s, k, matrix] += weights[end - start, k]
+
+
+@kernel
+def sum_affinity(
+    codes: Ints, bounds: Ints, odds: Floats, scales: Floats, weights: Floats, totals: Floats
+) -> None:
+    """Add each window's odds times its matrix's scale, up to 1.
+
+    `odds` is piece of the window by word by matrix. A word is PIECE codes in base UNKNOWN + 1.
+    """
+    pieces, window = len(odds), np.empty_like(scales)
+    for s in range(len(bounds) - 1):
+        begin, length = bounds[s], bounds[s + 1] - bounds[s]
+        words = np.zeros(length + pieces * PIECE, np.int16)
+        for place in range(len(words)):
+            for i in range(place, place + PIECE):
+                code = codes[begin + i] if i < length else UNKNOWN
+                words[place] = words[place] * (UNKNOWN + 1) + code
+        for start in range(length):
+            for piece in range(pieces):
+                factors = odds[piece, words[start + piece * PIECE]]
+                if piece:
+                    for m in range(len(window)):
+                        window[m] *= factors[m]
+                else:
+                    for m in range(len(window)):
+                        window[m] = scales[m] * factors[m]
+            for k in range(weights.shape[1]):
+                weight, total = weights[length - start, k], totals[s, k]
+                if weight:
+                    for m in range(len(window)):
+                        total[m] += weight * min(window[m], 1.0)

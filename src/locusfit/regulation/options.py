@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 from locusfit.errors import InputError, listing
 
 Method = Literal["elastic-net", "stepwise", "ols"]
+FeatureChoice = Literal["all", "matches", "affinity"]
 
 MOST_MODULES = 1_000
 
@@ -21,7 +22,8 @@ class MotifOptions:
         Promoter length: 600 for a genome. Promoters that are given are used whole, or else cut
         to their last letters by this.
     threshold
-        A match scores at least this share of the motif's best possible log-odds.
+        A match scores at least this share of the motif's best possible log-odds. By default
+        0.8, or for a long motif what one random window in 10,000 reaches.
     method
         Cross-validated elastic net, stepwise selection by AIC, or least squares on all motifs.
     l1_ratio
@@ -30,22 +32,27 @@ class MotifOptions:
         For the held-out r².
     seed
         For drawing the folds.
+    features
+        With all, each motif enters by its matches or its summed affinity, weighted by nearness to
+        the gene or not, as the training genes favour. The others use that one, unweighted.
     """
 
     upstream: int | None = None
-    threshold: float = 0.8
+    threshold: float | None = None
     method: Method = "elastic-net"
     l1_ratio: float = 0.5
     folds: int = 10
     seed: int = 1
+    features: FeatureChoice = "all"
 
     def __post_init__(self) -> None:
-        if not 0 < self.threshold <= 1:
+        if self.threshold is not None and not 0 < self.threshold <= 1:
             raise InputError(
                 f"--threshold is a share of the best score, up to 1, not {self.threshold}."
             )
-        if self.method not in get_args(Method):
-            raise InputError(f"--method is one of {listing(get_args(Method))}, not {self.method}.")
+        for name, known in (("method", get_args(Method)), ("features", get_args(FeatureChoice))):
+            if (value := getattr(self, name)) not in known:
+                raise InputError(f"--{name} is one of {listing(known)}, not {value}.")
         if self.upstream is not None and self.upstream < 1:
             raise InputError(f"--upstream must be at least 1, not {self.upstream}.")
         if not 0 <= self.l1_ratio <= 1:

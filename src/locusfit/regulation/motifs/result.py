@@ -15,6 +15,7 @@ from locusfit.io.output.result import (
     WHOLE,
     Drawings,
     FolderResult,
+    OptionalTable,
     Record,
     RequiredTable,
     record_notes,
@@ -26,7 +27,7 @@ from locusfit.regulation.options import MotifOptions
 COLUMNS: dict[str, dict[str, Any]] = {
     "motifs": {
         "condition": TEXT, "motif": TEXT, "coefficient": REAL, "rank": WHOLE, "name": TEXT,
-        "standardised": REAL, "group": TEXT, "similar": TEXT,
+        "standardised": REAL, "group": TEXT, "similar": TEXT, "feature": TEXT, "reach": WHOLE,
     },
     "fit": {
         "condition": TEXT, "n": WHOLE, "cv_r2": REAL, "cv_r2_se": REAL, "train_r2": REAL,
@@ -38,7 +39,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
     },
     "library": {
         "motif": TEXT, "name": TEXT, "consensus": TEXT, "group": TEXT, "matches": WHOLE,
-        "genes_matched": WHOLE,
+        "genes_matched": WHOLE, "threshold": REAL,
     },
     "frequencies": {"motif": TEXT, "position": WHOLE, "A": REAL, "C": REAL, "G": REAL, "T": REAL},
 }  # fmt: skip
@@ -49,7 +50,7 @@ class MotifResult(FolderResult, Summarised):
 
     `motifs` ranks the motifs in each condition, and `fit` scores each condition. `path` has the
     training and held-out r² as motifs are added. `library` and `frequencies` describe the motifs.
-    `counts` is gene by motif, and `predictions` has each gene's held-out prediction.
+    `counts` and `affinity` are gene by motif. `predictions` has each gene's held-out prediction.
     """
 
     commands = ("motifs",)
@@ -61,6 +62,7 @@ class MotifResult(FolderResult, Summarised):
     library = RequiredTable("library.tsv", COLUMNS["library"])
     frequencies = RequiredTable("frequencies.tsv", COLUMNS["frequencies"])
     counts = RequiredTable("counts.parquet")
+    affinity = OptionalTable("affinity.parquet")
     predictions = RequiredTable("predictions.parquet")
 
     @classmethod
@@ -71,7 +73,7 @@ class MotifResult(FolderResult, Summarised):
         return dict(zip(self.figure_files, (self.plot, self.plot_effects), strict=True))
 
     def groups(self, condition: str) -> pl.DataFrame:
-        """The selected motifs of one condition, with near-identical ones in one row, by rank.
+        """The selected motifs of one condition, with those that bind alike in one row, by rank.
 
         `standardised` is summed over the members, among which the fit divides their effect.
         """
@@ -102,7 +104,7 @@ class MotifResult(FolderResult, Summarised):
             for fit in self.fit.iter_rows(named=True)
         ]
         header = ("condition", "first motifs", "genes", "selected", "training r²", "cv r²", "se")
-        notes = ["+ raises expression and - lowers it. A/B are near-identical motifs."]
+        notes = ["+ raises expression and - lowers it. A/B bind the same sites."]
         if (self.fit["cv_r2"] < self.fit["cv_r2_se"]).any():
             notes.append("Where cv r² is not above its standard error, the motifs may be noise.")
         notes += record_notes(self.run)

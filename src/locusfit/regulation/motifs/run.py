@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from locusfit.arrays import Floats, Ints
+from locusfit.arrays import Floats
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.motifs import BASES, Motif, read_motifs
 from locusfit.io.output.folder import fingerprint
@@ -24,14 +24,14 @@ from locusfit.regulation.motifs import promoters, scan
 from locusfit.regulation.motifs.models import fit_condition
 from locusfit.regulation.motifs.result import MotifResult
 from locusfit.regulation.motifs.tables import Condition, tabulate
-from locusfit.regulation.options import Method, MotifOptions
+from locusfit.regulation.options import FeatureChoice, Method, MotifOptions
 
 FEWEST_GENES = 20
 MAX_MOTIFS = 10_000
 _STATUSES = {
     "too_few_genes": f"at least {FEWEST_GENES} genes, and one for each fold, are needed",
     "constant": "expression is the same for every gene",
-    "no_matches": "no motif's count differs between genes. Lower --threshold",
+    "no_matches": "no motif's sites differ between genes. Lower --threshold",
     "too_many_motifs": "least squares needs more genes than motifs. Use --method elastic-net",
 }
 
@@ -47,7 +47,8 @@ def explain_by_motifs(
     *,
     genes: TableSource | None = None,
     upstream: int | None = None,
-    threshold: float = MotifOptions.threshold,
+    threshold: float | None = None,
+    features: FeatureChoice = MotifOptions.features,
     conditions: Iterable[str] | None = None,
     method: Method = MotifOptions.method,
     l1_ratio: float = MotifOptions.l1_ratio,
@@ -55,9 +56,9 @@ def explain_by_motifs(
     seed: int = MotifOptions.seed,
     threads: int | None = None,
 ) -> MotifResult:
-    """Regress each condition's expression on the number of matches of each motif in a promoter.
+    """Regress each condition's expression on each motif's sites in the promoters.
 
-    `cv_r2` is measured on genes that took no part in choosing the motifs or the penalty.
+    `cv_r2` is measured on genes that took no part in choosing features, motifs or penalty.
 
     Parameters
     ----------
@@ -76,7 +77,7 @@ def explain_by_motifs(
     """
     if genes is not None and upstream is None:
         upstream = promoters.DEFAULT_UPSTREAM
-    options = MotifOptions(upstream, threshold, method, l1_ratio, folds, seed)
+    options = MotifOptions(upstream, threshold, method, l1_ratio, folds, seed, features)
     library = _library(motifs)
     table = read_matrix(expression)
     ids = [*table.rows, *table.columns]
@@ -90,24 +91,25 @@ def explain_by_motifs(
     used = sorted(gene for gene in table.rows if found.get(gene, "").upper().strip("NX.*-"))
     letters, place = [found[gene] for gene in used], {gene: i for i, gene in enumerate(table.rows)}
     values = table.values[[place[gene] for gene in used]]
+    offered = slice(int(features == "affinity"), None)
     with Workers(threads) as workers:
         with progress_bar("Scanning promoters", None):
-            counts = scan.count_matches(letters, library, threshold, workers)
-        fitted = _fit_all(counts, values, table.columns, options, workers)
+            sites = scan.find_sites(letters, library, threshold, features, workers)
+        fitted = _fit_all(sites.values[offered], values, table.columns, options, workers)
     inputs = {"sequences": sequences, "motifs": motifs, "expression": expression, "genes": genes}
     record = {
         "command_line": command_line(),
         "options": asdict(options) | {"conditions": list(table.columns)},
         "inputs": {name: _fingerprints(path) for name, path in inputs.items() if is_path(path)},
-        "background": dict(zip(BASES, scan.base_composition(letters).tolist(), strict=True)),
+        "background": dict(zip(BASES, sites.background.tolist(), strict=True)),
         "genes_used": len(used),
         "excluded": {
             "genes_without_a_promoter": sorted(place.keys() - set(used)),
             "sequences_without_expression": sorted(found.keys() - place.keys()),
-            "motifs_without_a_match": [m.id for m in compress(library, counts.sum(axis=0) == 0)],
+            "motifs_without_a_match": [m.id for m in compress(library, sites.counts.sum(0) == 0)],
         },
     }
-    return tabulate(used, library, counts, fitted, record)
+    return tabulate(used, library, sites, sites.features[offered], fitted, record)
 
 
 def _library(motifs: FilePath | Sequence[Motif]) -> Sequence[Motif]:
@@ -137,31 +139,31 @@ def _chosen_conditions(table: Matrix, names: Iterable[str] | None, source: str) 
 
 
 def _fit_all(
-    counts: Ints, values: Floats, names: Sequence[str], options: MotifOptions, workers: Workers
+    sites: Floats, values: Floats, names: Sequence[str], options: MotifOptions, workers: Workers
 ) -> list[Condition]:
-    planned = [_plan(name, y, counts, options) for name, y in zip(names, values.T, strict=True)]
+    planned = [_plan(name, y, sites, options) for name, y in zip(names, values.T, strict=True)]
     if all(condition.status != "ok" for condition in planned):
         first = planned[0]
         raise InputError(
             f"No condition can be fitted. In {first.name}, with {len(first.y):,} genes and "
-            f"{counts.shape[1]:,} motifs, {_STATUSES[first.status]}."
+            f"{sites.shape[1]:,} motifs, {_STATUSES[first.status]}."
         )
 
     def fit(condition: Condition) -> Condition:
         if condition.status != "ok":
             return condition
-        X = counts[condition.observed].astype(float)
-        return replace(condition, fit=fit_condition(X, condition.y, options, workers))
+        own = sites.compress(condition.observed, axis=2)
+        return replace(condition, fit=fit_condition(own, condition.y, options, workers))
 
     return workers.track("Fitting conditions", fit, planned)
 
 
-def _plan(name: str, values: Floats, counts: Ints, options: MotifOptions) -> Condition:
+def _plan(name: str, values: Floats, sites: Floats, options: MotifOptions) -> Condition:
     observed = ~np.isnan(values)
     y = values[observed]
     if len(y) < max(FEWEST_GENES, options.folds):
         return Condition(name, observed, y, "too_few_genes")
-    varying = np.count_nonzero(np.ptp(counts[observed], axis=0))
+    varying = np.count_nonzero(np.ptp(sites.compress(observed, axis=2), axis=2).any(axis=0))
     training = len(y) * (options.folds - 1) // options.folds
     faults = {
         "constant": np.ptp(y) == 0,

@@ -1,4 +1,4 @@
-"""Groups of motifs so alike that expression can hardly tell them apart."""
+"""Groups of motifs that bind the same sites, so that expression can hardly tell them apart."""
 
 from collections.abc import Sequence
 
@@ -7,22 +7,27 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.io.formats.motifs import Motif
 
-ALIKE = 0.85
+SHARED = 0.5
+ALIKE = 0.75
 
 
-def group_motifs(motifs: Sequence[Motif], counts: Ints) -> Ints:
+def group_motifs(motifs: Sequence[Motif], counts: Ints, affinity: Floats | None = None) -> Ints:
     """For each motif, the index of its group's first member.
 
-    Every two members of a group are alike in their matrices or in their counts.
+    The correlation of two motifs' counts is about the share of their sites that coincide, and
+    must reach SHARED for every two members. Affinity rises with base composition too, so there
+    its square must. Their matrices must also be ALIKE, which rules out chance in a few promoters.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if len(motifs) == 1:
         return np.zeros(1, np.intp)
-    centred = _unit_rows((counts - counts.mean(axis=0)).T)
-    similarity = np.maximum(matrix_similarity(motifs), centred @ centred.T)
-    distances = np.maximum(1 - similarity[np.triu_indices(len(motifs), 1)], 0)
-    labels = fcluster(linkage(distances, "complete"), 1 - ALIKE, "distance")
+    shared = _correlations(counts)
+    if affinity is not None:
+        shared = np.maximum(shared, _correlations(affinity).clip(0) ** 2)
+    shared *= matrix_similarity(motifs) >= ALIKE
+    distances = np.maximum(1 - shared[np.triu_indices(len(motifs), 1)], 0)
+    labels = fcluster(linkage(distances, "complete"), 1 - SHARED, "distance")
     _, first, index = np.unique(labels, return_index=True, return_inverse=True)
     return first[index]
 
@@ -40,6 +45,11 @@ def matrix_similarity(motifs: Sequence[Motif]) -> Floats:
             np.maximum(best, flat[:, shift:] @ other[:, : 4 * width - shift].T, out=best)
             np.maximum(best, flat[:, : 4 * width - shift] @ other[:, shift:].T, out=best)
     return best
+
+
+def _correlations(columns: Floats | Ints) -> Floats:
+    centred = _unit_rows((columns - columns.mean(axis=0, dtype=float)).T)
+    return centred @ centred.T
 
 
 def _unit_rows(values: Floats) -> Floats:

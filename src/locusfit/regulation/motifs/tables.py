@@ -1,4 +1,4 @@
-"""The result's tables, from the counts and each condition's fit."""
+"""The result's tables, from the sites and each condition's fit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Bools, Floats, Ints
+from locusfit.arrays import Bools, Floats
 from locusfit.io.formats.motifs import Motif
 from locusfit.regulation.motifs.models import ConditionFit
 from locusfit.regulation.motifs.result import COLUMNS, MotifResult
+from locusfit.regulation.motifs.scan import Feature, Sites
 from locusfit.regulation.motifs.similarity import group_motifs
 
 
@@ -28,15 +29,20 @@ class Condition:
 def tabulate(
     genes: Sequence[str],
     motifs: Sequence[Motif],
-    counts: Ints,
+    sites: Sites,
+    features: Sequence[Feature],
     conditions: Sequence[Condition],
     record: dict[str, Any],
 ) -> MotifResult:
-    groups = group_motifs(motifs, counts)
+    """`features` are those that the fits chose among."""
+    measures: dict[str, Any] = {"counts": sites.counts}
+    if Feature("affinity", None) in sites.features:
+        measures["affinity"] = sites.affinity
+    groups = group_motifs(motifs, *measures.values())
     rows: dict[str, list[tuple[Any, ...]]] = {name: [] for name in COLUMNS}
     similar = []
-    for j, (motif, column) in enumerate(zip(motifs, counts.T, strict=True)):
-        totals = int(column.sum()), int(np.count_nonzero(column))
+    for j, (motif, column) in enumerate(zip(motifs, measures["counts"].T, strict=True)):
+        totals = int(column.sum()), int(np.count_nonzero(column)), sites.thresholds[j]
         rows["library"].append(
             (motif.id, motif.name, motif.consensus, motifs[groups[j]].id, *totals)
         )
@@ -54,10 +60,10 @@ def tabulate(
         coef = fit.models.chosen
         scores = fit.cv_r2, fit.cv_r2_se, fit.train_r2, int(np.count_nonzero(coef)), fit.intercept
         rows["fit"].append((name, len(y), *scores, condition.status))
-        standardised = coef * counts[condition.observed].std(axis=0) / y.std()
         for rank, j in enumerate(fit.models.order, 1):
-            about = motifs[j].name, standardised[j], motifs[groups[j]].id, similar[j]
-            rows["motifs"].append((name, motifs[j].id, coef[j], rank, *about))
+            about = motifs[j].name, fit.standardised[j], motifs[groups[j]].id, similar[j]
+            feature = features[fit.models.features[j]]
+            rows["motifs"].append((name, motifs[j].id, coef[j], rank, *about, *feature))
         sizes = np.count_nonzero(fit.models.steps, axis=1)
         rows["path"] += [
             (name, *row) for row in _numbered(sizes, fit.train_curve, fit.held_out_curve)
@@ -65,9 +71,10 @@ def tabulate(
         values = {"gene_id": gene_ids.filter(condition.observed), "observed": y}
         predictions.append(pl.DataFrame({"condition": name, **values, "held_out": fit.held_out}))
     tables = {name: pl.DataFrame(rows[name], COLUMNS[name], orient="row") for name in COLUMNS}
-    by_gene = pl.DataFrame(counts, [motif.id for motif in motifs], orient="row")
-    by_gene.insert_column(0, gene_ids)
-    return MotifResult.of(record, **tables, counts=by_gene, predictions=pl.concat(predictions))
+    for name, measure in measures.items():
+        by_gene = pl.DataFrame(measure, [motif.id for motif in motifs], orient="row")
+        tables[name] = by_gene.insert_column(0, gene_ids)
+    return MotifResult.of(record, **tables, predictions=pl.concat(predictions))
 
 
 def _numbered(*columns: Any, first: int = 0) -> list[tuple[Any, ...]]:
