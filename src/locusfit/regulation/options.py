@@ -68,19 +68,19 @@ class LineageOptions:
     Parameters
     ----------
     genes
-        Keep this many of the most variable genes.
+        Form modules from this many of the most variable genes.
     modules
         How many modules to find, or a table of genes and their modules.
     lam
         The penalty, as a share of the one that selects nothing. Chosen on held-out cell types.
     fusion
         The cost of changing a weight along the tree, as a multiple of lambda, from 0 to inf.
-        Chosen for each module on held-out cell types.
+        Chosen on held-out cell types.
     log
         Take log2, after adding 1 if any value is below 1. The default is to do so if no value is
         negative and some are above 50.
     seed
-        For the modules and the folds.
+        For the modules, the folds and the shuffled trees.
     """
 
     genes: int = 4000

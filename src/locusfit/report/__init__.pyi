@@ -12,10 +12,7 @@ from .gwas_figures import (
     plot_replication as plot_replication,
     plot_twas as plot_twas,
 )
-from .lineage_figures import (
-    plot_contributions as plot_contributions,
-    plot_held_out_errors as plot_held_out_errors,
-)
+from .lineage_figures import plot_contributions as plot_contributions
 from .motif_charts import (
     effects_chart as effects_chart,
     overfitting_chart as overfitting_chart,
@@ -23,6 +20,7 @@ from .motif_charts import (
 )
 from .path_figures import plot_cross_validation as plot_cross_validation, plot_path as plot_path
 from .regulation_pages import (
+    plot_held_out_errors as plot_held_out_errors,
     write_lineage_page as write_lineage_page,
     write_motif_page as write_motif_page,
 )

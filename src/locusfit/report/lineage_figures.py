@@ -7,11 +7,10 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from locusfit.parameters import FilePath
-from locusfit.regulation.lineage.result import ERRORS, LineageResult
-from locusfit.report.style import BLACK, BLUE, GREY, VERMILION, new_figure, save_figure
+from locusfit.regulation.lineage.result import LineageResult
+from locusfit.report.style import BLACK, GREY, new_figure, save_figure
 
 _ROW_INCHES, _MOST_LABELS = 0.135, 250
 
@@ -79,27 +78,3 @@ def _heat(figure: Figure, axes: Axes, values: np.ndarray, names: Sequence[str], 
     axes.spines[:].set_visible(False)
     bar = axes.inset_axes((0, -0.025, 1, 0.012))
     figure.colorbar(image, cax=bar, orientation="horizontal", label=unit)
-
-
-def plot_held_out_errors(result: LineageResult, path: FilePath | None) -> Figure:
-    errors = np.maximum(result.fit.select(ERRORS).to_numpy(), 1e-4)
-    supported = result.fit["switches_supported"].to_numpy()
-    with new_figure() as figure:
-        axes = figure.subplots()
-        groups = ((~supported, GREY, "no switches"), (supported, VERMILION, "switches supported"))
-        for chosen, colour, label in groups:
-            if chosen.any():
-                axes.plot(errors[chosen].T, color=colour, alpha=0.5, linewidth=0.8)[0].set_label(
-                    label
-                )
-        axes.plot(errors.mean(0), "o-", color=BLUE, linewidth=2.5, label="mean")
-        axes.set_xticks(range(3), ["no fusion", "chosen fusion", "complete fusion"])
-        axes.set(
-            yscale="log",
-            ylabel="held-out error (share of variance)",
-            title="A line for each module",
-        )
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.yaxis.set_minor_formatter(NullFormatter())
-        axes.legend()
-    return save_figure(figure, path)

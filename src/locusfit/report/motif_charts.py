@@ -28,16 +28,24 @@ def overfitting_chart(result: MotifResult, fit: Fit) -> Chart:
         Layer("line", [size, size], [r2 - se, r2 + se], "black", size=2),
         Layer("points", [size], [r2], "black", "Chosen model ± SE", size=3),
     ]
-    caption = f"Values below {floor:.2g} are drawn there." if (held_out < floor).any() else ""
+    note = f"Values below {floor:.2g} are drawn there." if (held_out < floor).any() else ""
+    caption = (
+        "The variance explained as motifs are added. Trust the held-out line, which is for genes "
+        "that the model never saw: where it stops rising, further motifs only fit noise."
+    )
     return Chart(
-        "Overfitting", Axis("Motifs in the model", whole=True), Axis("r²"), layers, caption
+        "Overfitting", Axis("Motifs in the model", whole=True), Axis("r²"), layers, caption, note
     )
 
 
 def effects_chart(result: MotifResult, fit: Fit) -> Chart:
     effects = result.groups(fit["condition"])["names", "standardised"].rows()
-    bars = signed_bars("The first motifs to enter", "SDs of expression per SD of matches", effects)
-    return replace(bars, y=replace(bars.y, label="In order of entry"))
+    bars = signed_bars("The first motifs to enter", "SDs of expression per SD of sites", effects)
+    caption = (
+        "The motifs that best explain this condition, from the top. Genes with more sites are "
+        "higher if the bar points right, and lower if it points left. A/B bind the same sites."
+    )
+    return replace(bars, y=replace(bars.y, label="In order of entry"), caption=caption)
 
 
 def plot_conditions(
@@ -55,6 +63,8 @@ def plot_conditions(
     for fit in shown.to_dicts():
         chart, title = chart_of(result, fit), textwrap.fill(fit["condition"], 28)
         x = replace(chart.x, label="")
-        charts.append(replace(chart, title=title, x=x, subtitle=f"cv r² {fit['cv_r2']:.3f}"))
+        # A grid has no room to repeat the caption, but keeps a note about its own chart.
+        score = f"cv r² {fit['cv_r2']:.3f}"
+        charts.append(replace(chart, title=title, x=x, subtitle=score, caption=chart.subtitle))
     best = f" (the best {len(shown)} of {len(fits)} conditions)" * (len(shown) < len(fits))
     return report.plot_charts(charts, path, chart.x.label + best)

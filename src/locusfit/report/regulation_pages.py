@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from locusfit import report
 from locusfit.errors import counted, shortened
 from locusfit.parameters import FilePath
 from locusfit.regression.display import facts
@@ -19,6 +20,11 @@ _MOST_DETAILS = 100
 _MOST_ROWS = 50_000
 _MOST_LINES = 5
 _LONGEST_LABEL = 16
+_ABOUT_MOTIFS = (
+    "A motif enters by its number of matches, or by its affinity summed over strong and weak "
+    "sites. With a reach, sites count for less with distance from the gene, and for nothing beyond "
+    "it. The coefficient is the change in expression per site."
+)
 
 
 def write_motif_page(result: MotifResult, path: FilePath) -> None:
@@ -44,9 +50,12 @@ def write_motif_page(result: MotifResult, path: FilePath) -> None:
         Column("motif", "ID"),
         Column("condition", "Condition"),
         Column("rank", "Rank", "whole"),
+        Column("feature", "Feature"),
+        Column("reach", "Reach (bp)", "whole"),
         Column("coefficient", "Coefficient", "number"),
         Column("standardised", "Standardised", "number"),
     ]
+    motif_columns = [column for column in motif_columns if column.name in selected.columns]
     headline = "No condition could be fitted."
     if len(fitted):
         best = fitted.row(0, named=True)
@@ -59,23 +68,26 @@ def write_motif_page(result: MotifResult, path: FilePath) -> None:
     note = "This page has plots for the best-explained conditions, which are in blue."
     sections: dict[str, list[Block]] = {
         "Conditions": [Browser("condition", fits, columns, details, without_detail=note)],
-        "Selected motifs": _listed("motif", selected, motif_columns, "condition"),
+        "Selected motifs": [
+            Text(_ABOUT_MOTIFS, "note"),
+            *_listed("motif", selected, motif_columns, "condition"),
+        ],
     }
     write_page(path, "motifs", headline, sizes, sections | _run(result))
 
 
 def write_lineage_page(result: LineageResult, path: FilePath) -> None:
     first = pl.Series([result.leaders(module) for module in result.fit["module"]])
-    fits = result.fit.with_columns(regulator=first)
+    fits = result.fit.with_columns(*result.held_out_r2, regulator=first)
     fits = fits.sort("num_genes", descending=True, maintain_order=True)
     columns = [
         Column("module", "Module"),
         Column("regulator", "First regulators"),
         Column("num_genes", "Genes", "whole"),
         Column("num_regulators", "Regulators", "whole"),
-        Column("error_no_fusion", "Error: no fusion", "number"),
-        Column("error_chosen_fusion", "Chosen", "number"),
-        Column("error_complete_fusion", "Complete", "number"),
+        Column("tree", "Held-out r²", "number"),
+        Column("shuffled_tree", "Shuffled tree", "number"),
+        Column("no_tree", "No tree", "number"),
     ]
     details = dict(enumerate(_module(result, name) for name in fits["module"].head(_MOST_DETAILS)))
     error = float(np.mean(fits["error_chosen_fusion"].to_numpy()))
@@ -94,9 +106,32 @@ def write_lineage_page(result: LineageResult, path: FilePath) -> None:
     genes = [Column("gene", "Gene"), Column("module", "Module")]
     sections: dict[str, list[Block]] = {
         "Modules": [Browser("module", fits, columns, details, without_detail=note)],
+        "Does the tree help?": [*_control_charts(result)],
         "Genes": _listed("gene", result.modules, genes, "module"),
     }
-    write_page(path, "lineage", headline, sizes, sections | _run(result))
+    write_page(path, "lineage", headline, sizes, sections | _run(result), [Text(result.verdict())])
+
+
+def plot_held_out_errors(result: LineageResult, path: FilePath | None) -> "report.Figure":
+    return report.plot_charts(_control_charts(result), path)
+
+
+def _control_charts(result: LineageResult) -> list[Chart]:
+    scores, charts = result.held_out_r2, []
+    for name, control in (("shuffled_tree", "a shuffled tree"), ("no_tree", "no tree")):
+        x, y = 1 - scores[name].to_numpy(), 1 - scores["tree"].to_numpy()
+        if np.isfinite(x).any():
+            points = scatter(x, y, [f"Module {module}" for module in scores["module"]], size=3.4)
+            charts.append(
+                Chart(
+                    f"Against {control}",
+                    Axis(f"Held-out error with {control}"),
+                    Axis("Error with the tree"),
+                    [diagonal(0, max(x.max(), y.max())), points],
+                    "Each point is a module. Below the line, the tree predicts it better.",
+                )
+            )
+    return charts
 
 
 def _module(result: LineageResult, name: str) -> Detail:

@@ -41,6 +41,17 @@ class Atlas:
     def profiles(self, genes: list[str]) -> Floats:
         return standardised(self.values[[self.row[gene] for gene in genes]])
 
+    def activity(self, regulators: list[str], variable: list[str]) -> Floats:
+        """Nodes by regulators: standardised, but shrunk if one varies less than all `variable`.
+
+        Most transcription factors do. At full size their noise would compete with the others.
+        """
+        spread, floor = (
+            self.values[[self.row[g] for g in x]].std(1) for x in (regulators, variable)
+        )
+        sizes = np.sqrt(np.minimum(spread / floor.min(), 1))
+        return np.ascontiguousarray(self.on_nodes(self.profiles(regulators) * sizes[:, None], 0).T)
+
     def on_nodes(self, rows: Floats, absent: float) -> Floats:
         full = np.full((len(rows), len(self.measured)), absent)
         full[:, self.measured] = rows

@@ -27,6 +27,8 @@ from locusfit.regression.display import Summarised, Summary, Table
 from locusfit.regulation.options import LineageOptions
 
 ERRORS = ("error_no_fusion", "error_chosen_fusion", "error_complete_fusion")
+CONTROLS = ("error_shuffled_tree", "error_no_tree")
+COMPARED = ("error_chosen_fusion", *CONTROLS)
 COLUMNS: dict[str, dict[str, Any]] = {
     "modules": {"gene": TEXT, "module": TEXT, "is_regulator": FLAG},
     "weights": {
@@ -44,6 +46,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "fit": {
         "module": TEXT, "num_genes": WHOLE, "num_regulators": WHOLE, "lambda": REAL,
         "fusion": REAL, **dict.fromkeys(ERRORS, REAL), "switches_supported": FLAG,
+        **dict.fromkeys(CONTROLS, REAL),
     },
     "profiles": {
         "module": TEXT, "cell_type": TEXT, "expression": REAL, "fitted": REAL, "held_out": REAL,
@@ -99,35 +102,55 @@ class LineageResult(FolderResult, Summarised):
     def _write_page(self, path: Path) -> None:
         report.write_lineage_page(self, path)
 
+    @cached_property
+    def held_out_r2(self) -> pl.DataFrame:
+        """Each module's r² in held-out cell types: with the tree, a shuffled tree and no tree.
+
+        A folder of format 1 has no controls, and shows complete fusion for no tree.
+        """
+        errors = {
+            "tree": pl.col("error_chosen_fusion"),
+            "shuffled_tree": pl.coalesce("^error_shuffled_tree$", pl.lit(None, REAL)),
+            "no_tree": pl.coalesce("^error_no_tree$", "error_complete_fusion"),
+        }
+        return self.fit.select("module", **{name: 1 - error for name, error in errors.items()})
+
+    def verdict(self) -> str:
+        """Whether the tree helped to predict, in words."""
+        if "tree_beats" not in self.run:
+            return "This result has no controls. Run it again to see whether the tree helps."
+        tree, shuffled, none = self.held_out_r2.drop("module").mean().row(0)
+        scores = (
+            f"mean held-out r² is {tree:.3f} with it, {shuffled:.3f} with its cell types shuffled "
+            f"and {none:.3f} without it."
+        )
+        if all(self.run["tree_beats"].values()):
+            return f"The tree helps: {scores}"
+        cause = (
+            " With more regulators than cell types, their expression can already say where a cell "
+            "type lies. A shorter list leaves the tree more to add."
+        )
+        crowded = len(self.run["candidates"]) > self.num_cell_types
+        return f"The tree does not clearly help: {scores}{cause * crowded}"
+
     def summary(self) -> Summary:
+        def shown(values: Iterable[float | None]) -> list[str]:
+            return ["NA" if r2 is None else f"{r2:.3f}" for r2 in values]
+
+        scores = self.held_out_r2.drop("module")
+        fits = self.fit["module", "num_genes", "switches_supported"].rows()
         rows = [
-            (
-                fit["module"],
-                self.leaders(fit["module"]),
-                f"{fit['num_genes']:,}",
-                *(f"{fit[name]:.3f}" for name in ERRORS),
-                "yes" if fit["switches_supported"] else "no",
-            )
-            for fit in self.fit.iter_rows(named=True)
+            (module, self.leaders(module), f"{genes:,}", *shown(r2), "yes" if switches else "no")
+            for (module, genes, switches), r2 in zip(fits, scores.rows(), strict=True)
         ]
-        rows.append(
-            ("mean", "", "", *(f"{x:.3f}" for x in self.fit[list(ERRORS)].mean().row(0)), "")
-        )
-        header = (
-            "module",
-            "first regulators",
-            "genes",
-            "no fusion",
-            "chosen",
-            "complete",
-            "switches",
-        )
+        rows.append(("mean", "", "", *shown(scores.mean().row(0)), ""))
+        header = ("module", "first regulators", "genes", "r²", "shuffled", "no tree", "switches")
         chosen, fusions = self.run["chosen"], self.fit["fusion"].value_counts().sort("fusion")
         spread = ", ".join(f"{x:g} in {counted(n, 'module')}" for x, n in fusions.rows())
         notes = [
-            "Errors are on held-out cell types, as shares of a module's variance, with no fusion, "
-            "the chosen fusion and complete fusion. They serve to compare these, and are low for a "
-            "new cell type. + rises with the module and - falls.",
+            self.verdict(),
+            "r² is in held-out cell types. It serves to compare the tree with its controls, and is "
+            "high for a new cell type. + rises with the module and - falls.",
             f"Lambda is {chosen['lambda']:g} of its maximum. Fusion, as a multiple of lambda, is "
             f"{spread}. Expression was "
             f"{'taken as log2' if chosen['log'] else 'used as given, without a logarithm'}.",
@@ -169,7 +192,7 @@ class LineageResult(FolderResult, Summarised):
         return report.plot_contributions(self, self.module_of(module), path)
 
     def plot_errors(self, path: FilePath | None = None) -> "report.Figure":
-        """Each module's held-out error with no, the chosen and complete fusion."""
+        """Each module's held-out error with the tree, against that of each control."""
         return report.plot_held_out_errors(self, path)
 
     def save(

@@ -1,6 +1,5 @@
 """The lineage analysis from files to a result."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,13 +19,20 @@ from locusfit.parameters import TableSource, Values, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
 from locusfit.regulation.lineage.modules import cluster
-from locusfit.regulation.lineage.programmes import LAMBDAS, Learner, draw_folds
-from locusfit.regulation.lineage.result import COLUMNS, LineageResult
+from locusfit.regulation.lineage.programmes import (
+    LAMBDAS,
+    Learner,
+    Programme,
+    beats,
+    draw_folds,
+    fit_programmes,
+)
+from locusfit.regulation.lineage.result import COLUMNS, COMPARED, LineageResult
 from locusfit.regulation.lineage.tables import tabulate
 from locusfit.regulation.options import MOST_MODULES, LineageOptions
 from locusfit.regulation.spelling import plain, respelling
 
-_TUNING_MODULES = 8
+_TUNING_MODULES = 16
 
 
 @checked
@@ -67,19 +73,13 @@ def explain_by_lineage(
     with Workers(threads) as workers:
         with progress_bar("Finding modules", None):
             module_of = _modules(atlas, variable, modules, seed, workers)
-        candidates = sorted(listed & {*variable, *module_of})
-        if not candidates:
-            raise InputError(
-                f"No regulator is among the {genes:,} most variable genes. Of the {len(listed):,} "
-                f"listed, the table has {listing(sorted(listed & atlas.row.keys()), 3)}. Raise "
-                "--genes, or use the same kind of ID in both files."
-            )
-        activity = np.ascontiguousarray(atlas.on_nodes(atlas.profiles(candidates), 0.0).T)
+        candidates = sorted(listed & atlas.row.keys())
+        activity = atlas.activity(candidates, variable)
         learner = Learner(activity, atlas.tree, draw_folds(atlas.measured, seed))
         profiles = _module_means(atlas, module_of, listed)
         tuning, share = _tune(learner, profiles, options, workers)
-        fit = partial(learner.programme, lam=share, fusion=fusion)
-        programmes = workers.track("Fitting modules", fit, profiles.values())
+        rows = np.array(list(profiles.values()))
+        programmes = fit_programmes(learner, rows, share, fusion, seed, workers)
     fitted = dict(zip(profiles, programmes, strict=True))
     inputs = {"expression": expression, "tree": tree, "regulators": regulators, "modules": modules}
     record = {
@@ -89,11 +89,11 @@ def explain_by_lineage(
             k: fingerprint(f) for k, v in inputs.items() for f in paths_of(v) if f.is_file()
         },
         "chosen": {"lambda": share, "log": atlas.logged},
+        "tree_beats": _controls_beaten(programmes),
         "candidates": candidates,
         "excluded": atlas.excluded
         | {
             "regulators_without_usable_expression": sorted(listed - atlas.row.keys()),
-            "regulators_that_vary_too_little": sorted((listed & atlas.row.keys()) - {*candidates}),
             "modules_without_a_target_profile": sorted({*module_of.values()} - profiles.keys()),
         },
     }
@@ -165,15 +165,26 @@ def _module_means(
 def _tune(
     learner: Learner, profiles: dict[str, Floats], options: LineageOptions, workers: Workers
 ) -> tuple[pl.DataFrame, float]:
-    """One lambda for all modules, from the held-out errors of a few."""
+    """One lambda for all modules, from a few. Without the tree, so that the controls are fair."""
     if options.lam is not None:
         return pl.DataFrame(schema=COLUMNS["tuning"]), float(options.lam)
 
-    def errors_of(module: str) -> list[float]:
-        return [learner.choose(profiles[module], x, options.fusion)[1].error for x in LAMBDAS]
+    treeless = learner.without_tree()
+
+    def errors_of(module: str) -> Floats:
+        predicted = np.vstack([treeless.predict(profiles[module], x, [np.inf]) for x in LAMBDAS])
+        return learner.losses(profiles[module], predicted).mean(axis=1)
 
     sample = np.random.default_rng(options.seed).permutation(list(profiles))[:_TUNING_MODULES]
     means = np.mean(workers.track("Choosing lambda", errors_of, sample), axis=0)
     best = LAMBDAS[int(means.argmin())]
     rows = [(x, error, x == best) for x, error in zip(LAMBDAS, means, strict=True)]
     return pl.DataFrame(rows, COLUMNS["tuning"], orient="row"), best
+
+
+def _controls_beaten(programmes: list[Programme]) -> dict[str, bool]:
+    """Modules share their cell types' oddities, so each cell type counts once."""
+    own, *controls = (
+        np.mean([programme.losses[name] for programme in programmes], axis=0) for name in COMPARED
+    )
+    return dict(zip(("shuffled_tree", "no_tree"), (beats(own, c) for c in controls), strict=True))

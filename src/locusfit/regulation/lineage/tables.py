@@ -10,7 +10,7 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.regulation.lineage.data import Atlas
 from locusfit.regulation.lineage.programmes import Learner, Programme
-from locusfit.regulation.lineage.result import COLUMNS, LineageResult
+from locusfit.regulation.lineage.result import COLUMNS, CONTROLS, ERRORS, LineageResult
 
 
 def tabulate(
@@ -34,7 +34,8 @@ def tabulate(
         by_node = zip(nodes, each.profile, fitted, each.held_out, strict=True)
         rows["profiles"] += [(module, *row) for row in by_node]
         used = int(each.fit.coef.any(0).sum())
-        facts = sizes[module], used, *each.setting, *each.errors, each.has_switches
+        errors, controls = ([each.losses[k].mean() for k in names] for names in (ERRORS, CONTROLS))
+        facts = sizes[module], used, each.lam, each.fusion, *errors, each.has_switches, *controls
         rows["fit"].append((module, *facts))
     tables = {
         name: pl.DataFrame(found, COLUMNS[name], orient="row").fill_nan(None)
