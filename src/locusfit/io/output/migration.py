@@ -12,4 +12,6 @@ def migrated(record: dict[str, Any]) -> dict[str, Any]:
         record["findings"] = [{"kind": "result", "message": m} for m in record.get("findings", ())]
         # Undoing this scale takes the phenotypes, which the folder does not hold.
         record[ADJUSTED_SLOPES] = True
+    if record["format_version"] < 2 and record["command"] == "motifs":
+        record["options"] = {"threshold": 0.8, "features": "matches", **record.get("options", {})}
     return record | {"format_version": max(record["format_version"], 2)}

@@ -12,7 +12,7 @@ class TrainOptions(PreparationOptions):
     Parameters
     ----------
     l1_ratio
-        The elastic net's mix, from above 0 (near ridge) to 1 (lasso). Not used with populations.
+        The elastic net's mix, from above 0 (near ridge) to 1 (lasso).
     infer_populations
         Cluster the samples' genotypes into this many populations, in place of --populations.
     """

@@ -24,11 +24,12 @@ def tabulate(
     nodes, candidates = atlas.tree.nodes, record["candidates"]
     sizes, is_candidate = Counter(module_of.values()), set(candidates)
     activity = np.where(atlas.measured[:, None], learner.activity, np.nan)
+    scales = np.nanstd(activity, axis=0)
     rows: dict[str, list[tuple[Any, ...]]] = {name: [] for name in COLUMNS if name != "tuning"}
     rows["modules"] = [(gene, module, gene in is_candidate) for gene, module in module_of.items()]
     rows["tree"] = [(nodes[a], nodes[b]) for a, b in atlas.tree.edges]
     for module, each in programmes.items():
-        for name, row in _regulator_rows(each, candidates, activity):
+        for name, row in _regulator_rows(each, candidates, activity / scales, scales):
             rows[name].append((module, *row))
         fitted = np.where(atlas.measured, each.fit.fitted, np.nan)
         by_node = zip(nodes, each.profile, fitted, each.held_out, strict=True)
@@ -45,10 +46,13 @@ def tabulate(
 
 
 def _regulator_rows(
-    programme: Programme, candidates: Sequence[str], activity: Floats
+    programme: Programme, candidates: Sequence[str], activity: Floats, scales: Floats
 ) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """The table and the row, for the regulators in use, strongest first."""
-    weights, tree, changes = programme.fit.coef, programme.fit.tree, programme.fit.switches
+    """The table and the row, for the regulators in use, strongest first.
+
+    The fit saw `activity` times `scales`. The weights here are per standard deviation.
+    """
+    weights, tree, changes = programme.fit.coef * scales, programme.fit.tree, programme.fit.switches
     totals = np.abs(weights).sum(0)
     for rank, j in enumerate(np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)], 1):
         name, own = candidates[j], weights[:, j]
