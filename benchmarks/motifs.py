@@ -1,4 +1,4 @@
-"""Scanning yeast promoters for the YeTFaSCo motifs beside Biopython, on one thread."""
+"""Scanning yeast promoters for the YeTFaSCo motifs on one thread; Biopython only counts."""
 
 import sys
 import time
@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.harness import SHARED, best_seconds, print_table
 from locusfit.io.formats.fasta import iter_fasta
 from locusfit.io.formats.motifs import read_motifs
-from locusfit.regulation.motifs.scan import count_matches
+from locusfit.regulation.motifs.scan import find_sites
 from tests.regulation.motifs.biopython_scan import biopython_counts
 
 UPSTREAM = 600
@@ -20,10 +20,10 @@ def main():
     motifs = read_motifs(folder / "yetfasco.meme")
     if "--quick" in sys.argv:
         sequences, motifs = sequences[:50], motifs[:20]
-    counts = count_matches(sequences, motifs)
-    ours = best_seconds(lambda: count_matches(sequences, motifs))
+    sites = find_sites(sequences, motifs)
+    counts, ours = sites.counts, best_seconds(lambda: find_sites(sequences, motifs))
     start = time.perf_counter()
-    expected = biopython_counts(sequences, motifs)
+    expected = biopython_counts(sequences, motifs, sites.thresholds)
     theirs = time.perf_counter() - start
     differing = np.count_nonzero(counts != expected)
     job = f"{len(motifs)} motifs, {len(sequences):,} promoters of {UPSTREAM} bp, both strands"

@@ -1,4 +1,7 @@
-"""Training a GEUVADIS gene with nested cross-validation, beside cv.glmnet, on one thread."""
+"""Training a GEUVADIS gene with nested cross-validation, beside cv.glmnet, on one thread.
+
+Then across two arbitrary populations, as they are and with the effect reversed in one.
+"""
 
 import tempfile
 from pathlib import Path
@@ -36,7 +39,7 @@ def main(folder):
     )
     n, basis = len(study.samples), orthonormal_basis(study.covariates)[0]
     (folder / "nested.R").write_text(GLMNET)
-    rows, totals = [], np.zeros(2)
+    rows, totals, halves = [], np.zeros(4), np.arange(n) % 2
     for gene in GENES:
         name, chrom, tss = study.phenotypes.row(gene)[:3]
         calls = study.genotypes.read(chrom, tss - 10**6, tss + 10**6, np.arange(n)).values
@@ -47,12 +50,19 @@ def main(folder):
         )
         with threadpool_limits(1):
             ours = best_seconds(lambda X=X, y=y: nested_fit(X, y, np.zeros(n, int), 0.5, 1), 2)
-        totals += theirs, ours
+            across = [
+                best_seconds(lambda X=X, y=each: nested_fit(X, y, halves, 0.5, 1), 2)
+                for each in (y, y * (1 - 2 * halves))
+            ]
+        totals += theirs, ours, *across
         rows.append(
             (name, f"{X.shape[1]:,}", f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}")
         )
     rows.append(("All", "", f"{totals[0]:.2f}", f"{totals[1]:.2f}", f"{totals[0] / totals[1]:.1f}"))
     print_table(("Gene", "Variants", "cv.glmnet, s", "locusfit, s", "Ratio"), rows)
+    cases = zip(("Equal", "Opposite"), totals[2:], strict=True)
+    rows = [(name, f"{seconds:.2f}", f"{seconds / totals[1]:.1f}") for name, seconds in cases]
+    print_table(("Effects in two populations", "locusfit, s", "Times pooled"), rows)
 
 
 if __name__ == "__main__":

@@ -14,14 +14,15 @@ class Forest(NamedTuple):
 
     parent: Ints  # −1 for a root
     extra: Ints  # pairs of nodes: the edges that close cycles
+    cost: Floats  # of a change from the parent, as a multiple of the fusion; 1 on extra edges
 
 
 @scalar_step
 def _fuses_completely(
-    parent: Ints, values: Floats, fusion: float, work: Floats, out: Floats
+    forest: Forest, values: Floats, fusion: float, work: Floats, out: Floats
 ) -> bool:
-    """Put each tree's mean in `out`. It is the answer if no edge must carry more than `fusion`."""
-    total, size = work[0], work[1]
+    """Put each tree's mean in `out`. It is the answer if no edge must carry more than it costs."""
+    parent, total, size = forest.parent, work[0], work[1]
     for t in range(len(values)):
         total[t], size[t] = values[t], 1.0
     for t in range(len(values)):
@@ -30,41 +31,41 @@ def _fuses_completely(
             size[parent[t]] += size[t]
     for t in range(len(values) - 1, -1, -1):
         out[t] = total[t] / size[t] if parent[t] < 0 else out[parent[t]]
-        if parent[t] >= 0 and abs(total[t] - size[t] * out[t]) > fusion:
+        if parent[t] >= 0 and abs(total[t] - size[t] * out[t]) > fusion * forest.cost[t]:
             return False
     return True
 
 
 @scalar_step
-def forest_prox(parent: Ints, values: Floats, fusion: float, work: Floats, out: Floats) -> None:
-    """argmin Σ (outₜ − valuesₜ)² / 2 + fusion Σ |outₜ − out_parent(t)|, by dynamic programming.
+def forest_prox(forest: Forest, values: Floats, fusion: float, work: Floats, out: Floats) -> None:
+    """argmin Σ (outₜ − valuesₜ)² / 2 + fusion Σ costₜ |outₜ − out_parent|, by dynamic programming.
 
     A subtree's cost has a piecewise linear derivative in its root's value. Its parent sees that
-    derivative clipped to ±fusion. The knots of the subtrees still open are kept on one stack.
+    derivative clipped to ±fusion × cost. The knots of the subtrees still open are on one stack.
     """
-    if _fuses_completely(parent, values, fusion, work, out):
+    if _fuses_completely(forest, values, fusion, work, out):
         return
-    n = len(values)
-    low, high, children, owned, knots, bends = work[0], work[1], work[2], work[3], work[4], work[5]
+    parent, n = forest.parent, len(values)
+    low, high, carried, owned, knots, bends = work[0], work[1], work[2], work[3], work[4], work[5]
     for t in range(n):
-        children[t] = owned[t] = 0.0
+        carried[t] = owned[t] = 0.0
     top = 0
     for t in range(n):
         start = top - int(owned[t])
-        for i in range(start + 1, top if children[t] > 1 else 0):  # merge the children's knots
+        for i in range(start + 1, top):  # merge the children's knots
             knot, bend, j = knots[i], bends[i], i
             while j > start and knots[j - 1] > knot:
                 knots[j], bends[j] = knots[j - 1], bends[j - 1]
                 j -= 1
             knots[j], bends[j] = knot, bend
-        limit = fusion if parent[t] >= 0 else 0.0
-        first, left_slope, level = start, 1.0, -values[t] - fusion * children[t]
+        limit = fusion * forest.cost[t] if parent[t] >= 0 else 0.0
+        first, left_slope, level = start, 1.0, -values[t] - carried[t]
         while first < top and left_slope * knots[first] + level < -limit:
             left_slope += bends[first]
             level -= bends[first] * knots[first]
             first += 1
         low[t] = (-limit - level) / left_slope
-        last, right_slope, level = top, 1.0, -values[t] + fusion * children[t]
+        last, right_slope, level = top, 1.0, -values[t] + carried[t]
         while last > first and right_slope * knots[last - 1] + level > limit:
             last -= 1
             right_slope -= bends[last]
@@ -79,7 +80,7 @@ def forest_prox(parent: Ints, values: Floats, fusion: float, work: Floats, out: 
             top = start + kept + 2
             knots[start], bends[start] = low[t], left_slope
             knots[top - 1], bends[top - 1] = high[t], -right_slope
-            children[parent[t]] += 1
+            carried[parent[t]] += limit
             owned[parent[t]] += kept + 2
     for t in range(n - 1, -1, -1):
         out[t] = low[t] if parent[t] < 0 else min(max(out[parent[t]], low[t]), high[t])
@@ -99,12 +100,12 @@ def graph_prox(
         for t in range(len(values)):
             out[t] = values[t]
         if fusion > 0:
-            forest_prox(forest.parent, values, fusion, work, out)
+            forest_prox(forest, values, fusion, work, out)
         return
     for e in range(len(extra)):
         values[extra[e, 0]] -= fusion * flows[e]
         values[extra[e, 1]] += fusion * flows[e]
-    forest_prox(forest.parent, values, fusion, work, out)
+    forest_prox(forest, values, fusion, work, out)
     for t in range(len(values) if len(extra) else 0):
         largest = max(largest, abs(values[t]))
     for _ in range(200):
@@ -129,7 +130,7 @@ def graph_prox(
                 values[i] -= fusion * (flow - flows[e])
                 values[j] += fusion * (flow - flows[e])
                 flows[e], moved = flow, True
-                forest_prox(forest.parent, values, fusion, work, out)
+                forest_prox(forest, values, fusion, work, out)
         if not moved:
             return
 

@@ -145,6 +145,17 @@ def test_populations_given_or_inferred_get_their_own_weights(tmp_path):
     assert "160 samples" in str(unlabelled)
 
 
+@pytest.mark.parametrize("second", [1, 0])
+def test_cross_validation_pools_equal_effects_and_parts_unequal_ones(second):
+    rng, label = np.random.default_rng(1), np.arange(300) % 2
+    X = rng.binomial(2, rng.uniform(0.2, 0.8, (2, 60))[label]).astype(float)
+    X[:, 1] = 0.1 + 0.6 * label  # a fixed difference, which says nothing within a population
+    y = X[:, 0] * np.array([1, second])[label] + 5 * label + rng.normal(0, 0.7, 300)
+    weights = fit_weights(X, y, label, 0.5, 1)
+    np.testing.assert_allclose(weights[:, :2], [[1, 0], [second, 0]], atol=0.3)
+    assert (weights[0] == weights[1]).all() == (second == 1)
+
+
 def test_a_population_without_values_for_a_gene_borrows_its_weights():
     toy = Toy.make(samples=80, genes=1)
     toy.values[0, 50:] = np.nan

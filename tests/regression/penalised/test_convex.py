@@ -155,6 +155,24 @@ def test_tree_fused(shape, fusion, ridge):
     assert fit.certificate <= 1e-6
 
 
+def test_tree_fused_with_stiff_twigs():
+    rng, X, y = awkward(3, n=16, p=20)
+    edges = [(int(rng.integers(max(0, t - 4), t)), t) for t in range(1, 16)]
+    sizes = np.ones(16)
+    for parent, child in edges[::-1]:
+        sizes[parent] += sizes[child]
+    costs = np.where(np.minimum(sizes, 16 - sizes)[1:] < 3, 4.0, 1.0)
+    lam = 0.05 * tree_lambda_max(X, y, edges)
+    tree = Tree.from_edges(edges, 16).with_stiff_twigs(np.ones(16, bool), 3, 4.0)
+    fit = tree_fused_lasso(X, y, tree, lam, lam / 2, ridge=0)
+    W, (parents, children) = cp.Variable(X.shape), np.array(edges).T
+    variation = cp.sum(costs @ cp.abs(W[parents] - W[children])) / 2
+    objective = cp.sum_squares(y - cp.sum(cp.multiply(X, W), axis=1)) / 2
+    objective += lam * (cp.sum(cp.abs(W)) + variation)
+    assert_minimal(objective, [(W, fit.coef)])
+    assert fit.objective == pytest.approx(objective.value, rel=1e-6)
+
+
 @pytest.mark.parametrize("shape", ["tree", "forest", "two parents"])
 def test_proximal_step_is_exact(shape):
     from locusfit.kernels.tree_prox import prox_rows

@@ -8,12 +8,12 @@ import pytest
 
 from locusfit.errors import InputError
 from locusfit.io.formats.trees import read_tree
-from locusfit.regression.penalised.tree import Tree
-from locusfit.regulation.lineage.data import read_atlas, standardised
-from locusfit.regulation.lineage.programmes import Learner
+from locusfit.regulation.lineage.data import read_atlas
+from locusfit.regulation.lineage.programmes import choose_fusions
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
 from locusfit.regulation.lineage.run import explain_by_lineage
 from tests.guides import Guide
+from tests.regulation.lineage.simulated import simulated_lineage
 
 NODES = ["root", *(f"{branch}{k:02}" for branch in "AB" for k in range(16))]
 EDGES = [
@@ -67,7 +67,9 @@ def test_a_planted_switch_is_found_and_no_other(result):
 def test_contributions_add_up_to_the_fit(result):
     sums = result.weights.group_by("module", "cell_type").agg(pl.col("contribution").sum())
     joined = sums.join(result.profiles, ["module", "cell_type"])
-    np.testing.assert_allclose(joined["contribution"], joined["fitted"], atol=1e-12)
+    np.testing.assert_allclose(
+        joined["contribution"] + joined["baseline"], joined["fitted"], atol=1e-12
+    )
 
 
 def test_the_order_and_layout_of_inputs_do_not_matter(result):
@@ -117,17 +119,37 @@ def test_a_failure_to_draw_keeps_the_tables(result, tmp_path, monkeypatch):
     assert {path.suffix for path in tmp_path.iterdir()} == {".tsv", ".json"}
 
 
-def test_a_module_of_a_few_leaves_keeps_their_weights_shared():
-    """With little fusion a leaf buys weights of its own, which its siblings do not inherit."""
-    rng = np.random.default_rng(0)
-    marker = np.isin(np.arange(80), [11, 12, 13]).astype(float)
-    activity = standardised(np.vstack([marker, np.zeros((4, 80))]) + rng.normal(0, 0.05, (5, 80)))
-    star = Tree.from_edges([(0, leaf) for leaf in range(1, 80)], 80)
-    learner = Learner(activity.T, star, np.arange(80) % 5)
-    complete, loose = learner.choose(standardised(marker), 0.0125, 10.0)
-    chosen = learner.choose(standardised(marker), 0.0125, None)[1]
-    assert loose.error > 3 * complete.error
-    assert chosen.setting.fusion > 10 and chosen.error < 1.5 * complete.error
+@pytest.mark.parametrize("switching", [True, False])
+def test_the_true_tree_beats_its_controls_only_if_weights_change_along_it(switching):
+    result = explain_by_lineage(**simulated_lineage(40, 20, 6, switching), threads=1)
+    tree, shuffled, none = result.held_out_r2.drop("module").mean().row(0)
+    assert result.verdict().startswith("The tree helps") == switching
+    assert tree > max(shuffled, none) + 0.05 if switching else abs(tree - none) < 0.01
+    assert shuffled < none + 0.05
+
+
+def test_no_tree_means_one_set_of_weights_even_with_several_roots():
+    apart = [edge for edge in EDGES if edge != ("root", "B00")]
+    fit = explain_by_lineage(simulated(), apart, REGULATORS, modules=MODULES, lam=0.05).fit
+    flip = fit.filter(module="flip").row(0, named=True)
+    assert flip["error_complete_fusion"] < 0.2 and flip["error_no_tree"] > 0.8
+
+
+def test_a_regulator_that_varies_little_is_still_a_candidate():
+    table = simulated()
+    table.loc[REGULATORS] *= 0.2
+    result = explain_by_lineage(table, EDGES, REGULATORS, genes=24, modules=2, lam=0.05)
+    first = result.strongest("steady0").row(0, named=True)
+    assert result.run["candidates"] == REGULATORS and first["regulator"] == "tf0"
+    assert first["mean_weight"] == pytest.approx(1, abs=0.25)  # per standard deviation
+
+
+def test_a_module_leaves_the_shared_fusion_only_for_a_clear_gain():
+    losses = np.tile(np.array([1.0, 0.5, 0.8])[:, None], (30, 1, 40))
+    losses[0, 2] = 0.3  # better in every cell type
+    losses[1, 2] = np.resize([0, 0.9], 40)  # better on average, by chance
+    losses[2, :2], losses[2, 1, 0] = 0.1, 30  # far worse in a single leaf
+    assert choose_fusions(losses)[:4].tolist() == [2, 1, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -167,3 +189,10 @@ def test_immgen_as_the_files_are(shared):
     assert atlas.logged
     assert len(atlas.excluded["cell_types_not_in_the_tree"]) == 7
     assert "preB.FrD.BM" in atlas.excluded["cell_types_without_expression"]
+
+
+def test_a_folder_from_before_the_controls_still_draws(tmp_path):
+    result = LineageResult.load(Path(__file__).parents[2] / "stored/1/lineage")
+    assert "no controls" in result.verdict()
+    assert result.held_out_r2["no_tree"].equals(1 - result.fit["error_complete_fusion"])
+    assert "report_error" not in result.save(tmp_path, plot=[]).run

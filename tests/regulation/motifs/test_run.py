@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -7,9 +8,12 @@ from polars.testing import assert_frame_equal
 
 from locusfit import InputError
 from locusfit.io.formats.motifs import Motif
-from locusfit.regulation.motifs.models import forward_path
+from locusfit.parallel import Workers
+from locusfit.regulation.motifs.models import fit_condition, forward_path
 from locusfit.regulation.motifs.result import COLUMNS, MotifResult
 from locusfit.regulation.motifs.run import explain_by_motifs
+from locusfit.regulation.motifs.scan import find_sites
+from locusfit.regulation.options import MotifOptions
 from tests.guides import Guide
 
 
@@ -63,6 +67,47 @@ def test_a_genes_own_value_never_reaches_its_prediction(study, method):
     assert moved.abs().max() > 0.1
 
 
+def test_each_motif_enters_by_the_feature_that_acts():
+    rng = np.random.default_rng(2)
+    sequences = {f"g{i}": "".join(rng.choice(list("ACGT"), 400)) for i in range(600)}
+    motifs = [motif_of("near", "GATAA"), motif_of("anywhere", "CCCCT")]
+    motifs.append(Motif("weak", "weak", 0.6 * motif_of("", "ACGGTCA").frequencies + 0.1))
+    sites = find_sites(list(sequences.values()), motifs)
+    acting = [("matches", 200), ("matches", None), ("affinity", None)]
+    X = np.array([sites.values[sites.features.index(f), j] for j, f in enumerate(acting)])
+    y = (X / X.std(axis=1, keepdims=True)).sum(axis=0) + rng.normal(0, 0.5, 600)
+    table = pl.DataFrame({"gene": list(sequences), "y": y})
+    result, plain = (
+        explain_by_motifs(sequences, motifs, table, features=f, folds=3) for f in ("all", "matches")
+    )
+    found = {row[0]: row[1:] for row in result.motifs["motif", "feature", "reach"].rows()}
+    assert (found["near"][1], found["anywhere"][1], found["weak"]) == (200, None, acting[2])
+    assert result.fit["cv_r2"].item() > 0.85 > 0.7 > plain.fit["cv_r2"].item()
+    assert set(plain.motifs["feature", "reach"].rows()) == {("matches", None)}
+
+
+def test_the_best_of_several_features_does_not_pass_for_signal():
+    rng = np.random.default_rng(3)
+    values, y = rng.normal(size=(6, 100, 500)), rng.normal(size=500)
+    fit = fit_condition(values, y, MotifOptions(folds=3), Workers(1))
+    assert np.count_nonzero(fit.models.chosen) < 20 and abs(fit.cv_r2) < 0.03
+
+
+def test_a_lone_strong_site_is_not_extrapolated_from_traces():
+    rng = np.random.default_rng(4)
+    traces = rng.exponential(1e-6, 100)
+    y = traces * 1e6 + rng.normal(0, 0.3, 100)
+    traces[0] = 1
+    fit = fit_condition(traces[None, None], y, MotifOptions(folds=3), Workers(1))
+    assert y.min() <= fit.held_out[0] <= 1.5 * y.max()
+
+
+def test_a_folder_from_before_features_says_that_it_counted_matches(tmp_path):
+    result = MotifResult.load(Path(__file__).parents[2] / "stored/1/motifs")
+    assert result.run["options"]["features"] == "matches" and result.affinity is None
+    assert "report_error" not in result.save(tmp_path).run
+
+
 def test_forward_path_is_least_squares():
     rng = np.random.default_rng(1)
     X, y = rng.normal(size=(40, 6)), rng.normal(size=40)
@@ -86,7 +131,7 @@ def test_a_folder_gives_the_result_back(study, tmp_path):
     result = explain_by_motifs(*study, conditions=["signal", "flat"], method="ols", folds=2)
     result.save(tmp_path / "out", report=False)
     loaded = MotifResult.load(tmp_path / "out")
-    for name in (*COLUMNS, "counts", "predictions"):
+    for name in (*COLUMNS, "counts", "affinity", "predictions"):
         assert_frame_equal(getattr(loaded, name), getattr(result, name))
     assert loaded.run.items() >= result.run.items() and repr(loaded) == repr(result)
 
@@ -109,7 +154,7 @@ def test_refusals(study):
     with pytest.raises(InputError, match="more genes than motifs"):
         explain_by_motifs(sequences, motifs, table[:40], method="ols")
     with pytest.raises(InputError, match="Lower --threshold"):
-        explain_by_motifs(sequences, [motif_of("rare", "ACGT" * 8)], table)
+        explain_by_motifs(sequences, [motif_of("rare", "ACGT" * 8)], table, features="matches")
 
 
 def test_the_guide_finds_pho4_and_msn2(shared, cli, tmp_path, monkeypatch):

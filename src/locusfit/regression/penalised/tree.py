@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -46,6 +46,15 @@ class Tree:
         numbered = np.array([[place[name] for name in pair] for pair in pairs], np.int64)
         numbered = numbered.reshape(-1, 2)
         return cls(names, numbered, *_spanning_forest(numbered, len(names)))
+
+    def with_stiff_twigs(self, counted: Bools, fewest: int, cost: float) -> "Tree":
+        """A change costs `cost` times more on edges that cut off under `fewest` `counted` nodes."""
+        below = counted[self.order].astype(int)
+        for node, parent in enumerate(self.forest.parent):
+            if parent >= 0:
+                below[parent] += below[node]
+        twigs = np.minimum(below, counted.sum() - below) < fewest
+        return replace(self, forest=self.forest._replace(cost=np.where(twigs, cost, 1.0)))
 
     def nearest_ancestors(self, known: Bools) -> Ints:
         """For each node, itself if `known`, or else its nearest known ancestor, or −1."""
@@ -93,4 +102,4 @@ def _spanning_forest(edges: Ints, count: int) -> tuple[Ints, Forest]:
     order = np.array(visited[::-1], np.int64)
     rank = np.append(np.argsort(order), -1)
     closing = (above[edges[:, 0]] != edges[:, 1]) & (above[edges[:, 1]] != edges[:, 0])
-    return order, Forest(rank[above[order]], rank[edges[closing]])
+    return order, Forest(rank[above[order]], rank[edges[closing]], np.ones(count))

@@ -119,9 +119,10 @@ class FusedProblem:
     def _bounds(self, weights: Floats) -> tuple[float, float, Floats]:
         """The objective, a lower bound on its minimum, and how far each column exceeds lam."""
         residual = self._residual(weights)
-        ends = np.argsort(self.tree.order)[self.tree.edges]
+        parent, extra, cost = self.tree.forest
         used = weights[weights.any(axis=1)]
-        variation = np.abs(used[:, ends[:, 0]] - used[:, ends[:, 1]]).sum()
+        variation = np.abs(used - used[:, parent]).sum(axis=0) @ (cost * (parent >= 0))
+        variation += np.abs(used[:, extra[:, 0]] - used[:, extra[:, 1]]).sum()
         primal = 0.5 * residual @ residual + (self.fusion * variation if variation else 0.0)
         primal += self.lam * np.abs(used).sum() + 0.5 * self.ridge * np.vdot(used, used)
 

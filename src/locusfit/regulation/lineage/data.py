@@ -50,7 +50,7 @@ class Atlas:
             self.values[[self.row[g] for g in x]].std(1) for x in (regulators, variable)
         )
         sizes = np.sqrt(np.minimum(spread / floor.min(), 1))
-        return np.ascontiguousarray(self.on_nodes(self.profiles(regulators), 0.0).T * sizes)
+        return self.on_nodes(self.profiles(regulators), 0.0).T * sizes
 
     def on_nodes(self, rows: Floats, absent: float) -> Floats:
         full = np.full((len(rows), len(self.measured)), absent)

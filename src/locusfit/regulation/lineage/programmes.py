@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,8 +13,10 @@ from locusfit.regression.penalised.tree import Tree
 from locusfit.regression.penalised.tree_fused import TreeFit, tree_fused_lasso, tree_lambda_max
 
 LAMBDAS = (0.05, 0.0125)  # shares of the smallest lambda that selects nothing
-FUSIONS = (np.inf, 100.0, 30.0, 10.0)  # multiples of lambda
+FUSIONS = (np.inf, 100.0, 40.0, 15.0)  # multiples of lambda
 FOLDS = 5
+BASELINE = 2.0  # the activity of a constant regulator, which lets a branch have its own level
+_FEWEST_IN_BRANCH, _TWIG_COST = 4, 100.0
 _FAR_WORSE = 2  # a ratio of errors
 _FOLD_TOLERANCE = 1e-4  # far below the noise of a held-out error
 
@@ -36,7 +39,7 @@ class Programme:
 
 @dataclass(frozen=True, eq=False)
 class Learner:
-    """`activity` is nodes by regulators. `folds` is -1 at the nodes that were not measured."""
+    """`activity` is nodes by regulators, then BASELINE. `folds` is -1 at unmeasured nodes."""
 
     activity: Floats
     tree: Tree
@@ -45,6 +48,11 @@ class Learner:
     @property
     def measured(self) -> Bools:
         return self.folds >= 0
+
+    @cached_property
+    def _stiffened(self) -> Tree:
+        """Twigs keep their parent's weights, or each would find a regulator to fit its noise."""
+        return self.tree.with_stiff_twigs(self.measured, _FEWEST_IN_BRANCH, _TWIG_COST)
 
     def without_tree(self) -> "Learner":
         """Under complete fusion it has one set of weights, however many roots the tree has."""
@@ -58,7 +66,7 @@ class Learner:
         return replace(self, tree=Tree.from_edges(place[self.tree.edges].tolist(), len(place)))
 
     def predict(self, profile: Floats, lam: float, fusions: Sequence[float]) -> Floats:
-        """Fusion by node: each, held out, by the weights of its nearest training ancestor.
+        """Fusion by node: each, held out, by the weights that its neighbours give it.
 
         Once the error has become far worse, less fusion is not tried, and takes those predictions.
         """
@@ -67,8 +75,10 @@ class Learner:
         for k, fusion in enumerate(fusions):
             for fold in range(FOLDS):
                 hidden = self.folds == fold
-                fits[fold] = self.fit(profile, lam, fusion, hidden, fits.get(fold))
-                predicted[k:, hidden] = fits[fold].predict(self.activity)[hidden]
+                fit = fits[fold] = self.fit(profile, lam, fusion, hidden, fits.get(fold))
+                # So little fusion gives a hidden node no weights, so it takes its ancestor's.
+                values = fit.fitted if fusion > 1 else fit.predict(self.activity)
+                predicted[k:, hidden] = values[hidden]
             errors = self.losses(profile, predicted).mean(axis=1)
             if errors[k] > _FAR_WORSE * errors.min():
                 break
@@ -85,7 +95,7 @@ class Learner:
         hidden: Bools | None = None,
         start: TreeFit | None = None,
     ) -> TreeFit:
-        problem = self.activity, profile, self.tree
+        problem = self.activity, profile, self._stiffened
         seen = self.measured if hidden is None else self.measured & ~hidden
         lam *= tree_lambda_max(*problem, observed=seen) or 1.0
         tolerance = 1e-6 if hidden is None else _FOLD_TOLERANCE

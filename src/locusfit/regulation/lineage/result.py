@@ -50,6 +50,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
     },
     "profiles": {
         "module": TEXT, "cell_type": TEXT, "expression": REAL, "fitted": REAL, "held_out": REAL,
+        "baseline": REAL,
     },
     "tuning": {"lambda": REAL, "error": REAL, "chosen": FLAG},
     "tree": {"parent": TEXT, "child": TEXT},

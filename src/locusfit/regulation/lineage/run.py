@@ -20,6 +20,7 @@ from locusfit.progress import progress_bar
 from locusfit.regulation.lineage.data import Atlas, read_atlas, standardised
 from locusfit.regulation.lineage.modules import cluster
 from locusfit.regulation.lineage.programmes import (
+    BASELINE,
     LAMBDAS,
     Learner,
     Programme,
@@ -75,6 +76,7 @@ def explain_by_lineage(
             module_of = _modules(atlas, variable, modules, seed, workers)
         candidates = sorted(listed & atlas.row.keys())
         activity = atlas.activity(candidates, variable)
+        activity = np.c_[activity, np.full(len(activity), BASELINE)]
         learner = Learner(activity, atlas.tree, draw_folds(atlas.measured, seed))
         profiles = _module_means(atlas, module_of, listed)
         tuning, share = _tune(learner, profiles, options, workers)

@@ -9,7 +9,7 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.regulation.lineage.data import Atlas
-from locusfit.regulation.lineage.programmes import Learner, Programme
+from locusfit.regulation.lineage.programmes import BASELINE, Learner, Programme
 from locusfit.regulation.lineage.result import COLUMNS, CONTROLS, ERRORS, LineageResult
 
 
@@ -23,7 +23,7 @@ def tabulate(
 ) -> LineageResult:
     nodes, candidates = atlas.tree.nodes, record["candidates"]
     sizes, is_candidate = Counter(module_of.values()), set(candidates)
-    activity = np.where(atlas.measured[:, None], learner.activity, np.nan)
+    activity = np.where(atlas.measured[:, None], learner.activity[:, :-1], np.nan)
     scales = np.nanstd(activity, axis=0)
     rows: dict[str, list[tuple[Any, ...]]] = {name: [] for name in COLUMNS if name != "tuning"}
     rows["modules"] = [(gene, module, gene in is_candidate) for gene, module in module_of.items()]
@@ -32,9 +32,10 @@ def tabulate(
         for name, row in _regulator_rows(each, candidates, activity / scales, scales):
             rows[name].append((module, *row))
         fitted = np.where(atlas.measured, each.fit.fitted, np.nan)
-        by_node = zip(nodes, each.profile, fitted, each.held_out, strict=True)
+        baseline = each.fit.coef[:, -1] * BASELINE
+        by_node = zip(nodes, each.profile, fitted, each.held_out, baseline, strict=True)
         rows["profiles"] += [(module, *row) for row in by_node]
-        used = int(each.fit.coef.any(0).sum())
+        used = int(each.fit.coef[:, :-1].any(0).sum())
         errors, controls = ([each.losses[k].mean() for k in names] for names in (ERRORS, CONTROLS))
         facts = sizes[module], used, each.lam, each.fusion, *errors, each.has_switches, *controls
         rows["fit"].append((module, *facts))
@@ -52,7 +53,8 @@ def _regulator_rows(
 
     The fit saw `activity` times `scales`. The weights here are per standard deviation.
     """
-    weights, tree, changes = programme.fit.coef * scales, programme.fit.tree, programme.fit.switches
+    fit = programme.fit
+    weights, tree, changes = fit.coef[:, :-1] * scales, fit.tree, fit.switches
     totals = np.abs(weights).sum(0)
     for rank, j in enumerate(np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)], 1):
         name, own = candidates[j], weights[:, j]
