@@ -18,7 +18,7 @@ STUDIES = (
 
 def scores(table, **options):
     files = DATA / "promoters_1000bp.fa.gz", DATA / "yetfasco.meme"
-    return explain_by_motifs(*files, table, upstream=600, **options).fit
+    return explain_by_motifs(*files, table, upstream=600, folds=5, **options).fit
 
 
 def main():

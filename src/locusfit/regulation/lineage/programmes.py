@@ -155,25 +155,25 @@ def fit_programmes(
 
 
 def choose_fusions(losses: Floats) -> Ints:
-    """For each module, the fusion that suits them all, unless its own best is clearly better.
+    """For each module, the fusion that suits them all, unless its own best is a standard error better.
 
     `losses` is module by falling fusion by node. One module's few nodes would choose by chance.
-    A module confined to a few leaves fails in just those, so far worse is clear enough there.
+    A module confined to a few leaves fails in just those, so far worse is enough there.
     """
     errors = losses.mean(axis=2)
     shared, choices = int(errors.mean(axis=0).argmin()), errors.argmin(axis=1)
     for m, best in enumerate(choices):
         safer = best < shared and errors[m, shared] > _FAR_WORSE * errors[m, best]
-        if not safer and not beats(losses[m, best], losses[m, shared]):
+        if not safer and not beats(losses[m, best], losses[m, shared], errors=1):
             choices[m] = shared
     return choices
 
 
-def beats(losses: Floats, rival: Floats) -> bool:
-    """By more than two standard errors of the difference over cell types, and by 1%."""
+def beats(losses: Floats, rival: Floats, errors: float = 2) -> bool:
+    """By more than this many standard errors of the difference over cell types, and by 1%."""
     gains = rival - losses
     error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return bool(gains.mean() > max(2 * error, 0.01 * rival.mean()))
+    return bool(gains.mean() > max(errors * error, 0.01 * rival.mean()))
 
 
 def draw_folds(measured: Bools, seed: int) -> Ints:
