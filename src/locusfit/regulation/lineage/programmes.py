@@ -155,7 +155,7 @@ def fit_programmes(
 
 
 def choose_fusions(losses: Floats) -> Ints:
-    """For each module, the fusion that suits them all, unless its own best is a standard error better.
+    """The fusion that suits all modules, unless a module's own best is a standard error better.
 
     `losses` is module by falling fusion by node. One module's few nodes would choose by chance.
     A module confined to a few leaves fails in just those, so far worse is enough there.
