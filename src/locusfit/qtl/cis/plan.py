@@ -17,7 +17,7 @@ from locusfit.qtl.study.study import Study
 _ENOUGH_GENES = 256
 _LEAST_WINDOWS = 6  # neighbouring chunks share a window's worth of variants, so span several
 _MOST_PAIRS = 4_000_000
-_CONTEXTS_HELD = 8  # every context's pairs are held until they have been compared
+_CONTEXTS_HELD = 4  # every context's pairs are held until they have been compared
 _MOST_NULL_VALUES = 1 << 24
 _MANY_CONTIGS = 64
 

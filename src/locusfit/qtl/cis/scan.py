@@ -150,7 +150,8 @@ def _effects(locus: Locus) -> WindowEffects:
     found = fits.effects(length)
     # Bartlett's approximation to the normal score that has the same p-value.
     z = np.sign(found["slope"]) * np.sqrt((0.5 - fits.dof) * np.log1p(-fits.r2))
-    return WindowEffects(locus.design.sites[locus.rows], found["slope"], found["slope_se"], z)
+    sites = locus.design.sites[locus.rows].astype(np.int32)
+    return WindowEffects(sites, found["slope"], found["slope_se"], z.astype(np.float32))
 
 
 def lead_rows(
