@@ -62,7 +62,7 @@ def main(genes, seed, log2_afc, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--genes", type=int, default=2400)
+    parser.add_argument("--genes", type=int, default=3000)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--log2-afc", type=float, default=1.0)
     with tempfile.TemporaryDirectory() as scratch:

@@ -71,5 +71,5 @@ def main(shuffles, genes):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shuffles", type=int, default=12)
-    parser.add_argument("--genes", type=int, default=1000)
+    parser.add_argument("--genes", type=int, default=600)
     sys.exit(int(main(**vars(parser.parse_args()))))

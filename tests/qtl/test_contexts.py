@@ -161,9 +161,7 @@ def test_the_guide_from_cells_to_sharing(cli, tmp_path, monkeypatch):
     for folder in ("results", "negbin"):
         result = lf.load_result(folder)
         assert "Sharing between contexts" in (tmp_path / folder / "report.html").read_text("utf-8")
-        assert "in any of 3 contexts" in str(result) and result.run["contexts"]["names"] == sorted(
-            TYPES
-        )
+        assert "; 3 contexts)" in str(result) and result.run["contexts"]["names"] == sorted(TYPES)
         shared = result.genes.join(simulated.truth.filter(kind="shared"), "phenotype_id")
         assert shared["log2_afc"].abs().mean() == pytest.approx(1, abs=0.15)
         sharing = result.sharing.join(simulated.truth, "phenotype_id")

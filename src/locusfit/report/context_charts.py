@@ -8,6 +8,7 @@ import polars as pl
 
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import counted, shortened
+from locusfit.io.output.result import Record
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.regression.display import Table, number
 from locusfit.report.charts import Axis, Chart, Colour, Layer, diagonal, scatter
@@ -48,9 +49,15 @@ def contexts(result: ScanResult) -> list[Block]:
     pairs = list(combinations(range(len(names)), 2))[:_MOST_SCATTERS]
     blocks += [_scatter(names, pair, slope, genes["phenotype_id"], differs) for pair in pairs]
     shown = [k for k in np.argsort(pvals, kind="stable") if differs[k]][:_MOST_GENES]
-    for gene in genes["phenotype_id"].gather(shown or [0]):
+    for gene in genes["phenotype_id"].gather(shown or [np.nanargmin(np.fmin.reduce(lfsr, axis=1))]):
         blocks += across_contexts(result, gene)
     return blocks
+
+
+def about_samples(run: Record) -> Iterator[Text]:
+    if len(names := run.get("contexts", {}).get("names", ())) > 1:
+        text = f"These charts show the context {names[-1]}. Swaps were looked for in every context."
+        yield Text(text, "note")
 
 
 def across_contexts(result: ScanResult, gene: str) -> Iterator[Chart]:

@@ -59,7 +59,9 @@ def plot_gene(
             for k, chart in enumerate(panels):
                 axes = figure.add_subplot(grid[1 + k // across, k % across])
                 # A wide chart has its legend at the right.
-                draw_chart(axes, replace(chart, wide=True), legend=k == across - 1)
+                draw_chart(
+                    axes, replace(chart, wide=True), legend=k == across - 1 or not chart.y.label
+                )
                 if k % across and chart.y.label:
                     axes.set_ylabel("")
     return style.save_figure(figure, path)

@@ -66,7 +66,7 @@ def headline(record: Record) -> str:
     main = main_analysis(record)
     name = analysis_name(record, main)
     if contexts := record.get("contexts"):
-        main, name = totals(record), f"in any of {counted(len(contexts['names']), 'context')}"
+        main, name = totals(record), f"{counted(len(contexts['names']), 'context')}"
     tested = counted(
         main["phenotypes_tested"], "group" if record["arguments"]["groups"] else "gene"
     )
@@ -78,6 +78,7 @@ def headline(record: Record) -> str:
     if options["gene_alpha"]:
         level = f"gene-level p ≤ {options['gene_alpha']:g}"
     noun = "interaction eGene" if record["interaction"] else "eGene"
+    level += " within a context" * bool(contexts)
     return f"Found {counted(main['significant'], noun)} at {level} among {scope}."
 
 
