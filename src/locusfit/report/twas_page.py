@@ -63,7 +63,7 @@ def manhattan_chart(result: TwasResult) -> Chart:
     called, z = pl.col("qval") <= TWAS_FDR, pl.col("zscore")
     groups: list[tuple[pl.Expr, Colour, str | None]] = [
         (~called & ~pl.col("odd"), "grey", None),
-        (~called & pl.col("odd"), "sky", None),
+        (~called & pl.col("odd"), "black", None),
         (called & (z > 0), "vermilion", "More expression, more trait"),
         (called & (z < 0), "blue", "More expression, less trait"),
     ]
