@@ -9,8 +9,10 @@ A FOLDER keeps the inputs, which take a few minutes to make, for the next run.
 """
 
 import os
+import sqlite3
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,6 @@ import locusfit as lf
 from benchmarks.genome import GTEX_TILES, SAMPLES, tiled
 from benchmarks.harness import best_seconds, print_table, run_process
 from benchmarks.peers import run_locusfit
-from locusfit.io.formats.predixcan import write_covariances, write_database
 from locusfit.io.genotypes.open import open_genotypes
 from locusfit.io.output.atomic import write_text
 from locusfit.qtl.gwas.posteriors import Priors, log_bayes_factors, posteriors
@@ -89,12 +90,23 @@ def write_inputs(study):
             )
 
     write_text(parts(), study / "gwas.tsv.gz")
-    table = pl.concat(weights)
-    models = table.group_by("phenotype_id").len("num_weights")
-    write_database(study / "models.db", table, models.with_columns(cv_r2=0.1, cv_pval=0, qval=0))
-    write_covariances(study / "covariances.txt.gz", covariances)
+    write_models(study, pl.concat(weights), covariances)
     files = [study / "genotypes.bed", study / "expression.bed", "-c", study / "covariates.tsv"]
     run_locusfit("cis", *files, "--permutations", 0, "--no-report", "-o", study / "cis")
+
+
+def write_models(study, weights, covariances):
+    alleles = "other_allele", "effect_allele"
+    place = pl.concat_str("chrom", "pos", *alleles, separator="_")
+    rows = weights.select("phenotype_id", "variant_id", place, *alleles, "weight").rows()
+    with closing(sqlite3.connect(study / "models.db")) as database, database:
+        database.execute("CREATE TABLE weights (gene, rsid, varID, ref_allele, eff_allele, weight)")
+        database.executemany("INSERT INTO weights VALUES (?, ?, ?, ?, ?, ?)", rows)
+        database.execute("CREATE TABLE extra AS SELECT DISTINCT gene FROM weights")
+    table = pl.concat(covariances).select(
+        GENE="phenotype_id", RSID1="RSID1", RSID2="RSID2", VALUE="VALUE"
+    )
+    write_text([table], study / "covariances.txt.gz", " ")
 
 
 def peer_seconds(study, result, folder):
