@@ -145,9 +145,9 @@ def arithmetic_seconds(result):
 
 
 def main(folder, scratch):
-    study = folder / f"tiles{GTEX_TILES}"
-    if not (study / "cis/run.json").exists():
-        write_inputs(tiled(folder, GTEX_TILES))
+    study = next((made.parents[1] for made in folder.glob("*/cis/run.json")), None)
+    if study is None:
+        write_inputs(study := tiled(folder, GTEX_TILES))
     gwas, covariance = study / "gwas.tsv.gz", ["--covariance", study / "covariances.txt.gz"]
     coloc = run_locusfit("coloc", study / "cis", gwas, "-o", scratch / "coloc")
     every = run_locusfit("coloc", study / "cis", gwas, "--pval", 1, "-o", scratch / "every")
