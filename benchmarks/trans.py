@@ -11,7 +11,9 @@ from benchmarks.harness import print_table, run_process
 from benchmarks.peers import GEUVADIS, geuvadis_plink, run_locusfit, tensorqtl_python
 from locusfit.stats.ranks import rank_normal
 
-TARGET = 5
+TARGET = 20
+COVARIATES = GEUVADIS / "covariates.txt.gz"
+NOMINAL = "--permutations", 0, "--exclude-cis", 0, "--transform", "rank-normal"
 
 
 def write_phenotypes(path, count):
@@ -25,24 +27,43 @@ def write_phenotypes(path, count):
     labels.hstack(pl.DataFrame(values, samples, orient="row")).write_csv(path, separator="\t")
 
 
+def against(folder, source, repeats):
+    """This checkout beside another, for the nominal scan and with the default options."""
+    inputs = folder / "geuvadis.bed", folder / "phenotypes.bed", "-c", COVARIATES, "--no-report"
+    rows = []
+    for name, options in (("--permutations 0", NOMINAL), ("default options", ())):
+        runs = []
+        for label, environment in (("this", {}), ("other", {"PYTHONPATH": source})):
+            command = "trans", *inputs, "-o", folder / label, *options
+            run_locusfit(*command, "--region", "22:16000000-16500000", **environment)  # compiles
+            runs.append(run_locusfit(*command, repeats=repeats if options else 1, **environment))
+        this, other = runs
+        figures = [f"{run.seconds:.1f} s, {run.peak_mb:,.0f} MB" for run in runs]
+        rows.append((name, *figures, f"{other.seconds / this.seconds:.2f}"))
+    print_table(["Trans, whole process", "This checkout", source, "Times as fast"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
-    quick = parser.parse_args().quick
-    count, covariates = 50 if quick else 20_000, GEUVADIS / "covariates.txt.gz"
+    parser.add_argument(
+        "--against", metavar="SOURCE", help="another checkout's src folder, in place of tensorQTL"
+    )
+    arguments = parser.parse_args()
+    count, repeats = (200, 1) if arguments.quick else (20_000, 3)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         prefix, phenotypes = geuvadis_plink(folder), folder / "phenotypes.bed"
         write_phenotypes(phenotypes, count)
-        ours = run_locusfit(
-            *("trans", f"{prefix}.bed", phenotypes, "-c", covariates, "-o", folder / "ours"),
-            *("--permutations", 0, "--exclude-cis", 0, "--transform", "rank-normal", "--no-report"),
-            repeats=1 if quick else 3,
-        )
+        if arguments.against:
+            against(folder, arguments.against, repeats)
+            return
+        inputs = f"{prefix}.bed", phenotypes, "-c", COVARIATES, "--no-report"
+        ours = run_locusfit("trans", *inputs, "-o", folder / "ours", *NOMINAL, repeats=repeats)
         script, out = Path(__file__).with_name("tensorqtl_trans.py"), folder / "theirs.parquet"
         # Without -P, tensorQTL's `import trans` would find this file.
         theirs = run_process(
-            [tensorqtl_python(), "-P", script, prefix, phenotypes, covariates, out]
+            [tensorqtl_python(), "-P", script, prefix, phenotypes, COVARIATES, out]
         )
         hits = pl.read_parquet(folder / "ours/pairs/*.parquet"), pl.read_parquet(out)
     print(f"Trans, {count:,} phenotypes, --permutations 0, whole process\n")

@@ -2,12 +2,14 @@
 
 import argparse
 import sys
+from unittest import mock
 
 import numpy as np
 import polars as pl
 from scipy import stats
 
 from locusfit.qtl.tools.simulate import simulate_study
+from locusfit.qtl.trans.hotspots import Binning
 from locusfit.qtl.trans.run import map_trans
 
 SAMPLES, LEVELS = 100, (0.05, 0.01, 0.001)
@@ -101,11 +103,24 @@ def hotspots(studies):
     print(f"| Poisson counts with Bonferroni, for comparison | {studies:,} | {naive} |")
 
 
+def sampled_hotspots(studies):
+    """As in a large study, where each joint permutation scans a sample of the genes."""
+    simulation = simulate_study(SAMPLES, 300, 2048, egene_share=0)
+    options = {"exclude_cis": 50_000, "pval": 2e-3, "permutations": 0}
+    smallest = np.ones(studies)
+    with mock.patch.object(Binning, "choose", return_value=Binning(20_000, 39, genes=512)):
+        for seed in range(studies):
+            study = null_study(simulation, coexpressed, np.random.default_rng(seed), True)
+            smallest[seed] = map_trans(study, seed=seed, **options).hotspots["pval"].min() or 1
+    yield report("Joint permutations of a quarter of 2,048 genes", smallest, (0.2, 0.1, 0.05), 1)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
     quick = parser.parse_args().quick
     passed = [*gene_level(50 if quick else 3000), *hotspots(3 if quick else 200)]
+    passed += sampled_hotspots(1 if quick else 100)
     sys.exit(0 if all(passed) else 1)
 
 

@@ -23,6 +23,7 @@ import numpy as np
 from numba.core.bytecode import FunctionIdentity
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
@@ -49,7 +50,8 @@ class KernelCache(NullCache):
         self._line = function.__code__.co_firstlineno
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Compiled code needs only the runtime. The compiler's registries take long to load.
+        rtsys.initialize(context)
         name = self._name(signature, context.codegen())
         for folder in self._folders:
             with suppress(OSError):

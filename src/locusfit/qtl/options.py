@@ -206,7 +206,7 @@ class TransOptions(ScanOptions):
         The width of a hotspot in base pairs. The default suits the genome and its markers.
     hotspot_permutations
         Joint permutations behind the hotspots' p-values, each as costly as the nominal scan. The
-        default is from 20 to 1000, by the size of the study.
+        default is from 100 to 1000, and in a large study each scans a sample of the genes.
     """
 
     pval: float = 1e-5

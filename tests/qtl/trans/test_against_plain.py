@@ -3,10 +3,12 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from locusfit.parallel import Workers
 from locusfit.qtl.options import TransOptions
-from locusfit.qtl.trans import null_groups
+from locusfit.qtl.tools.simulate import simulate_study
+from locusfit.qtl.trans import gapped, null_groups, phenotypes, plan
 from locusfit.qtl.trans.hotspots import JointPermutations
 from locusfit.qtl.trans.plan import TransPlan
 from locusfit.qtl.trans.run import map_trans
@@ -122,6 +124,57 @@ def test_missing_values_and_ties_get_their_own_null(toy):
         assert result.genes["pval_perm"][gene] == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("maf", "dosages"), [(0, False), (0.1, False), (0.1, True)])
+def test_every_gene_has_its_own_gaps(toy, maf, dosages):
+    rng = np.random.default_rng(5)
+    calls = np.where(rng.random(toy.calls.shape) < 0.03, np.nan, toy.calls)
+    calls[:70] = toy.calls[:70]
+    for row in calls[3::4]:  # rare, so that gaps decide the filters and take much of the variance
+        row[rng.permutation(80)[rng.integers(8, 30) :]] = 0
+    if dosages:
+        calls = np.abs(calls - rng.uniform(0, 0.1, calls.shape))
+    values = np.where(rng.random(toy.values.shape) < 0.12, np.nan, toy.values)
+    toy = toy.but(calls=calls, values=values)
+    result = scan(toy, maf=maf, transform="rank-normal", kinship="none")
+    for gene, y in enumerate(toy.values):
+        seen = ~np.isnan(y)
+        p = plain_pvalues(toy, plain.normal_scores(y[seen])[:, None], seen)[:, 0]
+        af = np.nanmean(calls[:, seen], axis=1) / 2
+        assert_gene_agrees(toy, result, gene, np.where(np.minimum(af, 1 - af) < maf - 1e-12, 2, p))
+
+
+def test_updates_for_gaps_equal_a_design_for_each_pattern(monkeypatch):
+    simulation, rng = simulate_study(120, 1500, 150), np.random.default_rng(0)
+    values = simulation.expression[:, 4:].to_numpy()
+    values = np.where(rng.random(values.shape) < 0.05, np.nan, values)
+    expression = simulation.expression[:, :4].hstack(pl.DataFrame(values, simulation.samples))
+    study = simulation.study(phenotypes=expression)
+    options = {"pval": 1e-4, "exclude_cis": 20_000, "permutations": 128, "hotspot_permutations": 0}
+    monkeypatch.setattr(gapped, "_TILE_VALUES", 1 << 15)
+    updated = map_trans(study, **options)
+    monkeypatch.setattr(phenotypes, "_WORTH_A_DESIGN", 1)
+    apart = map_trans(study, **options)
+    assert len(updated.significant_pairs)
+    for name in ("genes", "pairs", "significant_pairs"):
+        assert_frame_equal(getattr(updated, name), getattr(apart, name), rel_tol=1e-7)
+
+
+@pytest.mark.parametrize(("kinship", "chunks"), [("none", 1), ("always", 25)])
+def test_packing_small_contigs_changes_nothing(toy, monkeypatch, kinship, chunks):
+    contigs = [f"scaffold{k // 3}" if k >= 20 else "1" for k in range(VARIANTS)]
+    sites = toy.sites.with_columns(chrom=np.array(contigs), pos=POS[::-1].copy())
+    study = toy.study(genotypes=toy.genotypes(sites))
+    options = {"permutations": 128, "hotspot_permutations": 9, "exclude_cis": 100_000}
+    packed = scan(toy, study, kinship=kinship, **options)
+    monkeypatch.setattr(plan, "_MOST_SMALL_REGIONS", VARIANTS)
+    apart = scan(toy, study, kinship=kinship, **options)
+    assert packed.run["chunks"]["total"] <= chunks < 60 < apart.run["chunks"]["total"]
+    for name in ("genes", "pairs", "hotspots"):
+        assert_frame_equal(
+            getattr(packed, name), getattr(apart, name), check_row_order=False, rel_tol=1e-3
+        )
+
+
 def test_small_null_groups_take_turns_at_the_permutations(toy, monkeypatch):
     monkeypatch.setattr(null_groups, "_FEWEST_PERMUTATIONS", 512)
     monkeypatch.setattr(null_groups, "_LARGE_GROUP", 0.5)
@@ -155,8 +208,8 @@ def test_significant_pairs_do_not_depend_on_pval(toy, pval):
 def test_hotspots_against_joint_shuffles(toy):
     options = {"hotspot_bin": 50_000, "hotspot_permutations": 30, "pval": 0.02, "maf": 0}
     result = scan(toy, **options)
-    plan = TransPlan.of(study_of(toy), TransOptions(**options), Workers(1))
-    joint = plan.prepared(Workers(1))[0].joint
+    planned = TransPlan.of(study_of(toy), TransOptions(**options), Workers(1))
+    joint = planned.prepared(Workers(1))[0].joint
     assert isinstance(joint, JointPermutations)
     ys = np.column_stack([plain.transformed(y, toy.covariates) for y in toy.values])
     ys = plain.residual(ys, toy.covariates)

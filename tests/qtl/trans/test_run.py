@@ -6,7 +6,8 @@ import pytest
 
 import locusfit as lf
 from locusfit.qtl.study import regions
-from locusfit.qtl.trans import plan
+from locusfit.qtl.tools.simulate import simulate_study
+from locusfit.qtl.trans import hotspots as hotspots_module, plan
 from locusfit.qtl.trans.run import map_trans
 from locusfit.qtl.trans.scan import TransScan
 
@@ -186,3 +187,22 @@ def test_hits_equal_tensorqtl(shared):
     np.testing.assert_allclose(both["mlog10p"], -np.log10(both["pval"]), rtol=1e-4)
     np.testing.assert_allclose(both["slope"], both["b"], rtol=1e-4)
     np.testing.assert_allclose(both["slope_se"], both["b_se"], rtol=1e-4)
+
+
+def test_a_large_study_samples_genes_and_still_finds_a_hotspot(monkeypatch):
+    monkeypatch.setattr(hotspots_module, "_BUDGET", 1)
+    simulation = simulate_study(100, 300, 2100, egene_share=0)
+    values = np.random.default_rng(0).normal(size=(2100, 100))
+    causal = int(simulation.calls.std(1).argmax())
+    values[:40] += 2 * simulation.calls[causal]
+    expression = simulation.expression[:, :4].hstack(pl.DataFrame(values, simulation.samples))
+    study = simulation.study(phenotypes=expression)
+    result = map_trans(study, permutations=100, exclude_cis=0, pval=1e-4)
+    assert result.run["hotspots"]["genes_per_permutation"] == 1024
+    called = result.hotspots.filter(pl.col("pval") <= 0.05)
+    site = simulation.sites.row(causal, named=True)  # its LD partners can lie in the next bin
+    assert set(called["chrom"]) == {site["chrom"]}
+    assert (called["start"] - site["pos"]).abs().max() < 100_000
+    assert called["pval"].min() == 1 / 101
+    assert called["num_genes"].sum() >= 30
+    assert "sampled 1,024 genes" in str(result)

@@ -27,8 +27,9 @@ class Spans:
         return Spans(self.first[rows], self.last[rows])
 
     @classmethod
-    def of_tested(cls, design: VariantDesign, offset: int) -> Self:
-        return cls(design.pos[design.tested] + offset, design.end[design.tested] + offset)
+    def of_tested(cls, design: VariantDesign, offsets: Ints) -> Self:
+        """`offsets` has that of each row's chromosome."""
+        return cls((design.pos + offsets)[design.tested], (design.end + offsets)[design.tested])
 
     def count_outside(self, regions: "Spans") -> Ints:
         """For each region, the number of these spans that are clear of it."""

@@ -1,5 +1,6 @@
 """Bins of the genome that hold the leads of many genes, and how many chance would put in one."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,19 +27,25 @@ from locusfit.stats import tails
 HOTSPOT_SCHEMA = typed("chrom start end num_genes pval")
 _BINS, _VARIANTS_PER_BIN = 500, 4
 _NARROWEST, _WIDEST = 20_000, 1_000_000
-_PAIR_BUDGET = 1e10
-_FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 20, 1000
+# Work is counted in products of a gene, a variant and a sample. This much takes a few seconds.
+_BUDGET = 5e12
+# Permuting and adjusting a gene, in each chunk, is as much work as this many variants.
+_WORK_TO_PERMUTE, _WORK_PER_COVARIATE = 1000, 40
+_FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 100, 1000
+_LEAST_SHARE_OF_GENES, _FEWEST_TABLES = 0.1, 2
 
 
 @dataclass(frozen=True)
 class Binning:
-    """Bins are `width` bases wide, from base 1. Each joint permutation scans every pair again."""
+    """Bins are `width` bases wide, from base 1. A joint permutation scans a sample of so many
+    `genes`, or all of them."""
 
     width: int
     permutations: int
+    genes: int | None = None
 
     @classmethod
-    def choose(cls, study: Study, options: TransOptions) -> Self:
+    def choose(cls, study: Study, options: TransOptions, chunks: int) -> Self:
         counts, variants = study.genotypes.source.variant_counts, study.genotypes.total
         filled = [np.flatnonzero(bins) for bins in counts.values() if bins.any()]
         length = BIN_BP * sum(int(bins[-1] - bins[0]) + 1 for bins in filled)
@@ -48,12 +55,18 @@ class Binning:
         )
         power = 10 ** int(np.log10(wanted))
         width = power * max(step for step in (1, 2, 5) if step * power <= wanted)
-        genes = max(int(study.phenotypes["selected"].sum()), GENES_PER_TABLE)
-        cost = genes * (variants + 4 * len(study.samples) * len(filled))
-        affordable = min(max(int(_PAIR_BUDGET / cost), _FEWEST_PERMUTATIONS), _MOST_PERMUTATIONS)
-        asked = options.hotspot_permutations
-        count = min(affordable, options.permutations) if asked is None else asked
-        return cls(options.hotspot_bin or width, count)
+        width = options.hotspot_bin or width
+        if options.hotspot_permutations is not None:
+            return cls(width, options.hotspot_permutations)
+        genes = int(study.phenotypes["selected"].sum())
+        per_chunk = _WORK_TO_PERMUTE + _WORK_PER_COVARIATE * len(study.covariate_names)
+        work = max(genes, GENES_PER_TABLE) * len(study.samples) * (variants + chunks * per_chunk)
+        affordable = int(_BUDGET / work)
+        count = min(max(affordable, _FEWEST_PERMUTATIONS), _MOST_PERMUTATIONS, options.permutations)
+        share = max(affordable / max(count, 1), _LEAST_SHARE_OF_GENES)
+        sample = GENES_PER_TABLE * max(math.ceil(share * genes / GENES_PER_TABLE), _FEWEST_TABLES)
+        # Leaving out a few genes would cost power and save little.
+        return cls(width, count, sample if count and 2 * sample <= genes else None)
 
     def starts(self, offset: Ints | int, pos: Ints) -> Ints:
         """The place on the axis of the first base of each position's bin."""
@@ -67,12 +80,26 @@ class JointPermutations:
     genes: PreparedPhenotypes
     analysis: Analysis
     null_model: NullModel
-    count: int
+    binning: Binning
     seed: int
 
     @cached_property
+    def rows(self) -> Ints:
+        """The genes in the order of their tables, at which sampled permutations take turns."""
+        rows = self.genes.rows
+        if self.scanned == len(rows):
+            return rows
+        rng = np.random.default_rng([self.seed, 0, 2])
+        return rng.permutation(rows)[: len(rows) - len(rows) % GENES_PER_TABLE]
+
+    @property
+    def scanned(self) -> int:
+        """The number of genes in each permutation."""
+        return min(self.binning.genes or len(self.genes.rows), len(self.genes.rows))
+
+    @cached_property
     def _tables(self) -> list[Floats]:
-        phenotypes, tables = list(self.genes.phenotypes.values()), []
+        phenotypes, tables = [self.genes.phenotypes[row] for row in self.rows.tolist()], []
         for first in range(0, len(phenotypes), GENES_PER_TABLE):
             own = self.analysis.modelled(phenotypes[first : first + GENES_PER_TABLE], None)
             residuals = np.zeros((len(own), len(self.null_model.columns)))
@@ -83,21 +110,24 @@ class JointPermutations:
 
     @cached_property
     def orders(self) -> Ints:
-        orders = np.empty((self.count, len(self.null_model.columns)), np.intp)
+        count = self.binning.permutations
+        orders = np.empty((count, len(self.null_model.columns)), np.intp)
         rng = np.random.default_rng([self.seed, 0, 1])  # apart from the genes' own permutations
         for members in self.null_model.stratum_members:
-            orders[:, members] = rng.permuted(np.tile(members, (self.count, 1)), axis=1)
+            orders[:, members] = rng.permuted(np.tile(members, (count, 1)), axis=1)
         return orders
 
     def leads(self, segments: Segments, cis: Spans, pval: float, workers: Workers) -> pl.DataFrame:
         """The leads in a region that pass `pval`. `slot` numbers each permutation of each gene."""
         floor = tails.r2_of_p(pval, *segments.design.scale)
-        basis, rows = self.null_model.basis.astype(np.float32), self.genes.rows
+        basis, rows = self.null_model.basis.astype(np.float32), self.rows
         only_means = basis.shape[1] == len(self.null_model.stratum_members)
         tables, orders, spans = self._tables, self.orders, segments.spans
+        turns = -(-self.scanned // GENES_PER_TABLE)
 
         def scan(part: tuple[int, int]) -> tuple[Ints, Floats, Ints]:
-            batch, permutation = part
+            turn, permutation = part
+            batch = (permutation * turns + turn) % len(tables) if self.scanned < len(rows) else turn
             first, table = batch * GENES_PER_TABLE, tables[batch].take(orders[permutation], axis=0)
             if not only_means:
                 permuted.unit_residuals(table, basis @ (basis.T @ table))
@@ -105,30 +135,30 @@ class JointPermutations:
             best = segments.maxima(table)
             score, where = best_outside(best, spans.first, spans.last, own.first, own.last)
             gene = np.flatnonzero((score >= floor) & (score > 0))
-            return permutation * len(rows) + first + gene, score[gene], segments.bins[where[gene]]
+            slot = permutation * self.scanned + turn * GENES_PER_TABLE + gene
+            return slot, score[gene], segments.bins[where[gene]]
 
-        parts = workers.map(scan, np.ndindex(len(tables), self.count))
+        parts = workers.map(scan, np.ndindex(turns, len(orders)))
         columns = (np.concatenate(column) for column in zip(*parts, strict=True))
         return pl.DataFrame(dict(zip(("slot", "score", "bin"), columns, strict=True)))
 
-
-def fullest_bins(chunks: Iterable[pl.DataFrame], permutations: int, genes: int) -> Ints:
-    """For each joint permutation, the most genome-wide leads in one bin."""
-    top, bins = np.zeros(permutations * genes, np.float32), np.zeros(permutations * genes, np.int64)
-    for chunk in chunks:
-        slot, score, start = (chunk[name].to_numpy() for name in ("slot", "score", "bin"))
-        wins = score > top[slot]
-        top[slot[wins]], bins[slot[wins]] = score[wins], start[wins]
-    return np.array(
-        [
+    def fullest_bins(self, chunks: Iterable[pl.DataFrame]) -> Floats:
+        """For each permutation, the most genome-wide `leads` in one bin, scaled to all genes."""
+        shape = self.binning.permutations, self.scanned
+        top, bins = np.zeros(math.prod(shape), np.float32), np.zeros(math.prod(shape), np.int64)
+        for chunk in chunks:
+            slot, score, start = (chunk[name].to_numpy() for name in ("slot", "score", "bin"))
+            wins = score > top[slot]
+            top[slot[wins]], bins[slot[wins]] = score[wins], start[wins]
+        fullest = [
             np.unique(row[row > 0], return_counts=True)[1].max(initial=0)
-            for row in bins.reshape(permutations, genes)
+            for row in bins.reshape(shape)
         ]
-    )
+        return np.array(fullest) * len(self.genes.rows) / self.scanned
 
 
 def hotspot_table(
-    leads: pl.DataFrame, axis: GenomeAxis, binning: Binning, fullest: Ints
+    leads: pl.DataFrame, axis: GenomeAxis, binning: Binning, fullest: Floats
 ) -> pl.DataFrame:
     """A row for each bin that holds one of the leads, in the genome's order."""
     offset = np.array([axis.offsets[name] for name in leads["chrom"]], np.int64)

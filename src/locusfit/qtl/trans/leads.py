@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from locusfit.arrays import Ints
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import loosest_cutoff
+from locusfit.qtl.engine.pairs import Pairs
 from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.trans.null import Rises, gene_tests
@@ -15,7 +18,7 @@ from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
 from locusfit.qtl.trans.screen import TIED
 
 NO_DISTANT_VARIANTS = "no_variants_outside_cis"
-_VALUES_PER_BATCH = 1 << 19
+_VALUES_PER_BATCH, _VALUES_PER_FIT = 1 << 20, 1 << 16  # what is read at once, and what fits a cache
 
 
 def chunk_tables(store: ChunkStore, name: str, analysis: int) -> Iterator[pl.DataFrame]:
@@ -57,7 +60,7 @@ def _strongest(chunks: Iterator[pl.DataFrame], phenotypes: int) -> pl.DataFrame 
         tested[row] += chunk["num_var"].to_numpy()
         wins = score > top[row] * (1 + TIED)
         top[row[wins]] = score[wins]
-        parts = [chunk.filter(wins).sort("pos", "_row")]
+        parts = [chunk.filter(wins).sort("_site", "_row")]
         if leads is not None:
             parts.insert(0, leads.filter(~np.isin(leads["_row"].to_numpy(), row[wins])))
         leads = pl.concat(parts, rechunk=True)
@@ -68,14 +71,33 @@ def _described(
     plan: TransPlan, prepared: PreparedAnalysis, leads: pl.DataFrame, workers: Workers
 ) -> pl.DataFrame:
     """Each lead's fit on untransformed values, and the genetic model that suits it best."""
-    analysis, options = prepared.analysis, plan.options
+    analysis, options, phenotypes = prepared.analysis, plan.options, prepared.genes.phenotypes
+    carriers, samples = analysis.carriers_for_best_model(options), len(analysis.samples)
+
+    def in_batches(batch: pl.DataFrame) -> Iterator[tuple[Ints, Pairs]]:
+        own, each = [phenotypes[row] for row in batch["_row"]], np.arange(len(batch))
+        if analysis.kinship is None and analysis.null_model is not None:
+            block = analysis.variants.read_sites(batch, analysis.samples)
+            design = VariantDesign.build(
+                analysis, analysis.null_model, block, each, options, workers
+            )
+            if design.recoder is not None or all(len(y.raw) == samples for y in own):
+                for rows in np.array_split(
+                    each, -(-len(each) // max(1, _VALUES_PER_FIT // samples))
+                ):
+                    unused = design.fits(rows, np.zeros((design.gram.terms, len(rows))))
+                    pairs = Pairs(
+                        design, [own[k] for k in rows], np.arange(len(rows)), rows, unused
+                    )
+                    yield rows, pairs.in_own_samples()
+                return
+        for refit in refit_leads(analysis, options, batch, phenotypes, workers):
+            yield refit.places, refit.pairs
 
     def describe(batch: pl.DataFrame) -> pl.DataFrame:
-        parts = []
-        for refit in refit_leads(analysis, options, batch, prepared.genes.phenotypes, workers):
-            numbers = refit.pairs.described(analysis.carriers_for_best_model(options))
-            parts.append(batch[refit.places].select("_row").hstack(numbers))
-        return pl.concat(parts)
+        parts = [(places, pairs.described(carriers)) for places, pairs in in_batches(batch)]
+        rows = batch.select("_row")[np.concatenate([places for places, _ in parts])]
+        return rows.hstack(pl.concat(numbers for _, numbers in parts))
 
-    size = max(16, _VALUES_PER_BATCH // len(analysis.samples))
+    size = max(16, _VALUES_PER_BATCH // samples)
     return pl.concat(workers.map(describe, leads.iter_slices(size)))

@@ -10,6 +10,8 @@ from locusfit.arrays import Floats, Ints
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.permutations import sorted_within_strata
+from locusfit.qtl.engine.shapes import OWN, Standards
+from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
 # How far a gene's sorted values may lie from its group's, in standard deviations.
@@ -18,6 +20,7 @@ _LEAST_MEASURED = 0.9  # of each stratum, for a gene to use the null of all samp
 _FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change the null
 _LARGE_GROUP = 0.05  # of all genes
 _FEWEST_PERMUTATIONS = 1000
+_VALUES_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,18 +35,27 @@ class NullGroup:
 
 
 def plan_null_groups(
-    analysis: Analysis, genes: PreparedPhenotypes, permutations: int
+    analysis: Analysis, genes: PreparedPhenotypes, options: ScanOptions
 ) -> list[NullGroup]:
     """The largest comes first. Small groups get a tenth of the permutations."""
+    permutations = options.permutations
     if analysis.null_model is None or not permutations:
         return []
+    phenotypes, found = list(genes.phenotypes.values()), []
+    if phenotypes and analysis.variants.total >= _FEWEST_VARIANTS:
+        standards = Standards.of(analysis.null_model, options.test == "spearman")
+        size = max(1, _VALUES_AT_ONCE // len(analysis.samples))
+        batches = (phenotypes[first : first + size] for first in range(0, len(phenotypes), size))
+        matched = np.concatenate([standards.match(batch)[0] for batch in batches])
+        for k in np.unique(matched[matched != OWN]):
+            found.append((analysis.null_model, standards.values[k], genes.rows[matched == k]))
+        phenotypes = [phenotypes[k] for k in np.flatnonzero(matched == OWN)]
     by_samples = defaultdict(list)
-    for phenotype in genes.phenotypes.values():
+    for phenotype in phenotypes:
         null_model = (
             analysis.null_model if _nearly_complete(phenotype, analysis) else phenotype.null_model
         )
         by_samples[null_model.samples_key].append((null_model, phenotype))
-    found = []
     for members in by_samples.values():
         null_model = members[0][0]
         rows = np.array([phenotype.row for _, phenotype in members])

@@ -4,20 +4,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.gaps import GappedModel
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel, by_null_model
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.study.study import Study
 
 GENES_PER_TABLE = 512
 _WIDTH_STEP = 128  # a multiple of every vector width
-_VALUES_PER_BLOCK = 1 << 17
+_VALUES_PER_BLOCK = 1 << 16
+_WORTH_A_DESIGN = 1024  # genes with one pattern of gaps
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,50 @@ class PhenotypeBlock:
         return np.array([phenotype.residual for phenotype in self.phenotypes])
 
 
+class GappedBlock(PhenotypeBlock):
+    """Phenotypes that each have a `GappedModel`, laid out as `kernels.trans_gaps` takes them."""
+
+    @cached_property
+    def _models(self) -> list[GappedModel]:
+        return [cast(GappedModel, phenotype.null_model) for phenotype in self.phenotypes]
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """In all samples, with 0 in the gaps."""
+        residuals = np.zeros((len(self.phenotypes), len(self._models[0].whole.columns)))
+        for row, phenotype in zip(residuals, self.phenotypes, strict=True):
+            row[phenotype.null_model.columns] = phenotype.residual
+        return residuals
+
+    @cached_property
+    def dof(self) -> Ints:
+        return np.array([model.dof for model in self._models])
+
+    @cached_property
+    def gaps(self) -> Ints:
+        return np.concatenate([model.gaps for model in self._models])
+
+    @cached_property
+    def starts(self) -> Ints:
+        return np.cumsum([0, *(len(model.gaps) for model in self._models)])
+
+    @cached_property
+    def most_gaps(self) -> int:
+        return int(np.diff(self.starts).max())
+
+    @cached_property
+    def updates(self) -> tuple[Floats, Ints]:
+        """Each distinct model's update, row by row, and where that of each gene starts."""
+        updates = [cast(GappedModel, model).update.ravel() for model in self.members]
+        return np.concatenate(updates), np.cumsum([0, *map(len, updates)])[self.model_of]
+
+    @cached_property
+    def stretch(self) -> Floats:
+        """The most by which each gene's update multiplies a sum of squares."""
+        updates = [cast(GappedModel, model).update for model in self.members]
+        return np.array([np.linalg.eigvalsh(u @ u.T)[-1] for u in updates])[self.model_of]
+
+
 @dataclass(frozen=True, eq=False)
 class PreparedPhenotypes:
     """`phenotypes` and `reasons` (for not testing) are by row of the study."""
@@ -82,6 +128,21 @@ class PreparedPhenotypes:
         for phenotype in self.phenotypes.values():
             groups[phenotype.null_model.samples_key].append(phenotype)
         return {key: PhenotypeBlock(phenotypes) for key, phenotypes in groups.items()}
+
+    @cached_property
+    def by_update(self) -> tuple[GappedBlock, dict[bytes, PhenotypeBlock]]:
+        """The genes that are better tested on the design of all samples, and the other `blocks`."""
+        others = {
+            key: block
+            for key, block in self.blocks.items()
+            if len(block.phenotypes) >= _WORTH_A_DESIGN
+            or not all(isinstance(y.null_model, GappedModel) for y in block.phenotypes)
+        }
+        rest = [y for y in self.phenotypes.values() if y.null_model.samples_key not in others]
+        return GappedBlock(rest), others
+
+    def among(self, rows: Ints) -> "PreparedPhenotypes":
+        return PreparedPhenotypes({row: self.phenotypes[row] for row in sorted(rows.tolist())}, {})
 
 
 def as_table(residuals: Floats) -> Floats:

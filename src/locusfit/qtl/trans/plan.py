@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from locusfit.errors import InputError, counted
+from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes.source import BIN_BP
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis, VariantType
+from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import TransOptions
-from locusfit.qtl.study.regions import variant_regions
+from locusfit.qtl.study.regions import variant_regions, variants_per_region
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import GenomeAxis
 from locusfit.qtl.trans.hotspots import Binning, JointPermutations
@@ -22,15 +24,17 @@ from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 MOST_ROWS = 10**9
 _CALLS_PER_ROW = 64  # a row of results weighs on a chunk's size as this many genotypes do
 
+# Where more regions than this are small, those are packed. Both sizes are shares of a full chunk.
+_MOST_SMALL_REGIONS, _SMALL, _PACK = 50, 1 / 16, 1 / 4
+
 
 @dataclass(frozen=True)
 class TransChunk:
-    """The `size` variants of one kind that start in a region. `chrom` is the source's name."""
+    """The `size` variants of one kind that start in some `regions`: a part of one chromosome, or
+    a run of small contigs. Each has the source's name, and its first and last base."""
 
     variant_type: VariantType
-    chrom: str
-    start: int
-    end: int
+    regions: tuple[tuple[str, int, int], ...]
     size: int
 
 
@@ -43,13 +47,12 @@ class PreparedAnalysis:
         self.chromosomes = self.axis.chromosomes_of(study.phenotypes)
         self.cis = self.axis.regions(study.phenotypes, options.exclude_cis)
         self.genes = PreparedPhenotypes.prepare(study, options, analysis, workers)
-        self.groups = plan_null_groups(analysis, self.genes, options.permutations)
+        self.groups = plan_null_groups(analysis, self.genes, options)
         self.permutations = Permutations.of(analysis, options)
         self.joint = None
         if analysis.null_model is not None and self.genes.phenotypes and plan.binning.permutations:
-            count = plan.binning.permutations
             self.joint = JointPermutations(
-                self.genes, analysis, analysis.null_model, count, options.seed
+                self.genes, analysis, analysis.null_model, plan.binning, options.seed
             )
 
 
@@ -58,8 +61,8 @@ class TransPlan:
 
     def __init__(self, study: Study, options: TransOptions, analyses: Sequence[Analysis]) -> None:
         self.study, self.options, self.analyses = study, options, analyses
-        self.binning = Binning.choose(study, options)
         self.chunks = _chunks(study, options, analyses)
+        self.binning = Binning.choose(study, options, len(self.chunks))
         self._prepared: list[PreparedAnalysis] = []
         self._lock = threading.Lock()
 
@@ -93,7 +96,30 @@ def _chunks(study: Study, options: TransOptions, analyses: Sequence[Analysis]) -
     load = max(len(study.samples), int(_CALLS_PER_ROW * rows_per_variant))
     chunks = []
     for kind, source in {each.variant_type: each.variants.source for each in analyses}.items():
-        for chrom, start, end in variant_regions(source, load):
-            size = source.variant_counts[chrom][start // BIN_BP : end // BIN_BP + 1].sum()
-            chunks.append(TransChunk(kind, chrom, start, end, int(size)))
+        regions = {
+            (chrom, start, end): int(
+                source.variant_counts[chrom][start // BIN_BP : end // BIN_BP + 1].sum()
+            )
+            for chrom, start, end in variant_regions(source, load)
+        }
+        kinships = [each.kinship for each in analyses if each.variant_type == kind and each.kinship]
+        chunks += _packed(kind, regions, variants_per_region(load), kinships)
     return chunks
+
+
+def _packed(
+    kind: VariantType, regions: dict[tuple[str, int, int], int], full: int, kinships: list[Kinship]
+) -> list[TransChunk]:
+    """The contigs of a pack leave the same part out of each kinship, and so share null models."""
+    packing = sum(size <= _SMALL * full for size in regions.values()) > _MOST_SMALL_REGIONS
+    packs: list[list[tuple[str, int, int]]] = []
+    room, parts_before = 0.0, None
+    for region, size in regions.items():
+        parts = [kinship.part_of(chromosome_key(region[0])) for kinship in kinships]
+        small = packing and size <= _SMALL * full
+        if not small or size > room or parts != parts_before:
+            packs.append([])
+            room = _PACK * full * small
+        packs[-1].append(region)
+        room, parts_before = room - size, parts
+    return [TransChunk(kind, tuple(pack), sum(regions[each] for each in pack)) for pack in packs]

@@ -43,7 +43,8 @@ def trans_record(
         "analyses": [old | new for old, new in zip(results.analyses, nulls, strict=True)],
         "pairs_written": pairs,
         "phenotypes_without_position": unplaced.to_list(),
-        "hotspots": {"bin_size": plan.binning.width, "permutations": plan.binning.permutations},
+        "hotspots": {"bin_size": plan.binning.width, "permutations": plan.binning.permutations}
+        | ({"genes_per_permutation": plan.binning.genes} if plan.binning.genes else {}),
         "findings": [
             *(finding("pairs", message) for message in findings),
             *(finding("hotspots", message) for message in _hotspots(plan, hotspots)),
@@ -94,3 +95,8 @@ def _hotspots(plan: TransPlan, hotspots: pl.DataFrame) -> Iterator[str]:
         f"{counted(called, 'hotspot')} of {binning.width:,} bp at p ≤ {_HOTSPOT_LEVEL}, from "
         f"{counted(binning.permutations, 'joint permutation')}. The fullest bin is {where}."
     )
+    if binning.genes:
+        yield (
+            f"Each joint permutation sampled {binning.genes:,} genes, so a small hotspot can be "
+            "missed. --hotspot-permutations scans them all."
+        )

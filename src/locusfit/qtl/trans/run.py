@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from locusfit.errors import InputError
@@ -19,7 +20,7 @@ from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import Study, with_kinship
-from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, fullest_bins, hotspot_table
+from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
 from locusfit.qtl.trans.plan import TransPlan
 from locusfit.qtl.trans.record import trans_record
@@ -96,11 +97,8 @@ def _hotspots(run: Run, plan: TransPlan, store: ChunkStore, results: GeneResults
     genes, parts = results.genes.with_columns(results.rows["_analysis"]), []
     for k, prepared in enumerate(plan.prepared(run.workers)):
         leads = genes.filter(pl.col("pval_nominal") <= plan.options.pval, _analysis=k)
-        fullest = fullest_bins(
-            chunk_tables(store, "joint", k),
-            plan.binning.permutations,
-            len(prepared.genes.phenotypes),
-        )
+        joint, chunks = prepared.joint, chunk_tables(store, "joint", k)
+        fullest = joint.fullest_bins(chunks) if joint else np.empty(0)
         table = hotspot_table(leads, prepared.axis, plan.binning, fullest)
         parts.append(table.select(*HOTSPOT_SCHEMA, **prepared.analysis.labels(plan.study)))
     return pl.concat(parts)

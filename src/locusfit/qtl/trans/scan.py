@@ -8,23 +8,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Floats
+from locusfit.arrays import Floats, Ints
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.engine.pairs import Pairs
 from locusfit.qtl.results import columns
 from locusfit.qtl.runner.job import ChunkTables, combined
+from locusfit.qtl.study.variants import joined
+from locusfit.qtl.trans.gapped import find_gapped_pairs, with_candidates
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null import Rises, Segments, group_rises
 from locusfit.qtl.trans.null_groups import NullGroup
-from locusfit.qtl.trans.phenotypes import PhenotypeBlock
+from locusfit.qtl.trans.phenotypes import GappedBlock, PhenotypeBlock, PreparedPhenotypes
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransChunk, TransPlan
 from locusfit.qtl.trans.screen import Found, find_pairs
 from locusfit.stats import tails
 
 _FLOOR_SLACK = 1 - 1e-6  # the p-value itself then decides
+_VALUES_AT_ONCE = 1 << 21
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +47,7 @@ class TransScan:
         for k, prepared in enumerate(self.plan.prepared(workers)):
             analysis = prepared.analysis
             if analysis.variant_type == chunk.variant_type and analysis.null_model is not None:
-                tables = _ChunkScan(self.plan, prepared, chunk, workers).scan(analysis.null_model)
+                tables = _ChunkScan(self.plan, prepared, chunk, workers).scan()
                 parts.append(combined([tables], _analysis=k))
         tables = combined(parts)
         return tables | {"pairs": tables["pairs"].drop("_analysis", strict=False)}
@@ -67,7 +71,8 @@ class Rescan:
             if prepared.analysis.variant_type == chunk.variant_type and len(own):
                 pvals = np.zeros(len(self.plan.study.phenotypes))
                 pvals[own["_row"].to_numpy()] = own["pval_nominal_threshold"].to_numpy()
-                parts += _ChunkScan(self.plan, prepared, chunk, workers).rescan(pvals)
+                genes = prepared.genes.among(own["_row"].to_numpy())
+                parts += _ChunkScan(self.plan, prepared, chunk, workers).rescan(genes, pvals)
         return {"pairs": pl.concat(parts)}
 
 
@@ -89,53 +94,94 @@ class _ChunkScan:
         self, plan: TransPlan, prepared: PreparedAnalysis, chunk: TransChunk, workers: Workers
     ) -> None:
         self.plan, self.prepared, self.workers = plan, prepared, workers
-        analysis, self.offset = prepared.analysis, prepared.axis.offsets[chunk.chrom]
-        self.chrom = chromosome_key(chunk.chrom)
+        analysis = prepared.analysis
+        assert analysis.null_model is not None
+        self.everyone, self.chrom = analysis.null_model, chromosome_key(chunk.regions[0][0])
         samples = analysis.variants.columns[analysis.samples]
-        self.genotypes = analysis.variants.source.read(chunk.chrom, chunk.start, chunk.end, samples)
-        self.sites = np.flatnonzero(self.genotypes.sites["pos"].to_numpy() >= chunk.start)
+        blocks = [analysis.variants.source.read(*region, samples) for region in chunk.regions]
+        places = [(prepared.axis.offsets[chrom], start) for chrom, start, _ in chunk.regions]
+        offsets, starts = np.repeat(places, [len(block) for block in blocks], axis=0).T
+        self.genotypes = joined(blocks)
+        self.sites = np.flatnonzero(self.genotypes.pos >= starts)
+        self.offsets = offsets[self.sites]
 
-    def scan(self, everyone: NullModel) -> ChunkTables:
-        blocks, groups = self.prepared.genes.blocks, defaultdict(list)
+    def scan(self) -> ChunkTables:
+        groups, whole = defaultdict(list), self._design(self.everyone)
         for group in self.prepared.groups:
             groups[group.null_model.samples_key].append(group)
-        whole = self._design(everyone)
+        gapped, blocks = self._blocks(self.prepared.genes, whole)
         pvals = np.full(len(self.plan.study.phenotypes), self.plan.options.pval)
+        models = {key: own[0].null_model for key, own in groups.items()}
+        models |= {key: block.null_model for key, block in blocks.items()}
 
         def test(key: bytes) -> dict[str, pl.DataFrame]:
-            design = whole if key == everyone.samples_key else self._design(blocks[key].null_model)
+            design = whole if key == self.everyone.samples_key else self._design(models[key])
             if not len(design.tested):
                 return {}
             tables = self._null(design, groups.get(key, ()), jointly=design is whole)
-            if block := blocks.get(key):
-                block = self._modelled(block)
-                found = self._find(design, block, pvals)
-                tables["leads"] = self._leads(design, block, found)
-                tables["pairs"] = self._passing(design, block, found, pvals)
-            return tables
+            return tables | (self._nominal(design, blocks[key], pvals) if key in blocks else {})
 
-        tables = combined(self.workers.map(test, dict.fromkeys([everyone.samples_key, *blocks])))
+        parts = self.workers.map(test, dict.fromkeys([self.everyone.samples_key, *models]))
+        tables = combined([*parts, self._nominal(whole, gapped, pvals)])
         if "pairs" in tables:
             tables["pairs"] = self._published([tables["pairs"]])
         return tables | {"variants": whole.verdict_counts()}
 
-    def rescan(self, pvals: Floats) -> list[pl.DataFrame]:
-        """`pvals` has a threshold for each row of the study, or 0 to skip it."""
+    def rescan(self, genes: PreparedPhenotypes, pvals: Floats) -> list[pl.DataFrame]:
+        """`pvals` has a threshold for each of these genes, by row of the study."""
+        whole = self._design(self.everyone)
+        gapped, blocks = self._blocks(genes, whole)
 
-        def test(block: PhenotypeBlock) -> list[pl.DataFrame]:
-            design, block = self._design(block.null_model), self._modelled(block)
-            if not len(design.tested):
-                return []
-            return [self._passing(design, block, self._find(design, block, pvals), pvals)]
+        def test(key: bytes) -> dict[str, pl.DataFrame]:
+            block = blocks[key]
+            design = whole if key == self.everyone.samples_key else self._design(block.null_model)
+            return self._nominal(design, block, pvals)
 
-        chosen = (
-            [phenotype for phenotype in block.phenotypes if pvals[phenotype.row]]
-            for block in self.prepared.genes.blocks.values()
+        parts = [*self.workers.map(test, blocks), self._nominal(whole, gapped, pvals)]
+        return [self._published(part["pairs"] for part in parts if part)] if any(parts) else []
+
+    def _blocks(
+        self, genes: PreparedPhenotypes, whole: VariantDesign
+    ) -> tuple[GappedBlock, dict[bytes, PhenotypeBlock]]:
+        """The genes with gaps that use the `whole` design, and the others by `samples_key`."""
+        if whole.recoder is None or self.prepared.analysis.kinship is not None:
+            return GappedBlock([]), genes.blocks
+        return genes.by_update
+
+    def _nominal(
+        self, design: VariantDesign, block: PhenotypeBlock, pvals: Floats
+    ) -> dict[str, pl.DataFrame]:
+        """The block's `leads` and `pairs`, or nothing if there is nothing to test."""
+        if block.phenotypes and isinstance(block, GappedBlock):
+            design = with_candidates(design, block, self.workers)
+        if not block.phenotypes or not len(design.tested):
+            return {}
+        variants, cis = Spans.of_tested(design, self.offsets), self.prepared.cis[block.rows]
+        terms = design.scale.terms
+        dof = (
+            block.dof
+            if isinstance(block, GappedBlock)
+            else np.full(len(cis.first), design.scale.dof)
         )
-        found = self.workers.map(
-            test, [PhenotypeBlock(phenotypes) for phenotypes in chosen if phenotypes]
-        )
-        return [self._published(table for part in found for table in part)] if any(found) else []
+        floors = _floors(pvals[block.rows], dof, terms)
+        if isinstance(block, GappedBlock):
+            found, tested = find_gapped_pairs(design, variants, block, cis, floors, self.workers)
+        else:
+            block, tested = self._modelled(block), variants.count_outside(cis)
+            found = find_pairs(design, variants, block, cis, floors, self.workers)
+        leads, strong = found.leads(len(dof)), found[found.score >= floors[found.gene]]
+        pairs = self._table(design, block, strong)
+        return {
+            "leads": self._table(design, block, leads).with_columns(
+                num_var=tested[leads.gene],
+                _score=leads.score,
+                _scale_dof=dof[leads.gene],
+                _scale_terms=pl.lit(terms, pl.Int64),
+            ),
+            "pairs": pairs.filter(
+                pairs["pval_nominal"].to_numpy() <= pvals[block.rows[strong.gene]]
+            ),
+        }
 
     def _modelled(self, block: PhenotypeBlock) -> PhenotypeBlock:
         analysis = self.prepared.analysis
@@ -157,8 +203,8 @@ class _ChunkScan:
         if not groups and joint is None:
             return {}
         rows = prepared.genes.rows if joint else np.concatenate([each.rows for each in groups])
-        bins = self.plan.binning.starts(self.offset, design.pos[design.tested]) * bool(joint)
-        variants = Spans.of_tested(design, self.offset)
+        bins = self.plan.binning.starts(self.offsets, design.pos)[design.tested] * bool(joint)
+        variants = Spans.of_tested(design, self.offsets)
         segments = Segments(design, variants, prepared.cis[rows], bins, workers)
         found = workers.map(
             lambda group: group_rises(
@@ -171,33 +217,15 @@ class _ChunkScan:
             tables["joint"] = joint.leads(segments, prepared.cis, self.plan.options.pval, workers)
         return tables
 
-    def _find(self, design: VariantDesign, block: PhenotypeBlock, pvals: Floats) -> Found:
-        variants, cis = Spans.of_tested(design, self.offset), self.prepared.cis[block.rows]
-        return find_pairs(design, variants, block, cis, _floors(design, block, pvals), self.workers)
-
-    def _leads(self, design: VariantDesign, block: PhenotypeBlock, found: Found) -> pl.DataFrame:
-        leads = found.leads(len(block.phenotypes))
-        cis = self.prepared.cis[block.rows[leads.gene]]
-        return self._table(design, block, leads).with_columns(
-            num_var=Spans.of_tested(design, self.offset).count_outside(cis),
-            _score=leads.score,
-            _scale_dof=pl.lit(design.scale.dof, pl.Int64),
-            _scale_terms=pl.lit(design.scale.terms, pl.Int64),
-        )
-
-    def _passing(
-        self, design: VariantDesign, block: PhenotypeBlock, found: Found, pvals: Floats
-    ) -> pl.DataFrame:
-        strong = found[found.score >= _floors(design, block, pvals)[found.gene]]
-        table = self._table(design, block, strong)
-        return table.filter(table["pval_nominal"].to_numpy() <= pvals[block.rows[strong.gene]])
-
     def _table(self, design: VariantDesign, block: PhenotypeBlock, found: Found) -> pl.DataFrame:
-        study = self.plan.study
-        table = found.pairs(design, block).table(self.genotypes.sites, study.phenotypes)
-        same_chromosome = pl.Series(
-            self.prepared.chromosomes[block.rows[found.gene]] == self.offset
-        )
+        study, size = self.plan.study, max(1, _VALUES_AT_ONCE // len(self.everyone.columns))
+        pairs: Iterable[Pairs] = [found.pairs(design, block)]
+        if isinstance(block, GappedBlock) and len(found.gene):  # each pair gets a row of calls
+            places = np.split(np.arange(len(found.gene)), range(size, len(found.gene), size))
+            pairs = (found[own].pairs(design, block).in_own_samples() for own in places)
+        table = pl.concat(each.table(self.genotypes.sites, study.phenotypes) for each in pairs)
+        offsets = self.offsets[design.tested[found.variant]]
+        same_chromosome = pl.Series(self.prepared.chromosomes[block.rows[found.gene]] == offsets)
         table = table.with_columns(pl.when(same_chromosome).then("start_distance"))
         return table if study.copy_numbers else table.drop("end")
 
@@ -208,6 +236,6 @@ class _ChunkScan:
         return columns.arranged(table.lazy().with_columns(**labels), wanted).collect()
 
 
-def _floors(design: VariantDesign, block: PhenotypeBlock, pvals: Floats) -> Floats:
-    distinct, place = np.unique(pvals[block.rows], return_inverse=True)
-    return tails.r2_of_p(distinct, *design.scale)[place] * _FLOOR_SLACK
+def _floors(pvals: Floats, dof: Ints, terms: int) -> Floats:
+    distinct, place = np.unique(pvals + 1j * dof, return_inverse=True)
+    return tails.r2_of_p(distinct.real, distinct.imag, terms)[place] * _FLOOR_SLACK

@@ -4,11 +4,13 @@ The screen gives each gene's top score in each *cell*, a run of variants. Only t
 could hold its lead or a strong pair are fitted.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.kernels.lanes import LANES
 from locusfit.kernels.trans_scan import pair_dots
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Fits
@@ -19,7 +21,7 @@ from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, PhenotypeBlock, as_table
 
 TIED = 1e-11
-_CELL = 64
+CELL = LANES
 _FEWEST_TO_SCREEN = 12  # for fewer genes, planning the screen costs more than fitting every pair
 _BLOCK_VALUES = 1 << 17
 # The screen's r is within about 1e-6 of the fit's, times the factor by which adjusting shrinks
@@ -41,6 +43,16 @@ class Found:
         kept = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         return Found(self.gene[kept], self.variant[kept], self.score[kept], self.fits[kept])
 
+    @classmethod
+    def joined(cls, parts: Sequence["Found"]) -> "Found":
+        """From parts in which each gene's pairs follow one another in order."""
+        gene, variant, score = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("gene", "variant", "score")
+        )
+        found = cls(gene, variant, score, Fits.joined([part.fits for part in parts]))
+        return found[np.argsort(gene, kind="stable")]
+
     def at_the_top(self, genes: int) -> Bools:
         top = np.zeros(genes)
         np.maximum.at(top, self.gene, self.score)
@@ -52,7 +64,9 @@ class Found:
         return tied[np.diff(tied.gene, prepend=-1) > 0]
 
     def pairs(self, design: VariantDesign, block: PhenotypeBlock) -> Pairs:
-        return Pairs(design, block.phenotypes, self.gene, design.tested[self.variant], self.fits)
+        genes, which = np.unique(self.gene, return_inverse=True)
+        phenotypes = [block.phenotypes[k] for k in genes.tolist()]
+        return Pairs(design, phenotypes, which, design.tested[self.variant], self.fits)
 
 
 def find_pairs(
@@ -67,31 +81,63 @@ def find_pairs(
     genes, tested, residuals = len(block.phenotypes), design.tested, block.residuals
     weights = design.weights_under(list(block.members), workers)
     cell, gene = _cells_to_fit(design, weights, variants, block, cis, floors, workers)
-    cells_per_block = max(1, _BLOCK_VALUES // (_CELL * residuals.shape[1]))
+    cells_per_block = max(1, _BLOCK_VALUES // (CELL * residuals.shape[1]))
 
     def fit(first_cell: int) -> Found:
         own = slice(*cell.searchsorted([first_cell, first_cell + cells_per_block]))
-        start = first_cell * _CELL
-        variant = (cell[own, None] * _CELL + np.arange(_CELL)).ravel()
-        which = np.repeat(gene[own], _CELL)
+        start = first_cell * CELL
+        variant = (cell[own, None] * CELL + np.arange(CELL)).ravel()
+        which = np.repeat(gene[own], CELL)
         kept = (variant < len(tested)) & (
             (variants.last.take(variant, mode="clip") < cis.first[which])
             | (variants.first.take(variant, mode="clip") > cis.last[which])
         )
         variant, which = variant[kept], which[kept]
-        columns = design.columns(tested[start : start + cells_per_block * _CELL])
+        columns = design.columns(tested[start : start + cells_per_block * CELL])
         dots = np.array([pair_dots(each, variant - start, residuals, which) for each in columns])
         fits = Fits(design.form, weights[block.model_of[which], tested[variant]], dots, design.dof)
         found = Found(which, variant, fits.scores(design.scale), fits)
         return found[found.at_the_top(genes) | (found.score >= floors[which])]
 
-    parts = workers.map(fit, (np.unique(cell // cells_per_block) * cells_per_block).tolist() or [0])
-    gene, variant, score = (
-        np.concatenate([getattr(part, name) for part in parts])
-        for name in ("gene", "variant", "score")
-    )
-    found = Found(gene, variant, score, Fits.joined([part.fits for part in parts]))
-    return found[np.argsort(found.gene, kind="stable")]
+    firsts = (np.unique(cell // cells_per_block) * cells_per_block).tolist()
+    return Found.joined(workers.map(fit, firsts or [0]))
+
+
+class CellScreen:
+    """The float32 scan of a design's cells. `weights` are for each of some null models."""
+
+    def __init__(
+        self, design: VariantDesign, weights: Floats, variants: Spans, workers: Workers
+    ) -> None:
+        tested, starts = design.tested, np.arange(0, len(design.tested), CELL)
+        self.design, self.cells = design, len(starts)
+        self._plan = SegmentPlan(design, tested, np.arange(len(tested)) // CELL, workers)
+        self._scales = [self._plan.weights(design, own) for own in weights]
+        shrinkage = weights.max(0)[tested, ::2] * np.sqrt(design.gram.before[tested])
+        self._unreliable = np.maximum.reduceat(shrinkage.max(1), starts) > _MOST_SHRINKAGE
+        self._lowest, self._highest = (
+            Spans(end.reduceat(variants.first, starts), end.reduceat(variants.last, starts))
+            for end in (np.minimum, np.maximum)
+        )
+
+    def scores(self, residuals: Floats, cis: Spans, model: int = 0) -> tuple[Floats, Bools, Bools]:
+        """Genes by cells: the top score, where that is unknown and so 0, and which of those cells
+        lie wholly inside the gene's region."""
+        best = self._plan.maxima(self.design, self._scales[model], as_table(residuals))
+        best = best.swapaxes(1, 2).reshape(-1, self.cells)[: len(residuals)]
+        lowest, highest = self._lowest, self._highest
+        near = np.flatnonzero((cis.first <= highest.last.max()) & (cis.last >= lowest.first.min()))
+        low, high = cis.first[near, None], cis.last[near, None]
+        unknown, covered = np.tile(self._unreliable, (len(best), 1)), np.zeros(best.shape, bool)
+        unknown[near] |= (highest.last >= low) & (lowest.first <= high)
+        covered[near] = (lowest.last >= low) & (highest.first <= high)
+        best[unknown] = 0
+        return best, unknown, covered
+
+
+def with_margin(scores: Floats) -> Floats:
+    """The largest |r| that a fit can have where the screen gave these scores."""
+    return np.sqrt(scores + _MARGIN_IN_SCORE) + _MARGIN_IN_R
 
 
 def _cells_to_fit(
@@ -104,36 +150,19 @@ def _cells_to_fit(
     workers: Workers,
 ) -> tuple[Ints, Ints]:
     """Cells, in order, and the gene for each. `weights` are for each of the block's models."""
-    tested, genes = design.tested, len(block.phenotypes)
-    starts = np.arange(0, len(tested), _CELL)
+    genes = len(block.phenotypes)
     if genes < _FEWEST_TO_SCREEN:
-        return np.divmod(np.arange(len(starts) * genes), genes)
-    plan = SegmentPlan(design, tested, np.arange(len(tested)) // _CELL, workers)
-    scales = [plan.weights(design, own) for own in weights]
-    shrinkage = weights.max(0)[tested, ::2] * np.sqrt(design.gram.before[tested])
-    unreliable = np.maximum.reduceat(shrinkage.max(1), starts) > _MOST_SHRINKAGE
-    lowest_pos, lowest_end = (
-        np.minimum.reduceat(edge, starts) for edge in (variants.first, variants.last)
-    )
-    highest_pos, highest_end = (
-        np.maximum.reduceat(edge, starts) for edge in (variants.first, variants.last)
-    )
+        return np.divmod(np.arange(-(-len(design.tested) // CELL) * genes), genes)
+    cells = CellScreen(design, weights, variants, workers)
 
     def screen(own: Ints) -> Ints:
-        low, high = cis.first[own, None], cis.last[own, None]
-        best = plan.maxima(design, scales[block.model_of[own[0]]], as_table(block.residuals[own]))
-        best = best.swapaxes(1, 2).reshape(-1, len(starts))[: len(low)]
-        near = np.flatnonzero((low <= highest_end.max()) & (high >= lowest_pos[0]))
-        touched = (highest_end >= low[near]) & (lowest_pos <= high[near])
-        covered = (lowest_end >= low[near]) & (highest_pos <= high[near])
-        best[:, unreliable] = 0
-        best[near] *= ~touched
+        best, unknown, covered = cells.scores(
+            block.residuals[own], cis[own], block.model_of[own[0]]
+        )
         floor = np.sqrt(np.minimum(best.max(1), floors[own]))
         floor = np.maximum(floor - _MARGIN_IN_R, 0) ** 2 - _MARGIN_IN_SCORE
-        wanted = best >= floor.astype(np.float32)[:, None]
-        wanted[:, unreliable] = True
-        wanted[near] = (wanted[near] | touched) & ~covered
-        gene, cell = np.divmod(np.flatnonzero(wanted), len(starts))
+        wanted = ((best >= floor.astype(np.float32)[:, None]) | unknown) & ~covered
+        gene, cell = np.divmod(np.flatnonzero(wanted), cells.cells)
         return cell * genes + own[gene]
 
     tables = [
