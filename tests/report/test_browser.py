@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 import pytest
 
+import locusfit as lf
 from locusfit.io.genotypes.memory import ArrayGenotypes
 from locusfit.qtl.trans.run import map_trans
 from locusfit.regulation.lineage.run import explain_by_lineage
 from locusfit.regulation.motifs.run import explain_by_motifs
 from locusfit.report.regulation_pages import write_lineage_page, write_motif_page
-from tests.report.scans import per_sample, scan, small, strong_study
+from tests.qtl.gwas.studies import world
+from tests.report.scans import agrees, per_sample, scan, small, strong_study
 
 MARKUP = '</script><img src=x onerror="document.title=1"><!--'
 FORMULA = '=SUM(1,"2")'
@@ -122,7 +124,9 @@ def test_trans(tab, tmp_path, permutations):
     assert "Additive fit" in text
 
 
-def test_motif_page(tab, tmp_path):
+@pytest.fixture(scope="module")
+def motifs(tmp_path_factory):
+    tmp_path = tmp_path_factory.mktemp("motifs")
     rng, words = np.random.default_rng(0), ("GATA", "CCCT", "ACGA")
     sequences = {f"g{k}": "".join(rng.choice(list("ACGT"), 300)) for k in range(100)}
     library = tmp_path / "motifs.jaspar"
@@ -138,9 +142,54 @@ def test_motif_page(tab, tmp_path):
     expression = pl.DataFrame({"gene": list(sequences), "heat": heat, "flat": 1.0})
     result = explain_by_motifs(sequences, library, expression, folds=3, threads=1)
     write_motif_page(result, tmp_path / "report.html")
-    tab.open(tmp_path)
-    assert f"{result.fit['cv_r2'][0]:.1%} of held-out variance in heat" in tab.text("h1")
+    return result, tmp_path
+
+
+def check_the_width(tab):
+    assert tab.js("() => document.body.scrollWidth <= document.documentElement.clientWidth")
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_motif_page(tab, motifs, width):
+    result, folder = motifs
+    fit = result.fit.row(0, named=True)
+    check_the_width(tab.open(folder, width=width))
+    assert f"{fit['cv_r2']:.1%} of held-out variance in heat" in tab.text("h1")
+    assert agrees(tab.table()[0]["Held-out r²"], fit["cv_r2"])
     assert "GATA" in tab.texts(".detail .plot")[0]
+    assert all(len(caption.split()) > 8 for caption in tab.texts(".detail figcaption"))
+    tab.search("flat")
+    tab.press("Enter")
+    tab.reload()
+    assert (tab.text(".detail h3"), tab.count(".detail .plot")) == ("flat", 0)
+    first = tab.table("section + section .browser")[0]
+    coefficient = result.motifs.filter(motif=first["ID"], condition="heat")["coefficient"][0]
+    assert agrees(first["Coefficient"], coefficient)
+
+
+@pytest.fixture(scope="module")
+def colocalised(tmp_path_factory):
+    return lf.coloc(
+        lf.map_cis(world().study(), permutations=0),
+        world().gwas(),
+        tmp_path_factory.mktemp("coloc"),
+    )
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_coloc_page(tab, colocalised, width):
+    best = colocalised.best.to_dicts()
+    check_the_width(tab.open(colocalised.folder, width=width))
+    for row, found in zip(tab.table(), best, strict=True):
+        assert (row["Gene"], row["Variant"]) == (found["phenotype_id"], found["variant_id"] or "")
+        assert agrees(row["H3"], found["pp_h3"]) and agrees(row["H4"], found["pp_h4"])
+        assert (row["Result"] == "shared") == (found["pp_h4"] >= 0.8)
+    tab.click(".browser td", best[1]["phenotype_id"])
+    tab.press("ArrowDown", "Enter")
+    assert tab.text(".detail h3") == best[2]["phenotype_id"]
+    tab.travel(-1)
+    tab.reload()
+    assert (tab.text(".detail h3"), tab.count(".detail .plot svg")) == (best[1]["phenotype_id"], 4)
 
 
 def test_lineage_page(tab, tmp_path):

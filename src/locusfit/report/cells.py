@@ -22,7 +22,16 @@ def cells(column: pl.Series, kind: str, limits: Sequence[float] = ()) -> dict[st
     if kind == "pvalue":
         return _pvalues(numbers.to_numpy(), limits)
     numbers = numbers.set(~numbers.is_finite().fill_null(True), None)
-    return {"values": [x and float(f"{x:.3g}") for x in numbers.to_list()]}
+    values = numbers.to_list()
+    rounded = [x and float(f"{x:.3g}") for x in values]
+    for limit in limits:
+        for row in ((numbers / limit - 1).abs() < 0.01).arg_true():
+            side, longer = (
+                np.sign(values[row] - limit),
+                (f"{values[row]:.{k}g}" for k in range(3, 18)),
+            )
+            rounded[row] = next(x for x in map(float, longer) if np.sign(x - limit) == side)
+    return {"values": rounded}
 
 
 def _pvalues(mlog10p: np.ndarray, limits: Sequence[float]) -> dict[str, Any]:

@@ -33,8 +33,8 @@ _COLUMNS = (
     Column("method", "Method"),
     Column("variant_id", "Variant"),
     Column("num_var", "Variants", "whole"),
-    Column("pp_h3", "H3", "number"),
-    Column("pp_h4", "H4", "number"),
+    Column("pp_h3", "H3", "number", limits=(SHARED_H4,)),
+    Column("pp_h4", "H4", "number", limits=(SHARED_H4,)),
 )
 _RAISES = {
     1: "More expression goes with more of the trait.",
@@ -53,7 +53,7 @@ def write_coloc_page(result: ColocResult, path: FilePath) -> None:
         .then(pl.lit("distinct"))
         .otherwise(pl.lit("undecided"))
     )
-    table = result.best.head(_MOST_ROWS).with_columns(h3.round(3), h4.round(3), result=outcome)
+    table = result.best.head(_MOST_ROWS).with_columns(result=outcome)
     details = {}
     for place, row in enumerate(result.best.head(_DETAILED_GENES).to_dicts()):
         if len(variants := variants_of(result, row)):
@@ -62,9 +62,10 @@ def write_coloc_page(result: ColocResult, path: FilePath) -> None:
     elsewhere = "This page draws the genes with the highest H4. `locusfit plot` draws more."
     columns = [column for column in _COLUMNS if column.name in table.columns]
     filters = [name for name in ("result", "population", "context") if name in table.columns]
+    keys = [name for name in _KEYS[1:] if name in table.columns]
     summary = result.summary()
     sections: dict[str, Sequence[Block]] = {
-        "Genes": [Browser("gene", table, columns, details, filters, elsewhere)]
+        "Genes": [Browser("gene", table, columns, details, filters, elsewhere, keys)]
         if len(table)
         else [],
         "The run": [

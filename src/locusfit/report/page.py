@@ -37,7 +37,7 @@ class Text:
 class Column:
     """A `pvalue` column holds -log10 p, so that no value underflows.
 
-    No p-value is rounded across one of its `limits`, and a menu for the column offers those.
+    No value is rounded across one of the `limits`. A menu for a p-value offers those.
     """
 
     name: str

@@ -21,7 +21,7 @@ _COLUMNS = (
     Column("result", "Result"),
     Column("slope", "Slope", "number"),
     Column("replication_slope", "Slope there", "number"),
-    Column("replication_mlog10p", "p there", "pvalue"),
+    Column("replication_mlog10p", "p there", "pvalue", limits=(0.05,)),
 )
 
 

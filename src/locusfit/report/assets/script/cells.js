@@ -25,7 +25,9 @@ export function cellText(column, row) {
   if (column.kind === "text") return column.levels[value];
   if (value === null) return "";
   if (column.kind === "pvalue") return column.exact[row] ?? pvalueText(value);
-  return column.kind === "whole" || Math.abs(value) >= 100 ? plainNumber(value) : minus(value.toPrecision(3));
+  // Near a limit, a number may have been given more than three digits.
+  const plain = column.kind === "whole" || Math.abs(value) >= 100 || Number(value.toPrecision(3)) !== value;
+  return plain ? plainNumber(value, 17) : minus(value.toPrecision(3));
 }
 
 // Columns by name. One that the table lacks reads as missing.
