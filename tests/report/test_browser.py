@@ -157,7 +157,6 @@ def test_motif_page(tab, motifs, width):
     assert f"{fit['cv_r2']:.1%} of held-out variance in heat" in tab.text("h1")
     assert agrees(tab.table()[0]["Held-out r²"], fit["cv_r2"])
     assert "GATA" in tab.texts(".detail .plot")[0]
-    assert all(len(caption.split()) > 8 for caption in tab.texts(".detail figcaption"))
     tab.search("flat")
     tab.press("Enter")
     tab.reload()

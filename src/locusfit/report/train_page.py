@@ -20,8 +20,8 @@ _COLUMNS = (
     Column("gene_name", "Name"),
     Column("result", "Result"),
     Column("num_weights", "Weights", "whole"),
-    Column("cv_r2", "Cross-validated r²", "number"),
-    Column("mlog10p", "p", "pvalue"),
+    Column("cv_r2", "Cross-validated r²", "number", limits=(0.01,)),
+    Column("mlog10p", "p", "pvalue", limits=(0.05,)),
 )
 
 

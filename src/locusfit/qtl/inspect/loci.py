@@ -208,6 +208,7 @@ def _neighbours(
 ) -> Iterator[list[int]]:
     """Runs of overlapping windows, each short enough to hold in memory."""
     limit = variants_per_region(len(analysis.samples))
+    count, may_overflow = analysis.variants.count, analysis.variants.total > limit
     run: list[int] = []
     for place in sorted(places, key=windows.__getitem__):
         chrom, start, end = windows[place]
@@ -218,7 +219,7 @@ def _neighbours(
             if (
                 apart
                 or long
-                or analysis.variants.count(chromosome_key(chrom), first[1], end) > limit
+                or (may_overflow and count(chromosome_key(chrom), first[1], end) > limit)
             ):
                 yield run
                 run = []

@@ -24,21 +24,23 @@ function heading(gene) {
 }
 
 function sentence(gene, { slopeName, reasons }) {
+  // A hyphen in an exponent would let the line break there.
+  const p = (name) => gene(name).replace("-", "−");
   const reason = reasons[gene("result")];
   if (!gene("variant_id")) return `Not tested: ${reason ?? gene("result")}.`;
   const allele =
     gene("effect_allele") && gene("effect_allele").length <= 12 ? ` for allele ${gene("effect_allele")}` : "";
-  const q = gene("mlog10q") && `, q = ${gene("mlog10q")}`;
+  const q = gene("mlog10q") && `, q = ${p("mlog10q")}`;
   const model = gene("best_model");
   return [
-    `${gene("variant_id")} has ${slopeName} ${gene("slope")}${allele} (standard error ${gene("slope_se")}), partial r² ${gene("r2")} and p = ${gene("mlog10p")}.`,
+    `${gene("variant_id")} has ${slopeName} ${gene("slope")}${allele} (standard error ${gene("slope_se")}), partial r² ${gene("r2")} and p = ${p("mlog10p")}.`,
     gene("mlog10p_beta") &&
-      `Gene-level p = ${gene("mlog10p_beta")}${q}: ${gene("result") === "eGene" ? "an eGene" : gene("result")}.`,
+      `Gene-level p = ${p("mlog10p_beta")}${q}: ${gene("result") === "eGene" ? "an eGene" : gene("result")}.`,
     reason && `It has no gene-level test: ${reason}.`,
     model && model !== "additive" && `The ${model} model fits better than the additive one.`,
     gene("peak") === "flank" &&
       "The window holds only the flank of a stronger QTL further along the chromosome.",
-    gene("heterogeneity") && `Difference between populations: p = ${gene("heterogeneity")}.`,
+    gene("heterogeneity") && `Difference between populations: p = ${p("heterogeneity")}.`,
   ]
     .filter(Boolean)
     .join(" ");
