@@ -157,6 +157,7 @@ def test_motif_page(tab, motifs, width):
     assert f"{fit['cv_r2']:.1%} of held-out variance in heat" in tab.text("h1")
     assert agrees(tab.table()[0]["Held-out r²"], fit["cv_r2"])
     assert "GATA" in tab.texts(".detail .plot")[0]
+    assert [len(text.split()) > 8 for text in tab.texts(".detail figcaption")] == [True, True]
     tab.search("flat")
     tab.press("Enter")
     tab.reload()
@@ -183,7 +184,7 @@ def test_coloc_page(tab, colocalised, width):
         assert (row["Gene"], row["Variant"]) == (found["phenotype_id"], found["variant_id"] or "")
         assert agrees(row["H3"], found["pp_h3"]) and agrees(row["H4"], found["pp_h4"])
         assert (row["Result"] == "shared") == (found["pp_h4"] >= 0.8)
-    tab.click(".browser td", best[1]["phenotype_id"])
+    tab.click(".browser td:first-child", best[1]["phenotype_id"])
     tab.press("ArrowDown", "Enter")
     assert tab.text(".detail h3") == best[2]["phenotype_id"]
     tab.travel(-1)

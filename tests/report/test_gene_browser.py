@@ -19,7 +19,7 @@ NUMBERS |= {"AF": "af", "Slope": "slope", "r²": "r2", "Heterogeneity p": "heter
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    """One gene's ID is inside another's, some have names, and one is constant."""
+    """One gene's ID is inside another's, and one is constant."""
     study = small(genes=36, samples=150, egene_share=0.7).study()
     ids = study.phenotypes["phenotype_id"]
     study.values[5] = 1.0
@@ -260,6 +260,43 @@ def test_a_gene_leads_to_its_other_populations(tab, populations):
     assert (tab.text(".detail h3"), tab.fragment()) == (f"{gene} (B)", f"#gene={gene}&in=B")
     tab.travel(-1)
     assert tab.text(".detail h3") == f"{gene} (pooled)"
+
+
+@pytest.fixture(scope="module")
+def contexts(tmp_path_factory):
+    """Named genes in three tissues. One has no eQTLs, and one lacks a gene."""
+    folder, simulation = tmp_path_factory.mktemp("contexts"), small(genes=12, samples=150)
+    rng, bed = np.random.default_rng(0), simulation.expression
+    values = bed[:, 4:].to_numpy()
+    tissues = {"blood": values, "fat pad": rng.permuted(values, axis=1)}
+    tissues["skin"] = values * rng.lognormal(0, 0.1, values.shape)
+    for name, own in tissues.items():
+        table = bed[:, :4].hstack(pl.DataFrame(own, bed.columns[4:], orient="row"))
+        table[int(name == "skin") :].write_csv(folder / f"{name}.bed", separator="\t")
+    study = simulation.study(phenotypes=folder / "{context}.bed")
+    named = study.phenotypes.with_columns(gene_name="NAME-" + pl.col("phenotype_id").str.slice(4))
+    return scan(replace(study, phenotypes=named), folder / "out")
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_a_gene_is_found_by_name_and_leads_to_its_contexts(tab, contexts, width):
+    genes = contexts.genes
+    gene, name = genes.filter("significant", context="skin")["phenotype_id", "gene_name"].row(0)
+    check_rows(tab.open(contexts.folder, width=width).table(), genes)
+    tab.search(name.lower())
+    tab.press("Enter")
+    assert tab.listed()[:3] == [gene] * 3 and tab.count(".detail .plot svg") == 2
+    check_rows([row | {"Gene": gene} for row in tab.table(".namesakes")], genes)
+    tab.click(".namesakes a", "fat pad")
+    tab.reload()
+    assert tab.text(".detail h3") == f"{name} · {gene} (fat pad)"
+    assert "--context='fat pad'" in tab.text(".detail .code")
+    shared = contexts.sharing.filter(phenotype_id=gene).to_dicts()
+    for row, own in zip(tab.table(".effects"), shared, strict=True):
+        assert row["Context"] == own["context"] and agrees(row["Shrunk"], own["posterior_mean"])
+    assert tab.js("() => document.body.scrollWidth <= document.documentElement.clientWidth")
+    tab.open(contexts.folder, "#gene=NAME-1&in=skin")
+    assert "Not tested: this context's file does not have it." in tab.text(".detail")
 
 
 @pytest.fixture(scope="module")

@@ -69,7 +69,9 @@ def related_tables(
         tables["populations"] = effects.with_columns(mlog10p=-pl.col("pval_raw").log10())
     if result.sharing is not None:
         shared = result.sharing.rename({"context": "in_context"})
-        rows = genes.select("row", "phenotype_id")
+        rows = genes.select("row", "phenotype_id").filter(
+            pl.col("phenotype_id").is_first_distinct()
+        )
         tables["contexts"] = rows.join(
             shared, "phenotype_id", maintain_order="left_right"
         ).with_columns(

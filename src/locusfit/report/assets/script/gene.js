@@ -76,9 +76,7 @@ export class GeneDetails {
       ...(this.has(row) ? this.charts(row, gene, signals) : []),
       signalCard(this.related, signals),
       this.otherRows(row),
-      ...Object.entries(this.settings.effectTables).map(([name, title]) =>
-        this.effects(this.related[name], title, row),
-      ),
+      ...Object.entries(this.settings.effectTables).map(([name, title]) => this.effects(name, title, row)),
     ];
     if (gene("variant_id")) {
       const why = this.has(row) ? this.settings.aboutBoxes : this.settings.withoutPlots;
@@ -126,8 +124,11 @@ export class GeneDetails {
     );
   }
 
-  effects(table, title, row) {
-    const rows = table.rowsWith("row", row);
+  // The table of contexts belongs to the whole gene, so only one of its rows holds it.
+  effects(kind, title, row) {
+    const table = this.related[kind];
+    const holders = kind === "contexts" ? this.browser.namesakes(row) : [row];
+    const rows = holders.flatMap((holder) => table.rowsWith("row", holder));
     const names = [...table.columns.keys()].filter((name) => name !== "row");
     const lines = rows.map((k) => names.map((name) => table.text(name, k) || "–"));
     return rows.length
