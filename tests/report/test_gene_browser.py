@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from locusfit.parallel import Workers
 from locusfit.qtl.cis.run import map_cis
 from locusfit.qtl.study.study import read_study
 from locusfit.qtl.trans.run import map_trans
+from locusfit.report.scan_page import write_scan_page
 from tests.report.scans import agrees, per_sample, scan, small, strong_study
 
 LOCUS = ".detail .chart.wide"
@@ -273,9 +275,11 @@ def contexts(tmp_path_factory):
     for name, own in tissues.items():
         table = bed[:, :4].hstack(pl.DataFrame(own, bed.columns[4:], orient="row"))
         table[int(name == "skin") :].write_csv(folder / f"{name}.bed", separator="\t")
-    study = simulation.study(phenotypes=folder / "{context}.bed")
-    named = study.phenotypes.with_columns(gene_name="NAME-" + pl.col("phenotype_id").str.slice(4))
-    return scan(replace(study, phenotypes=named), folder / "out")
+    result = scan(simulation.study(phenotypes=folder / "{context}.bed"), folder / "out")
+    named = result.genes.with_columns(gene_name="NAME-" + pl.col("phenotype_id").str.slice(4))
+    result = replace(result, _tables={"genes.tsv": named})
+    write_scan_page(result, result.folder / "report.html", Workers(1))
+    return result
 
 
 @pytest.mark.parametrize("width", [1280, 360])
