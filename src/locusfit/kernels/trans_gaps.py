@@ -95,17 +95,20 @@ def lost_to_gaps(
     starts: Ints,
     updates: Floats,
     corners: Ints,
+    harmless: Floats,
 ) -> Floats:
     """|U e[gaps]|² for each pair. e is the first residual plus `shift` times the second, and the
-    gene's U lies row by row in `updates`, from its corner."""
+    gene's U lies row by row in `updates`, from its corner. 0 where |e[gaps]|² is `harmless`."""
     out, there = np.empty(len(rows)), np.empty(rests[0].shape[1])
     for k in range(len(rows)):
         first, size = starts[which[k]], starts[which[k] + 1] - starts[which[k]]
+        squares = 0.0
         for j in range(size):
             sample = gaps[first + j]
             there[j] = rests[0][rows[k], sample] + shift[k] * rests[1][rows[k], sample]
+            squares += there[j] * there[j]
         total = 0.0
-        for i in range(size):
+        for i in range(0 if squares < harmless[k] else size):
             part, corner = 0.0, np.uint64(corners[which[k]] + i * size)
             for j in range(size):
                 part += updates[corner + np.uint64(j)] * there[j]

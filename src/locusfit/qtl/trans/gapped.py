@@ -25,6 +25,7 @@ from locusfit.stats.basis import row_dots
 
 _SCORES_AT_ONCE = 1 << 24
 _TILE_VALUES, _TILE_PAIRS = 1 << 18, 1 << 23
+_NEARLY_EXPLAINED = 1e-6
 _SHARE_MARGIN = 1 + 1e-3  # for sums in float32
 
 
@@ -89,7 +90,7 @@ class _Search:
         def fit_top_cells(cell: int) -> Found:
             gene = np.flatnonzero(top_cell // step == cell // step)
             rows = ((top_cell[gene, None] - cell) * CELL + np.arange(CELL)).ravel()
-            return _Tile(self, cell, step).fit(rows, np.repeat(gene + first, CELL))[0]
+            return _Tile(self, cell, step).fit(rows, np.repeat(gene + first, CELL), 0 * floors)[0]
 
         # Only an exact fit shows how high a lead is: the cell's best may fail the gene's filters.
         least = np.zeros(count)
@@ -104,7 +105,7 @@ class _Search:
             rows, gene = trans_gaps.within_reach(
                 top[cell : cell + step], in_r, *tile.bounds(), *self.gaps, stretch
             )
-            found, explained = tile.fit(rows, gene + first)
+            found, explained = tile.fit(rows, gene + first, floors)
             failing = tile.failing() + np.bincount(explained - first, minlength=count)
             return found[found.score >= floors[found.gene - first]], failing.astype(np.int32)
 
@@ -171,8 +172,11 @@ class _Tile:
             by_sample, *search.gaps, filters, self.pos[doubtful], cis.first, cis.last
         )
 
-    def fit(self, rows: Ints, gene: Ints) -> tuple[Found, Ints]:
-        """The pairs that are tested, and the gene of each that the covariates explain."""
+    def fit(self, rows: Ints, gene: Ints, floors: Floats) -> tuple[Found, Ints]:
+        """The pairs that are tested, and the gene of each that the covariates explain.
+
+        A score below its gene's floor may be too low.
+        """
         block, cis, pos = self.search.block, self.search.cis, self.pos.take(rows, mode="clip")
         kept = (rows < len(self.pos)) & ((pos < cis.first[gene]) | (pos > cis.last[gene]))
         rows, gene = rows[kept], gene[kept]
@@ -191,8 +195,12 @@ class _Tile:
             )
             cross, square = row_dots(self.rest, second)[rows], row_dots(second, second)[rows]
             after += shift * (2 * cross + shift * square)
+        with np.errstate(divide="ignore", invalid="ignore"):  # at a floor of 0, nothing is harmless
+            spare = after / _SHARE_MARGIN - dots**2 / floors[gene - self.search.genes.start]
+        spare -= _NEARLY_EXPLAINED * self.gram.before[rows, 0]
+        gaps = block.gaps, block.starts, *block.updates
         after -= trans_gaps.lost_to_gaps(
-            (self.rest, second), shift, rows, gene, block.gaps, block.starts, *block.updates
+            (self.rest, second), shift, rows, gene, *gaps, spare / block.stretch[gene]
         )
         gram = Gram(self.gram.before[rows], after[:, None], after)
         fits = Fits(self.search.design.form, gram.weights, dots[None], block.dof[gene])

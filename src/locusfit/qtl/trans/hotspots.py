@@ -28,7 +28,7 @@ HOTSPOT_SCHEMA = typed("chrom start end num_genes pval")
 _BINS, _VARIANTS_PER_BIN = 500, 4
 _NARROWEST, _WIDEST = 20_000, 1_000_000
 # Work is counted in products of a gene, a variant and a sample. This much takes a few seconds.
-_BUDGET = 5e12
+_BUDGET = 3e12
 # Permuting and adjusting a gene, in each chunk, is as much work as this many variants.
 _WORK_TO_PERMUTE, _WORK_PER_COVARIATE = 1000, 40
 _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 100, 1000
@@ -64,7 +64,7 @@ class Binning:
         affordable = int(_BUDGET / work)
         count = min(max(affordable, _FEWEST_PERMUTATIONS), _MOST_PERMUTATIONS, options.permutations)
         share = max(affordable / max(count, 1), _LEAST_SHARE_OF_GENES)
-        sample = GENES_PER_TABLE * max(math.ceil(share * genes / GENES_PER_TABLE), _FEWEST_TABLES)
+        sample = GENES_PER_TABLE * max(round(share * genes / GENES_PER_TABLE), _FEWEST_TABLES)
         # Leaving out a few genes would cost power and save little.
         return cls(width, count, sample if count and 2 * sample <= genes else None)
 

@@ -65,7 +65,7 @@ class Found:
 
     def pairs(self, design: VariantDesign, block: PhenotypeBlock) -> Pairs:
         genes, which = np.unique(self.gene, return_inverse=True)
-        phenotypes = [block.phenotypes[k] for k in genes.tolist()]
+        phenotypes = [block.phenotypes[k] for k in genes.tolist() or [0]]  # one gives the columns
         return Pairs(design, phenotypes, which, design.tested[self.variant], self.fits)
 
 
