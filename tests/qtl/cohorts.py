@@ -62,9 +62,9 @@ class Cohort:
         return [f"s{k:04}" for k in range(self.calls.shape[-1])]
 
     @property
-    def genotypes(self):
+    def sites(self):
         chrom, place = np.indices(self.calls.shape[:2]).reshape(2, -1)
-        sites = pl.DataFrame(
+        return pl.DataFrame(
             {
                 "variant_id": [f"v{c}_{k}" for c, k in zip(chrom, place, strict=True)],
                 "chrom": (chrom + 1).astype(str),
@@ -73,7 +73,10 @@ class Cohort:
                 "other_allele": "A",
             }
         )
-        return lf.ArrayGenotypes(sites, self.calls.reshape(len(sites), -1), self.samples)
+
+    @property
+    def genotypes(self):
+        return lf.ArrayGenotypes(self.sites, np.concatenate(self.calls), self.samples)
 
     def bed(self, values=None, names=None):
         end, ids = SPACING * (self.anchors + 1), [f"g{k:04}" for k in range(len(self.homes))]

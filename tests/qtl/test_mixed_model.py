@@ -182,6 +182,56 @@ def test_repeats_by_sample_map_or_by_genotypes_agree():
         assert "159 samples are from 80 donors" in result.run["findings"][0]["message"]
 
 
+def test_a_sample_that_a_table_leaves_out_does_not_return_with_its_donor():
+    cohort = Cohort.families(size=1, samples=20)
+    names = [name + visit for name in cohort.samples for visit in ("", "_b")]
+    pairs = pl.DataFrame({"rna": names, "dna": np.repeat(cohort.samples, 2)})
+    bed = cohort.bed(np.repeat(cohort.values, 2, axis=1), names)
+    twice = {"phenotypes": bed, "sample_map": pairs}
+    assert cohort.study(**twice).samples == tuple(names)
+    assert cohort.study(**twice, samples=names[:-1]).samples == tuple(names[:-1])
+    by_sample = pl.DataFrame({"sample": names[:-1], "depth": np.arange(39.0)})
+    study = cohort.study(**twice, covariates=by_sample)
+    assert study.samples == tuple(names[:-1])
+    assert np.corrcoef(study.covariates[:, 0], by_sample["depth"])[0, 1] == pytest.approx(1)
+
+
+def test_a_handful_of_donors_give_no_false_egenes():
+    cohort = Cohort.families(size=1, samples=3, genes=200, variants=60, seed=3)
+    donors, values = repeated(cohort, np.array([1, 2, 1]))
+    study = cohort.but(calls=cohort.calls[..., donors], values=values, covariates=np.eye(4)).study(
+        covariates=None
+    )
+    genes = lf.map_cis(study, kinship="always", min_carriers=1, permutations=200).genes
+    assert genes["pval_beta"].count() > 100 and not genes["significant"].any()
+
+
+def test_a_kinship_named_by_its_prefix_is_found_after_a_move(cohort, tmp_path):
+    (first := tmp_path / "first").mkdir()
+    cohort.kinship().tofile(first / "k.rel.bin")
+    (first / "k.rel.id").write_text("\n".join(cohort.samples))
+    cohort.bed().write_csv(first / "genes.bed", separator="\t")
+    sites = cohort.sites
+    calls = pl.DataFrame(cohort.calls.reshape(len(sites), -1), cohort.samples)
+    sites.select("variant_id").hstack(calls).write_csv(first / "calls.csv")
+    sites.select("variant_id", "chrom", "pos").write_csv(first / "sites.csv")
+    study = lf.read_study(
+        first / "calls.csv", first / "genes.bed", variant_positions=first / "sites.csv"
+    )
+    lf.map_cis(study, tmp_path / "out", kinship=first / "k", permutations=0, report=False)
+    moved = first.rename(tmp_path / "second")
+    result = lf.load_result(tmp_path / "out")
+    titles = [axes.get_title("left") for axes in result.plot("g0000", inputs=moved).axes]
+    assert "By genotype" in titles
+
+
+@pytest.mark.parametrize("size", [6, 7])
+def test_train_predicts_a_population_that_is_one_family(size):
+    cohort = Cohort.families(size=6, samples=96, genes=2, variants=60).with_effects(2)
+    labels = cohort.by_sample(population=["A"] * 48 + ["B"] * (48 - size) + ["C"] * size)
+    assert (lf.train(cohort.study(populations=labels)).genes["cv_r2"] > 0.2).all()
+
+
 def test_a_main_effect_makes_no_interaction_within_donors():
     cohort = Cohort.families(size=1, samples=100, genes=600, seed=3).with_effects(1.5)
     donors, values = repeated(cohort, np.full(100, 2))
@@ -190,6 +240,13 @@ def test_a_main_effect_makes_no_interaction_within_donors():
     )
     study = twice.study(interaction=twice.by_sample(treated=np.arange(200) % 2))
     assert 0.02 < false_share(lf.map_cis(study, permutations=500, window=0)) < 0.08
+
+
+def test_a_figure_names_the_levels_of_an_interaction(cohort):
+    study = cohort.study(interaction=cohort.by_sample(arm=["control", "Treated"] * 80))
+    figure = lf.map_cis(study, permutations=0).plot("g0000")
+    labels = {label for axes in figure.axes for label in axes.get_legend_handles_labels()[1]}
+    assert {"arm: control", "arm: Treated"} <= labels
 
 
 def test_a_given_kinship_serves_every_chromosome(cohort):

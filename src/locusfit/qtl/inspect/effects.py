@@ -1,5 +1,6 @@
 """Expression by genotype at a lead, with a point for each sample, for a figure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -110,6 +111,8 @@ def halves(study: Study, samples: Ints) -> list[tuple[str, Bools]]:
     variable, name = study.variable, study.variable_name
     assert variable is not None
     levels, own = np.unique(variable), variable[samples]
+    if named := re.fullmatch(r"(.+?)=(.+) \(reference: (.+)\)", name or ""):
+        return [(f"{named[1]}: {named[3]}", own == 0), (f"{named[1]}: {named[2]}", own == 1)]
     if len(levels) == 2:
         return [(f"{name}: {level:g}", own == level) for level in levels]
     cut = min(np.median(variable), levels[-2])

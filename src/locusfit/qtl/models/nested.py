@@ -38,9 +38,11 @@ def nested_fit(
     for fold in range(OUTER_FOLDS):
         seen = outer != fold
         kin = None if families is None else families[seen]
-        held_out[:, ~seen] = (
-            fit_weights(X[seen], y[seen], population[seen], l1_ratio, seed, kin) @ centred[~seen].T
-        )
+        present, among = np.unique(population[seen], return_inverse=True)
+        predicted = fit_weights(X[seen], y[seen], among, l1_ratio, seed, kin) @ centred[~seen].T
+        # A population that is one family is held out whole, and the others predict it.
+        held_out[:, ~seen] = np.bincount(among) @ predicted / len(among)
+        held_out[np.ix_(present, ~seen)] = predicted
     return GeneModel(fit_weights(X, y, population, l1_ratio, seed, families), held_out)
 
 
@@ -56,7 +58,9 @@ def fit_weights(
     folds = make_folds(len(y), INNER_FOLDS, strata=population, groups=_enough(families), seed=seed)
     pooled = elastic_net_cv(X, y, l1_ratio, folds, stop_early=True, threads=1)
     errors = y - pooled.held_out
-    if count > 1 and _difference_p(X, errors, population) < _DIFFERENCE_P:
+    # A population's own weights cannot be judged if one fold holds all of it.
+    spread = all(np.ptp(folds[population == k]) for k in range(count))
+    if count > 1 and spread and _difference_p(X, errors, population) < _DIFFERENCE_P:
         joint = _joint_model(X, y, population, folds, float(errors.std()))
         if np.sum((y - joint.held_out) ** 2) < errors @ errors:
             return joint.coef

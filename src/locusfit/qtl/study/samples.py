@@ -86,13 +86,19 @@ class SampleSelection:
 
     def _as_samples(self, ids: Sequence[str]) -> list[list[str]]:
         """The samples that each ID means. A file may use either kind of ID, and is read by the
-        kind that matches more samples. A donor's row serves all of that donor's samples."""
+        kind that matches more of its IDs, and then more samples. A donor's row serves all of that
+        donor's samples."""
         donors, own = self._of_genotype_id, self._of_phenotype_id
         readings = (
             [own.get(id_) or donors.get(id_, []) for id_ in ids],
             [donors.get(id_, []) for id_ in ids],
         )
-        return max(readings, key=lambda meant: len(self._kept.intersection(chain(*meant))))
+
+        def matches(meant: list[list[str]]) -> tuple[int, int]:
+            kept = {frozenset(self._kept.intersection(names)) for names in meant} - {frozenset()}
+            return len(kept), len(set(chain(*kept)))
+
+        return max(readings, key=matches)
 
     def _keep(self, names: Collection[str], reason: str, where: str) -> None:
         if self._kept.isdisjoint(names):

@@ -216,6 +216,8 @@ def with_kinship(study: Study, kinship: TableSource) -> tuple[Study, str]:
             f"--kinship must be {', '.join(KINSHIP_CHOICES)} or a file, not {kinship!r}."
         )
     table = read_kinship(kinship)
+    if isinstance(kinship, str | os.PathLike) and table.paths:
+        kinship = table.paths[0]  # a prefix could not be followed to another folder
     place = {name: row for row, name in enumerate(table.ids)}
 
     def related(part: Study) -> Study:
