@@ -68,7 +68,7 @@ def write_cells(path, cells, per_cell):
 def cells(folder):
     genes = {"id": [f"g{k}" for k in range(GENES)], "chrom": "1", "pos": range(1, GENES + 1)}
     pl.DataFrame(genes).write_csv(folder / "genes.csv")
-    for per_cell in (100, 400):
+    for per_cell in (50, 200):
         write_cells(folder / "cells.h5ad", 1_000_000, per_cell)
         command = ["prepare", folder / "cells.h5ad", "--genes", folder / "genes.csv"]
         command += ["--donor", "donor", "--context", "type", "-o", folder / "{context}.bed.gz"]

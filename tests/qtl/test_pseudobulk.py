@@ -47,8 +47,8 @@ def expected(label, least=10):
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
 @pytest.mark.parametrize("place", ["X", "raw", "the layer counts"])
 def test_sums_wherever_and_however_the_counts_are_stored(form, place, tmp_path, monkeypatch):
-    monkeypatch.setattr(pseudobulk, "_MAPPED_BYTES", 4000)
-    monkeypatch.setattr(CellMatrix.blocks, "__defaults__", (700, None))
+    monkeypatch.setattr(pseudobulk, "_HELD_BYTES", 2000)
+    monkeypatch.setattr(CellMatrix.blocks, "__defaults__", (700,))
     data = {
         "X": cells(form(COUNTS)),
         "raw": cells(LOGS, form(COUNTS)),

@@ -36,8 +36,8 @@ class CellMatrix:
     stored: Any
     genes: tuple[str, ...]
 
-    def blocks(self, most: int = _ENTRIES_AT_ONCE, cells: int | None = None) -> Iterator[Entries]:
-        """About `most` values at a time and, where they lie by cell, of at most `cells` cells."""
+    def blocks(self, most: int = _ENTRIES_AT_ONCE) -> Iterator[Entries]:
+        """About `most` values at a time."""
         stored = self.stored
         if hasattr(stored, "tocsr"):
             stored = stored.tocsr()
@@ -46,7 +46,7 @@ class CellMatrix:
             parts = stored["indptr"][:], stored["indices"], stored["data"]
             by_gene = "csc" in str(dict(stored.attrs).values())
         else:
-            step = min(max(1, most // len(self.genes)), cells or most)
+            step = max(1, most // len(self.genes))
             for first in range(0, len(stored), step):
                 block = np.asarray(stored[first : first + step])
                 cell, gene = np.nonzero(block)
@@ -55,7 +55,6 @@ class CellMatrix:
         starts, first = parts[0].astype(np.int64), 0
         while first < len(starts) - 1:
             after = max(first + 1, int(starts.searchsorted(starts[first] + most, "right")) - 1)
-            after = after if by_gene or cells is None else min(after, first + cells)
             span = slice(starts[first], starts[after])
             major = np.repeat(np.arange(first, after), np.diff(starts[first : after + 1]))
             minor, values = parts[1][span], parts[2][span]

@@ -35,33 +35,32 @@ from locusfit.qtl.tools.prepare import (
 ALL_CELLS = "all"
 TOO_FEW_CELLS, UNLABELLED, CONTEXT_LEFT_OUT = "too_few_cells", "unlabelled", "context_left_out"
 _FEWEST_DONORS = 2
-_MAPPED_BYTES = 400 << 20
+_HELD_BYTES = 900 << 20
 
 
 class _Sums:
     """Groups of cells by genes, in a temporary file: a large atlas's sums exceed memory too."""
 
-    def __init__(self, groups: int, genes: int) -> None:
+    def __init__(self, cells: Cells, matrix: CellMatrix, group: Ints) -> None:
+        """Each cell's counts go to its `group`. One pass serves as many groups as fit in memory."""
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as this does)
         weakref.finalize(self, self._file.close)
-        self._genes = genes
-        for _ in range(groups):  # written out, so that a full disk is an error and not a crash
-            self._file.write(bytes(8 * genes))
+        self._genes = genes = len(matrix.genes)
+        groups, step = int(group.max()) + 1, max(1, _HELD_BYTES // (8 * genes))
+        for first in range(0, groups, step):
+            held = min(step, groups - first)
+            sums = np.zeros((held + 1) * genes)  # the last row takes the other passes' cells
+            offset = (
+                np.where((group >= first) & (group < first + held), group - first, held) * genes
+            )
+            for cell, gene, count in matrix.blocks():
+                if not first and (problem := why_not_counts(count)):
+                    key = next(key for key, each in cells.matrices.items() if each is matrix)
+                    raise cells.refusal({key: problem})
+                np.add.at(sums, offset[cell] + gene, count.astype(float))
+            self._file.write(sums[: held * genes].data)
+            del sums
         self._file.flush()
-
-    def add(self, cells: Cells, matrix: CellMatrix, group: Ints) -> None:
-        """Each cell's counts go to its `group`."""
-        sums, offset = np.memmap(self._file, float, "r+"), group * self._genes
-        large = sums.nbytes > _MAPPED_BYTES
-        for cell, gene, count in matrix.blocks(
-            cells=max(1, _MAPPED_BYTES // (8 * self._genes)) if large else None
-        ):
-            if problem := why_not_counts(count):
-                key = next(key for key, each in cells.matrices.items() if each is matrix)
-                raise cells.refusal({key: problem})
-            np.add.at(sums.view(np.ndarray), offset[cell] + gene, count.astype(float))
-            if large:  # a new map lets go of the pages that the block touched
-                sums = np.memmap(self._file, float, "r+")
 
     def by_gene(self, groups: Ints) -> Floats:
         return np.array(np.memmap(self._file, float, "r").reshape(-1, self._genes)[groups]).T
@@ -183,8 +182,7 @@ def prepare_cells(
         matrix = opened.counts(layer)
         spans = read_positions(genes, matrix.genes)
         kept = table.filter(status=KEPT)
-        sums = _Sums(len(kept) + 1, len(matrix.genes))
-        sums.add(opened, matrix, group)
+        sums = _Sums(opened, matrix, group)
     summed = _Summed(sums, kept, matrix.genes, spans, source_name(genes), filters)
     shapes, left_out = {}, {}
     for name in table["context"].drop_nulls().unique(maintain_order=True):
