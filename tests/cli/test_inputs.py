@@ -150,6 +150,8 @@ def test_every_form_of_phenotypes(study, expected, tmp_path, form, places):
     (tmp_path / "places").write_text(POSITIONS[places])
     phenotypes = phenotypes_as(form, tmp_path / f"e.{form}")
     genes = cis(tmp_path, study[0], phenotypes, "--phenotype-positions", tmp_path / "places")
+    assert ("gene_name" in genes.columns) == (form == "gct")
+    genes = genes.drop("gene_name", strict=False)
     assert_frame_equal(genes, expected, check_exact=form != "xlsx")  # Excel keeps 16 digits
 
 
@@ -242,7 +244,7 @@ for command in sys.argv[1:]:
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's cap on memory")
 def test_limits_refuse_under_a_cap_on_memory_and_time(study, tmp_path, monkeypatch):
     endless = gzip.compress(b"1" * (1 << 20)) * 4096  # one line of 4 GB
-    (tmp_path / "e.gz").write_bytes(endless)
+    (tmp_path / "e.gz").write_bytes(gzip.compress(b"1" * (1 << 20), 0) + endless)
     (tmp_path / "g.vcf.gz").write_bytes(gzip.compress(study[0].read_bytes()) + endless)
     rows = "".join(f"s{i},{i % 7}\n" for i in range(50_000))
     (tmp_path / "t.csv").write_text("sample,y\n" + rows)

@@ -46,7 +46,7 @@ def test_covariate_frames():
 
 def test_covariates_without_a_header(save):
     table = read_covariates(save("001 001 0.5 -9\nb b 1.5 -2\n"), IDS)
-    assert table.rows() == [("001", 0.5, -9), ("b", 1.5, -2)]
+    assert table.rows() == [("001", 0.5, None), ("b", 1.5, -2)]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,9 @@ def test_covariates_without_row_names(save, content):
 
 def test_numbered_samples_are_not_confused_with_values(save):
     ids = ["1", "2", "3"]
-    assert read_covariates(save("who,rank\n1,3\n2,2\n9,1\n"), ids)["rank"].to_list() == [3, 2, 1]
+    assert read_covariates(save("id,rank\n1,3\n2,2\n9,1\n"), ids)["rank"].to_list() == [3, 2, 1]
+    with pytest.raises(InputError, match=r"1 \('who'\) and 2 \('rank'\) could both hold the IDs"):
+        read_covariates(save("who,rank\n1,3\n2,2\n9,1\n"), ids)
     turned = read_covariates(save("id,1,2,3\nx,1,2,2\ny,2,3,1\nz,3,1,1\n"), ids)
     assert turned.columns == ["sample", "x", "y", "z"]
 

@@ -54,7 +54,7 @@ def save(tmp_path):
 
 
 def check(phenotypes):
-    assert phenotypes.table.rows() == ANCHORS
+    assert phenotypes.table[:, :4].rows() == ANCHORS
     assert phenotypes.samples == SAMPLES
     assert_array_equal(phenotypes.values, VALUES)
 
@@ -98,7 +98,7 @@ def test_bed_layouts(save):
 def test_phenotype_without_a_position_keeps_its_row(save):
     positions = save("id chrom pos\nENSG02 2 1.000\nENSG01 NA NA\n")
     expected = [("ENSG01.5", None, None, None), ("ENSG02.1", "2", 1000, 1000)]
-    assert read_phenotypes(FRAME, positions).table.rows() == expected
+    assert read_phenotypes(FRAME, positions).table[:, :4].rows() == expected
     assert read_phenotypes(FRAME).table["chrom"].null_count() == 2
 
 
@@ -126,7 +126,7 @@ def test_faults_in_phenotypes(save, content, message):
     [
         ("id chrom pos\nother 1 5\n", "It has other; the data have ENSG01.5"),
         ("id chrom pos\nENSG01 1 5\nENSG01 2 5\n", "several positions for ENSG01.5"),
-        ("id chrom pos\nENSG01 1 5.5\n", "line 2, column 'pos': '5.5' is not a position"),
+        ("id chrom pos\nENSG01 1 50000.5\n", "line 2, column 'pos': '50000.5' is not a position"),
         ("id chrom pos\nENSG01 1 1.23E+08\n", "all its digits"),
         ("id chrom pos strand\nENSG01 1 5 up\n", "'up' is not a strand"),
         ("id where\nENSG01 1\n", "Its columns are: id, where"),

@@ -74,7 +74,7 @@ def test_command_accounts_for_every_gene(cli, tmp_path):
         assert line in outcome.err
     assert output.read_bytes()[12:14] == b"BC"  # bgzip
     read = read_phenotypes(output)
-    assert read.table.rows() == [
+    assert read.table[:, :4].rows() == [
         ("g1", "2", 400, 400),
         ("g2", "2", 500, 600),
         ("g0", "10", 100, 100),

@@ -34,7 +34,8 @@ def cis(
         Test genotype by this numeric or two-level variable, one value for each sample. Ranks
         would distort the slopes, so the default --transform then only pulls in outliers.
     groups
-        A table of phenotypes and their groups. Each group gets one test.
+        A table of phenotypes and their groups. Each group gets one test. By default a QTLtools
+        file's gid gives them; `none` turns that off.
     library_sizes
         A table of samples and their sizes, for --family negbin. By default, the sums of all rows.
     """

@@ -246,9 +246,9 @@ def test_genotype_components_remove_ancestry():
     ("inputs", "options", "message"),
     [
         (
-            lambda t: {"phenotypes": t.bed.rename({s: s.upper() for s in t.samples})},
+            lambda t: {"phenotypes": t.bed.rename({s: f"X{s}" for s in t.samples})},
             {},
-            "s000.*S000",
+            "s000.*Xs000",
         ),
         (
             lambda t: {"phenotypes": t.bed.with_columns(pl.lit("7").alias("#chr"))},

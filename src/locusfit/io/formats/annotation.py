@@ -9,6 +9,7 @@ import polars as pl
 from locusfit.errors import InputError
 
 _FEATURE_LINE = re.compile(r"([^\t]*\t){3}\d+\t\d+\t[^\t]*\t[-+.?]\t[.012]\t.*[= ]")
+_LONGEST_INTRON, _COPY_GAP = 2_000_000, 100_000
 _FIELDS = ("chrom", "source", "kind", "start", "end", "score", "strand", "frame", "attributes")
 
 
@@ -22,7 +23,7 @@ def parse_genes(chunks: Iterable[list[str]], name: str) -> pl.DataFrame:
     """`id name chrom start end strand` of each gene in file order, 1-based and inclusive.
 
     `name` and `strand` may be null. A GTF without `gene` lines gives the span of the features
-    that share a `gene_id`.
+    that share a `gene_id`, or several spans where its transcripts lie far apart.
     """
     genes, parts, first = [], [], 1
     for lines in chunks:
@@ -30,14 +31,15 @@ def parse_genes(chunks: Iterable[list[str]], name: str) -> pl.DataFrame:
         features = _features(lines[:sequence], first, name)
         genes.append(_identify(features.filter(pl.col("kind").str.contains(r"(?i)gene\s*$")), True))
         if not any(len(found) for found in genes):
-            parts.append(_spans(_identify(features, False)))
+            parts.append(_identify(_by_transcript(features), False))
         first += len(lines)
         if sequence is not None:
             break
     if any(len(found) for found in genes):
         return pl.concat(genes).unique(maintain_order=True)
     if any(len(found) for found in parts):
-        return _spans(pl.concat(parts))
+        transcripts = _spans(pl.concat(parts), ["transcript"], _LONGEST_INTRON)
+        return _spans(transcripts.drop("transcript"), [], _COPY_GAP)
     raise InputError(f"{name} has no genes: no `gene` feature with an ID, and no gene_id.")
 
 
@@ -66,10 +68,22 @@ def _attribute(key: str) -> pl.Expr:
     return value.str.strip_chars()
 
 
+def _by_transcript(features: pl.DataFrame) -> pl.DataFrame:
+    """Joins neighbouring features of one transcript, which leaves far fewer to look at."""
+    owner = {"gene": _attribute("gene_id"), "transcript": _attribute("transcript_id")}
+    nearby = (pl.col("start") // _LONGEST_INTRON).alias("nearby")
+    groups = features.with_columns(nearby, **owner).group_by(
+        "chrom", "strand", "nearby", *owner, maintain_order=True
+    )
+    return groups.agg(pl.min("start"), pl.max("end"), pl.first("attributes"))
+
+
 def _identify(features: pl.DataFrame, are_genes: bool) -> pl.DataFrame:
     ids, names = [_attribute("gene_id")], [_attribute("gene_name"), _attribute("gene")]
     if are_genes:
-        ids.append(_attribute("ID").str.replace(r"^gene[:-]", ""))
+        own = _attribute("ID").str.replace(r"^gene[:-]", "")
+        # GENCODE's GFF3 tells a gene's copy on Y from that on X by its ID alone.
+        ids = [pl.when(own.str.ends_with("_PAR_Y")).then(own), *ids, own]
         names.append(_attribute("Name"))
     found = features.select(
         pl.coalesce(ids).alias("id"),
@@ -78,6 +92,7 @@ def _identify(features: pl.DataFrame, are_genes: bool) -> pl.DataFrame:
         "start",
         "end",
         pl.when(pl.col("strand").is_in(["+", "-"])).then("strand").alias("strand"),
+        "^transcript$",
     ).drop_nulls("id")
     for column in ("id", "name"):
         escaped = found[column].filter(found[column].str.contains("%", literal=True))
@@ -86,8 +101,20 @@ def _identify(features: pl.DataFrame, are_genes: bool) -> pl.DataFrame:
     return found
 
 
-def _spans(features: pl.DataFrame) -> pl.DataFrame:
-    spans = features.group_by("id", "chrom", "strand", maintain_order=True).agg(
-        pl.col("name").drop_nulls().first(), pl.col("start").min(), pl.col("end").max()
+def _spans(features: pl.DataFrame, within: list[str], gap: int) -> pl.DataFrame:
+    """Joins a gene's features that are at most `gap` apart and agree in the columns `within`."""
+    keys = ["id", "chrom", "strand", *within]
+    ordered = (
+        features.with_row_index()
+        .with_columns(owner=pl.struct(keys).rank("dense"))
+        .sort("owner", "start")
     )
-    return spans.select(features.columns)
+    # Each owner has its own stretch of one axis, so that one running maximum serves them all.
+    start, end = (
+        pl.col("owner").cast(pl.Int64) * (1 << 38) + pl.col(side) for side in ("start", "end")
+    )
+    apart = (start - end.cum_max().shift() > gap).fill_null(True)
+    spans = ordered.group_by(*keys, part=apart.cum_sum()).agg(
+        pl.col("name").drop_nulls().first(), pl.min("start", "index"), pl.max("end")
+    )
+    return spans.sort("index").select(features.columns)

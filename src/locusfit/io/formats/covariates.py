@@ -7,20 +7,22 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.samples import id_column
+from locusfit.io.table import columns as names
 from locusfit.io.table.cells import (
-    PADDED,
+    CODE,
     as_levels,
     decimal_mark,
+    is_plink_missing,
     name_key,
     null_if_missing,
     parse_numbers,
     why_not_a_number,
 )
-from locusfit.io.table.matrices import lies_in_rows
+from locusfit.io.table.ids import is_counter, lies_in_rows, respelt
 from locusfit.io.table.sheets import Source, refuse_repeats
-from locusfit.io.table.tables import TextTable, column_names, read_text, type_column
+from locusfit.io.table.tables import LABEL_NAME, TextTable, column_names, read_text, type_column
 
-_PEDIGREE = ("fid", "sid", "pat", "mat")  # PLINK's columns that are neither the ID nor covariates
+_COUNTERS = (*names.ROW_NUMBER, *names.SAMPLE)
 
 
 def read_covariates(source: Source, samples: Collection[str]) -> pl.DataFrame:
@@ -31,47 +33,64 @@ def read_covariates(source: Source, samples: Collection[str]) -> pl.DataFrame:
     """
     table, known = read_text(source), set(samples)
     name, header = table.sheet.name, table.sheet.header
-    key = id_column(table, known)
-    down, across = table.column(key).to_list(), header[1:]
+    is_across = len(known.intersection(header)) >= max(len(table.lines), 2)
+    key = 0 if is_across else id_column(table, known)
+    down = table.column(key).to_list()
+    header = respelt(header, known) if known.isdisjoint(down) else header
+    across = header[1:]
     if known.isdisjoint(down) and known.isdisjoint(across):
         raise InputError(
             f"{name} names none of the samples. Its rows are {listing(down, 3) or 'absent'} and "
             f"its columns {listing(across, 3) or 'absent'}; the study has {listing(samples, 3)}."
         )
     if lies_in_rows(down, across, known) or not across:
-        if header[key] in known and table.sheet.columns is None:
+        if table.lacks_header(key, known):
             return _without_header(table, key)
         return _typed(table, down, dict(_in_columns(table, key)))
+    return _in_rows(table, header, known)
+
+
+def _in_rows(table: TextTable, header: tuple[str, ...], known: set[str]) -> pl.DataFrame:
+    """The covariates' names lead, or are a later column of words. Other such columns are notes."""
     first = 0 if header[0] in known else 1 + (table.is_numbered and header[1] not in known)
-    labels = table.column(first - 1).to_list() if first else [""] * len(down)
-    refuse_repeats([label for label in labels if label], "covariates", name)
-    rows = {label or f"row_{i + 1}": table.row(i)[first:] for i, label in enumerate(labels)}
-    return _typed(table, list(header[first:]), rows)
+    unknown = [j for j, name in enumerate(header) if j >= first and name not in known]
+    numeric = table.cells.str.contains(r"^[-+\d.,eE]+$").to_numpy().reshape(-1, len(header)).sum(0)
+    text = [j for j in unknown if not numeric[j] and 2 * np.count_nonzero(numeric) > len(header)]
+    named = first - 1 if first or not text else text[0]
+    labels = table.column(named).to_list() if named >= 0 else [""] * len(table.lines)
+    refuse_repeats([label for label in labels if label], "covariates", table.sheet.name)
+    kept = [j for j in range(first, len(header)) if j not in text]
+    rows = {label or f"row_{i + 1}": table.row(i)[kept] for i, label in enumerate(labels)}
+    return _typed(table, [header[j] for j in kept], rows)
 
 
 def _in_columns(table: TextTable, key: int) -> Iterator[tuple[str, pl.Series]]:
-    header = table.sheet.header
-    is_plink = name_key(header[key]) == "iid"
+    header, kinds = table.sheet.header, table.sheet.kinds
+    pedigree = names.pedigree_columns(header)
     for j, name in enumerate(column_names(table.sheet)):
-        unnamed = not header[j] and (j < key or (table.column(j) == "").all())
-        if j != key and not unnamed and not (is_plink and name_key(name) in _PEDIGREE):
-            yield name, _without_plink_missing(table.column(j)) if is_plink else table.column(j)
+        text = table.column(j)
+        unnamed = not header[j] and (j < key or (text == "").all())
+        counts_rows = j < key and name_key(name) in _COUNTERS and is_counter(text.to_list())
+        # An Oxford file's covariates are discrete or continuous; its other columns are not.
+        if j in (key, *pedigree) or unnamed or counts_rows or (kinds and kinds[j] not in "DC"):
+            continue
+        yield name, _without_plink_missing(text, name) if pedigree else text
 
 
-def _without_plink_missing(text: pl.Series) -> pl.Series:
-    """PLINK writes -9 for missing. Among other negative values it is a value."""
-    is_code = text.str.contains(r"^-9(\.0*)?$")
-    if (text.str.starts_with("-") & ~is_code).any():
-        return text
-    return text.set(is_code, "NA")
+def _without_plink_missing(text: pl.Series, name: str = "") -> pl.Series:
+    """PLINK writes -9 for a missing number, NONE for a missing level and 0 for an unknown sex."""
+    codes = ["NONE", *["0"] * (name_key(name) == "sex" and {"1", "2"} <= set(text))]
+    numbers = text.cast(pl.Float64, strict=False).to_numpy()
+    return text.set(text.is_in(codes) | pl.Series(is_plink_missing(numbers)), "NA")
 
 
 def _without_header(table: TextTable, key: int) -> pl.DataFrame:
     """PLINK 1's eigenvec files and tensorQTL's interaction files have none."""
     header, table = table.sheet.header, table.with_header_as_row()
-    has_family = key == 0 and len(header) > 2 and table.column(0).equals(table.column(1))
-    columns = range(key + 1 + has_family, len(header))
-    named = {f"covariate_{i}": table.column(j) for i, j in enumerate(columns, 1)}
+    key += key == 0 and len(header) > 2 and table.column(0).equals(table.column(1))
+    columns = [table.column(j) for j in range(key + 1, len(header))]
+    columns = [_without_plink_missing(text) for text in columns] if key else columns
+    named = {f"covariate_{i}": text for i, text in enumerate(columns, 1)}
     return _typed(table, table.column(key).to_list(), named)
 
 
@@ -85,8 +104,9 @@ def _typed(table: TextTable, ids: list[str], text: dict[str, pl.Series]) -> pl.D
     cells = pl.concat(text.values())
     parsed = parse_numbers(cells, decimal_mark(cells, sheet.separator))
     values, words = (part.reshape(len(text), -1) for part in parsed)
-    padded = cells.str.contains(PADDED).to_numpy().reshape(len(text), -1)
+    coded = cells.str.contains(CODE).to_numpy().reshape(len(text), -1)
     factors = {c.name for c in sheet.columns or [] if c.dtype in (pl.Categorical, pl.Enum)}
+    factors |= {name for name, kind in zip(sheet.header, sheet.kinds, strict=False) if kind == "D"}
     columns = {"sample": pl.Series(ids, dtype=pl.String)}
     for i, (name, spelt) in enumerate(text.items()):
         where = f"{sheet.name}, covariate {name!r}"
@@ -96,7 +116,9 @@ def _typed(table: TextTable, ids: list[str], text: dict[str, pl.Series]) -> pl.D
 
         if name in factors:
             column = null_if_missing(spelt)
-        elif padded[i].any() and not (values[i] > np.floor(values[i])).any():
+        elif (coded[i].any() or (words[i].any() and LABEL_NAME.fullmatch(name))) and not (
+            values[i] > np.floor(values[i])
+        ).any():
             column = as_levels(spelt, where)
         else:
             column = type_column(spelt, values[i], words[i], where, place)

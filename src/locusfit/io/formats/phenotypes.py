@@ -1,9 +1,10 @@
 """Molecular phenotypes, such as expression, with their places in the genome."""
 
+import io
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -12,14 +13,22 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
-from locusfit.io.formats.positions import parse_spans, read_positions
+from locusfit.io.chromosomes import BASE_PAIRS
+from locusfit.io.formats.crosses import split_cross
+from locusfit.io.formats.positions import Positions, parse_spans, position_unit
 from locusfit.io.output.atomic import replacing
 from locusfit.io.table import columns as names
-from locusfit.io.table.matrices import Matrix, collect_matrix
-from locusfit.io.table.sheets import Source, open_sheet, refuse_repeats, source_name
+from locusfit.io.table.cells import is_plink_missing, name_key, null_if_missing
+from locusfit.io.table.ids import respelt
+from locusfit.io.table.matrices import Matrix, collect_matrix, matrix_batches
+from locusfit.io.table.sheets import Source, open_sheet
 from locusfit.io.table.text import rereadable
 
-_CELLS_WRITTEN = 20_000  # BgzfWriter copies what is left of its input after each block
+NO_POSITION, SEVERAL_POSITIONS = "no_position", "several_positions"
+_ROWS_WRITTEN = 1000  # each slice of a table costs as much as its columns are many
+_BGZF_BLOCK = 1 << 16  # BgzfWriter copies what is left of its input after each block
+_X, _Y = r"(?i)^(chr)?X$|^NC_000023\.", r"(?i)^(chr)?Y$|^NC_000024\."
+_PATCH = r"(?i)_(alt|fix|random|patch|hap\d+)$|^(chrUn|(CHR_)?HSCHR|CHR_H|N[TW]_)"
 _CHROM = re.compile(r"(?i)(chr)?(\d+|[XY])")
 _DECIMAL = re.compile(r"-?\d+[.,]\d+(?:[eE][-+]?\d+)?$")
 
@@ -28,13 +37,13 @@ _DECIMAL = re.compile(r"-?\d+[.,]\d+(?:[eE][-+]?\d+)?$")
 class Phenotypes:
     """`values` is phenotypes by samples, float64 with NaN for missing, in file order.
 
-    `table` has `phenotype_id chrom start end`. The span is 1-based and inclusive; where a strand
-    is given both ends are the TSS. The last three are null for a phenotype with no position.
+    `table` is as `anchor` gives it, and `unit` is that of its positions.
     """
 
     table: pl.DataFrame
     samples: tuple[str, ...]
     values: Floats
+    unit: str = BASE_PAIRS
 
 
 @runtime_checkable
@@ -59,98 +68,176 @@ def read_phenotypes(
     `positions` replaces a BED file's own. `samples`, or else the IDs in `positions`, tell which
     way round a matrix lies.
     """
+    known = None if positions is None else Positions.read(positions)
+    return as_phenotypes(read_phenotype_matrix(source), known, samples)
+
+
+def read_phenotype_matrix(source: Source) -> Matrix:
+    """The first half of `read_phenotypes`, which needs no other file."""
     with open_sheet(source) as sheet:
-        header = sheet.header
         if sheet.columns is None:  # a frame has a header, even if its samples are 1, 2, 3
-            _check_header(header, sheet.name)
-        matrix = collect_matrix(sheet)
-    is_bed = names.bed_offset(header) is not None
+            _check_header(sheet.header, sheet.name)
+        sheet, markers = split_cross(sheet)
+        skipped = () if markers is None else set(markers["id"])
+        codes = None if markers is None else {"-": ""}
+        matrix = collect_matrix(matrix_batches(sheet, None, skipped, codes))
+    if names.bed_offset(sheet.header) is not None:
+        _refuse_values_as_ids(sheet.header, matrix)
+    if names.find_column(sheet.header[:3], ["iid"]) is not None:
+        matrix.values[is_plink_missing(matrix.values.T).T] = np.nan
+    return matrix
+
+
+def as_phenotypes(
+    matrix: Matrix, positions: Positions | None, samples: Collection[str] | None
+) -> Phenotypes:
+    """The second half of `read_phenotypes`."""
+    is_bed = matrix.labels is not None and names.bed_offset(matrix.labels.columns) is not None
     if is_bed:
-        _refuse_values_as_ids(header, matrix, sheet.name)
+        matrix = replace(matrix, columns=respelt(matrix.columns, samples or ()))
     else:
         matrix = matrix.facing(samples)
-    spans = None
     if positions is not None:
         settled = is_bed or not set(matrix.columns).isdisjoint(() if samples is None else samples)
-        turnable = () if settled else matrix.columns
-        spans = read_positions(positions, matrix.rows, or_else=turnable)
-        if len(spans) and spans["id"][0] not in matrix.rows:
-            matrix = matrix.transposed()
-    refuse_repeats(matrix.rows, "phenotype IDs", sheet.name)
-    refuse_repeats(matrix.columns, "sample IDs", sheet.name)
-    _refuse_infinities(matrix, sheet.name)
-    if spans is None:
-        spans = _own_spans(matrix, is_bed, sheet.name)
-    table = anchor(matrix.rows, spans, source_name(positions))
-    return Phenotypes(table, matrix.columns, matrix.values)
+        matrix = with_placed_rows(matrix, positions, turnable=not settled)
+        spans = positions.of(matrix.rows)
+    _refuse_infinities(matrix.checked("phenotype IDs", "sample IDs"))
+    if positions is None:
+        spans, unit = _own_spans(matrix, is_bed)
+    else:
+        unit = positions.unit
+    table = anchor(matrix.rows, spans, matrix.name if positions is None else positions.name)
+    return Phenotypes(_with_own_labels(table, matrix), matrix.columns, matrix.values, unit)
+
+
+def with_placed_rows(matrix: Matrix, positions: Positions, *, turnable: bool) -> Matrix:
+    """The matrix with the IDs that `positions` knows as its rows.
+
+    They may be another column of labels or, if `turnable`, the header. The first column stands
+    unless another does twice as well, or it holds symbols that repeat.
+    """
+    if matrix.labels is None:  # its rows were a header
+        matrix = replace(
+            matrix, rows=respelt(matrix.rows, set(positions.candidates[0].drop_nulls()))
+        )
+    labels = [] if matrix.labels is None else matrix.labels.get_columns()
+    is_weak = len(set(matrix.rows)) < len(matrix.rows) and any(
+        name_key(column.name) in names.GENE_NAME and tuple(column) == matrix.rows
+        for column in labels
+    )
+    best, most = matrix, max(positions.matches(matrix.rows)) * (0 if is_weak else 2)
+    if most >= len(matrix.rows) and not turnable:
+        return matrix
+    for column in labels:
+        is_id = name_key(column.name) not in (*names.PLACE, *names.ROW_NUMBER)
+        if (
+            is_id
+            and column.is_unique().all()
+            and (found := max(positions.matches(column.to_list()))) > most
+        ):
+            best, most = replace(matrix, rows=tuple(column)), found
+    is_turned = turnable and max(positions.matches(matrix.columns)) > most
+    return matrix.transposed() if is_turned else best
+
+
+def _with_own_labels(table: pl.DataFrame, matrix: Matrix) -> pl.DataFrame:
+    """Adds any `gene_name` and QTLtools' `gid` from beside the numbers."""
+    labels = pl.DataFrame() if matrix.labels is None else matrix.labels
+    is_gct = [name_key(name) for name in labels.columns[-2:]] == ["name", "description"]
+    wanted = {"gene_name": names.GENE_NAME + ("description",) * is_gct, "gid": ("gid",)}
+    for name, headings in wanted.items():
+        if (j := names.find_column(labels.columns, headings)) is not None:
+            own = null_if_missing(labels.to_series(j)).replace("na", None)
+            if name in table.columns:
+                own = table[name] if tuple(own) == matrix.rows else own.fill_null(table[name])
+            table = table.with_columns(own.alias(name))
+    return table.drop(n for n in wanted if n in table.columns and table[n].is_null().all())
 
 
 def _check_header(header: tuple[str, ...], name: str) -> None:
     if header[:2] == ("#CHROM", "POS") and "FORMAT" in header:
         raise InputError(f"{name} is a VCF file. Genotypes come first and phenotypes second.")
-    if len(header) > 4 and (header[1] + header[2]).isdecimal() and _CHROM.fullmatch(header[0]):
+    is_place = len(header) > 4 and (header[1] + header[2]).isdecimal()
+    if (
+        is_place
+        and _CHROM.fullmatch(header[0])
+        and names.find_column(header, names.FEATURE) is None
+    ):
         raise InputError(
             f"{name} has no header. Its first line must be #chr, start, end, "
             "phenotype_id and then the sample IDs."
         )
 
 
-def _refuse_values_as_ids(header: tuple[str, ...], matrix: Matrix, name: str) -> None:
+def _refuse_values_as_ids(header: tuple[str, ...], matrix: Matrix) -> None:
     """A BED file without IDs would lose its first sample to them."""
     if names.find_column(header, names.FEATURE) is None and all(map(_DECIMAL.match, matrix.rows)):
         raise InputError(
-            f"{name} has numbers such as {matrix.rows[0]} in place of phenotype IDs. Its columns "
-            "must be #chr, start, end, phenotype_id and then the samples."
+            f"{matrix.name} has numbers such as {matrix.rows[0]} in place of phenotype IDs. Its "
+            "columns must be #chr, start, end, phenotype_id and then the samples."
         )
 
 
 def anchor(ids: Collection[str], spans: pl.DataFrame, name: str) -> pl.DataFrame:
-    """`phenotype_id chrom start end` for each ID: the TSS given a strand, else the span."""
-    strand = pl.col("strand")
-    anchors = spans.select(
-        phenotype_id="id",
-        chrom="chrom",
+    """`phenotype_id chrom start end` for each ID: the TSS given a strand, else the span.
+
+    A gene takes its copy on X before that on Y, and one on a chromosome before one on a patch. If
+    it still has several places, or has none, `unplaced` says which. Any `gene_name` is kept.
+    """
+    strand, chrom = pl.col("strand"), pl.col("chrom")
+    anchors = spans.drop_nulls(["id", "chrom", "start"]).with_columns(
         start=pl.when(strand == "-").then("end").otherwise("start"),
         end=pl.when(strand == "+").then("start").otherwise("end"),
     )
-    anchors = anchors.drop_nulls().unique(maintain_order=True)
-    repeated = anchors["phenotype_id"].filter(anchors["phenotype_id"].is_duplicated())
-    if len(repeated):
+    anchors = anchors.unique(["id", "chrom", "start", "end"], maintain_order=True)
+    is_y = chrom.str.contains(_Y) & chrom.str.contains(_X).any().over("id")
+    rank = 2 * chrom.str.contains(_PATCH).cast(int) + is_y.cast(int)
+    anchors = anchors.with_columns(rank=rank).filter(pl.col("rank") == pl.min("rank").over("id"))
+    several = pl.col("id").is_duplicated()
+    if len(anchors) and anchors["id"].is_duplicated().all():
+        repeated = anchors["id"].unique(maintain_order=True)
         raise InputError(
-            f"{name} gives several positions for {listing(repeated.unique(maintain_order=True))}. "
-            "Keep one for each."
+            f"{name} gives several positions for {listing(repeated)}. Keep one for each."
         )
+    anchors = anchors.select(
+        pl.when(~several).then(pl.col("chrom", "start", "end")),
+        pl.col("^gene_name$"),
+        unplaced=pl.when(several).then(pl.lit(SEVERAL_POSITIONS)),
+        phenotype_id="id",
+    ).unique("phenotype_id", keep="first")
     table = pl.DataFrame({"phenotype_id": pl.Series(list(ids), dtype=pl.String)})
-    return table.join(anchors, on="phenotype_id", how="left", maintain_order="left")
+    table = table.join(anchors, on="phenotype_id", how="left", maintain_order="left")
+    return table.with_columns(
+        pl.when(chrom.is_null()).then(pl.col("unplaced").fill_null(NO_POSITION))
+    )
 
 
-def _own_spans(matrix: Matrix, is_bed: bool, name: str) -> pl.DataFrame:
-    """Positions from the columns ahead of the samples, if there are any."""
+def _own_spans(matrix: Matrix, is_bed: bool) -> tuple[pl.DataFrame, str]:
+    """Positions from the columns beside the samples, if there are any, and their unit."""
     labels = matrix.labels
     if labels is None or not (is_bed or names.has_positions(labels.columns)):
         text = dict.fromkeys(("id", "chrom", "strand"), pl.String)
-        return pl.DataFrame(schema={**text, "start": pl.Int64, "end": pl.Int64})
+        return pl.DataFrame(schema={**text, "start": pl.Int64, "end": pl.Int64}), BASE_PAIRS
     header = labels.columns
     if is_bed and len(header) == 6 and labels.to_series(5).is_in(["+", "-", "."]).all():
         header = [*header[:5], "strand"]
     if is_bed:
         header = [*header[:3], *("" if n.lower() == "tss" else n for n in header[3:])]
-    spans, _ = parse_spans(
-        header,
-        labels.to_series,
-        is_bed,
-        name,
-        lambda i, j: f"{name}, {header[j]} of {matrix.rows[i]}",
-    )
-    return spans.with_columns(id=pl.Series(matrix.rows))
+
+    def place(row: int, column: int) -> str:
+        return f"{matrix.name}, {header[column]} of {matrix.rows[row]}"
+
+    unit = BASE_PAIRS if is_bed else position_unit(header, labels.to_series, "")
+    spans, _ = parse_spans(header, labels.to_series, is_bed, matrix.name, place, unit)
+    return spans.with_columns(id=pl.Series(matrix.rows)), unit
 
 
-def _refuse_infinities(matrix: Matrix, name: str) -> None:
+def _refuse_infinities(matrix: Matrix) -> None:
     infinite = np.isinf(matrix.values)
     if infinite.any():
         row, column = np.unravel_index(infinite.argmax(), infinite.shape)
         raise InputError(
-            f"{name}: {matrix.rows[row]} is infinite in sample {matrix.columns[column]} "
+            f"{matrix.name}: {matrix.rows[row]} is infinite in sample {matrix.columns[column]} "
             f"({counted(int(infinite.sum()), 'such value')} in all). If it is the logarithm of "
             "zero, add a pseudocount first; if it is missing, write NA."
         )
@@ -163,6 +250,10 @@ def write_bed(table: pl.DataFrame, path: str | os.PathLike[str]) -> None:
     compressed = Path(path).suffix.lower() in (".gz", ".bgz")
     with replacing(path) as scratch, scratch.open("wb") as raw:
         file = BgzfWriter(fileobj=raw, compresslevel=1) if compressed else raw
-        for i, rows in enumerate(table.iter_slices(max(1, _CELLS_WRITTEN // table.width))):
-            file.write(rows.write_csv(separator="\t", include_header=not i).encode())
+        for i, rows in enumerate(table.iter_slices(_ROWS_WRITTEN)):
+            text = io.BytesIO()
+            rows.write_csv(text, separator="\t", include_header=not i)
+            text.seek(0)
+            while block := text.read(_BGZF_BLOCK):
+                file.write(block)
         file.close()

@@ -45,21 +45,32 @@ CREATE INDEX weights_rsid ON weights (rsid);
 """
 
 
+def with_keys(weights: pl.DataFrame) -> pl.DataFrame:
+    """Weights as in weights.tsv, with PrediXcan's `gene`, `rsid` and `varID`, which hold no spaces.
+
+    `rsid` is the ID that the genotypes gave, without what told it from others of that name. Where
+    a model has two of them, the one with the larger weight keeps it.
+    """
+    own, place = pl.col("variant_id"), pl.format(":{}:{}", "chrom", "pos")
+    alleles = pl.concat_str("chrom", "pos", "other_allele", "effect_allele", separator="_")
+    keys = {"rsid": own.str.split(place).list.first(), "varID": alleles.fill_null(own)}
+    keyed = weights.with_columns(gene="phenotype_id", **keys)
+    for key in keys:
+        rank = pl.col("weight").abs().rank("ordinal", descending=True).over("gene", key)
+        keyed = keyed.with_columns(pl.when(rank == 1).then(key).otherwise(own).alias(key))
+    return keyed.with_columns(_unspaced("gene", *keys))
+
+
+def _unspaced(*names: str) -> pl.Expr:
+    return pl.col(*names).str.replace_all(r'[\s"]', "_")
+
+
 def write_database(path: Path, weights: pl.DataFrame, models: pl.DataFrame) -> None:
-    """`weights` is as in weights.tsv. `models` has `num_weights`, `cv_r2`, `cv_pval` and `qval`."""
-    place = pl.concat_str(
-        "chrom", "pos", "other_allele", "effect_allele", separator="_", ignore_nulls=True
-    )
-    rows = weights.select(
-        "phenotype_id", "variant_id", place, "other_allele", "effect_allele", "weight"
-    )
+    """`weights` is from `with_keys`. `models` has `num_weights`, `cv_r2`, `cv_pval` and `qval`."""
+    rows = weights.select("gene", "rsid", "varID", "other_allele", "effect_allele", "weight")
+    name = pl.coalesce("^gene_name$", "phenotype_id").alias("genename")
     extra = models.select(
-        "phenotype_id",
-        pl.col("phenotype_id").alias("name"),
-        "num_weights",
-        "cv_r2",
-        "cv_pval",
-        "qval",
+        _unspaced("phenotype_id"), name, "num_weights", "cv_r2", "cv_pval", "qval"
     )
     try:
         with closing(sqlite3.connect(path)) as database, database:
@@ -71,11 +82,18 @@ def write_database(path: Path, weights: pl.DataFrame, models: pl.DataFrame) -> N
         raise OSError(errno.ENOSPC if full else errno.EIO, str(error), str(path)) from error
 
 
-def write_covariances(path: Path, parts: Iterable[pl.DataFrame]) -> None:
+def write_covariances(
+    path: Path, parts: Iterable[pl.DataFrame], weights: pl.DataFrame, key: str
+) -> None:
+    """With variants named by `key`, which is `rsid` or `varID`."""
     with xopen(path, "wb", threads=0) as file:
         file.write(b"GENE RSID1 RSID2 VALUE\n")
         for part in parts:
-            rows = part.select("phenotype_id", "RSID1", "RSID2", "VALUE")
+            for side in ("RSID1", "RSID2"):
+                names = weights.select("phenotype_id", pl.col("variant_id").alias(side), new=key)
+                part = part.join(names, ["phenotype_id", side], maintain_order="left")
+                part = part.drop(side).rename({"new": side})
+            rows = part.select(_unspaced("phenotype_id"), "RSID1", "RSID2", "VALUE")
             file.write(rows.write_csv(separator=" ", include_header=False).encode())
 
 

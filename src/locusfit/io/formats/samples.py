@@ -3,11 +3,13 @@
 import re
 from collections.abc import Collection, Mapping
 
+import numpy as np
 import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.table import columns as names
 from locusfit.io.table.cells import MISSING, as_levels, name_key, null_if_missing
+from locusfit.io.table.ids import best_id_column
 from locusfit.io.table.sheets import Source, is_path, refuse_repeats
 from locusfit.io.table.tables import TextTable, read_text
 
@@ -15,20 +17,18 @@ _MOST_ID_COLUMNS, _MOST_TITLES = 50, 6
 _HEADING = re.compile(r"(genotype|phenotype|expression|rna|rnaseq|dna|vcf)(sample)?(id|name)?")
 
 
-def id_column(table: TextTable, ids: Collection[str] | None) -> int:
-    """The column that holds most of `ids`. Else one named like a sample ID, or the first."""
+def id_column(table: TextTable, ids: Collection[str] | None, other: int | None = None) -> int:
+    """The column, not `other`, that best matches `ids`. Else one named like an ID, or the first."""
     header, known = table.sheet.header, set(() if ids is None else ids)
-    named = names.find_column(header, names.SAMPLE)
-
-    def merit(j: int) -> tuple[int, bool]:
-        return len(known.intersection(table.column(j).to_list())), j == named
-
-    # Where IDs are 1, 2, 3, a column of ages or of row numbers can hold more of them by chance.
-    if named is not None and merit(named)[0]:
-        return named
-    if merit(0)[0] and header[0] and all(name.isdecimal() for name in known):
-        return 0
-    return max(range(min(len(header), _MOST_ID_COLUMNS)), key=merit)
+    # In a wide table, only the columns that hold one of the IDs are worth a closer look.
+    found = table.cells.is_in(list(known)).to_numpy().reshape(-1, len(header)).any(axis=0)
+    columns = {j: table.column(j).to_list() for j in np.flatnonzero(found).tolist() if j != other}
+    if any(table.lacks_header(j, known) for j in list(columns)[:3]):
+        columns = {j: [header[j], *cells] for j, cells in columns.items()}
+    best = best_id_column(header, columns, known, table.sheet.name)
+    if best is None:
+        best = next((j for j, name in enumerate(header[:2]) if name in known), None)
+    return (names.find_column(header, names.SAMPLE) or 0) if best is None else best
 
 
 def read_sample_list(source: Source, ids: Collection[str] | None = None) -> list[str]:
@@ -42,7 +42,7 @@ def read_sample_list(source: Source, ids: Collection[str] | None = None) -> list
     else:
         table = read_text(source)
         header, name = table.sheet.header, table.sheet.name
-        key = id_column(table, ids)
+        key = id_column(table, ids) if len(table.lines) else 0
         named = names.find_column(header, names.SAMPLE) is not None
         if ids is None and not named and len(header) > 1 and _has_family_ids(table):
             key = 1
@@ -170,7 +170,8 @@ def read_labels(source: Source, column: str | None, ids: Collection[str]) -> dic
         ]
     else:
         table = read_text(source)
-        name, key = table.sheet.name, id_column(table, ids)
+        named = names.find_column(table.sheet.header, _headings(column))
+        name, key = table.sheet.name, id_column(table, ids, named)
         chosen = _label_column(table, key, column)
         if table.sheet.columns is None and table.sheet.header[key] in ids:
             table = table.with_header_as_row()
@@ -188,11 +189,16 @@ def read_labels(source: Source, column: str | None, ids: Collection[str]) -> dic
     return {key: labels.get(key) for key in ids}
 
 
+def _headings(column: str | None) -> list[str]:
+    """QTLtools calls a group `gid`."""
+    return [name_key(column), *["gid"] * (column == "group_id")] if column else []
+
+
 def _label_column(table: TextTable, key: int, column: str | None) -> int:
     header = table.sheet.header
     if column and column in header and header.index(column) != key:
         return header.index(column)
-    named = names.find_column(header, [name_key(column)]) if column else None
+    named = names.find_column(header, _headings(column))
     if named is not None and named != key:
         return named
     others = [j for j in _data_columns(table) if j != key and name_key(header[j]) != "fid"]

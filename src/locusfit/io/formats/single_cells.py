@@ -14,6 +14,7 @@ from locusfit.errors import InputError, counted, import_extra, listing
 from locusfit.io.formats.prepared import LARGEST_LOG
 from locusfit.io.table.cells import null_if_missing
 from locusfit.io.table.frames import as_text, columns_of
+from locusfit.io.table.hdf5 import check_hdf5
 from locusfit.io.table.sheets import Source, file_format, is_path, refuse_repeats, source_name
 from locusfit.io.table.text import existing_file
 
@@ -167,12 +168,15 @@ def open_cells(source: Source) -> Iterator[Cells]:
         return
     read = import_extra("anndata.io", "h5ad", f"Reading {name}").read_elem
     path = existing_file(source if is_path(source) else source.filename)
+    check_hdf5(path)
     try:
         file = import_extra("h5py", "h5ad", f"Reading {name}").File(path, "r")
         raw = (file["raw/X"], read(file["raw/var"])) if "raw/X" in file else None
         obs, var = read(file["obs"]), read(file["var"])
         cells = _cells(name, obs, var, file.get("X"), raw, file.get("layers", {}))
-    except (OSError, KeyError, TypeError, ValueError, AttributeError) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # h5py and anndata have errors of many kinds
         raise InputError(f"{name} is not a complete AnnData (.h5ad) file ({error}).") from error
     with file:
         if not is_path(source) and source.is_view:

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from locusfit.errors import InputError, import_extra
 from locusfit.io.genotypes.reading import POLYPLOID, Reading, batch_rows, checked_dosages
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.table.compression import damaged
+from locusfit.io.table.text import iter_lines
 
 _COLUMNS = ["variant_id", "chrom", "pos", "effect_allele", "other_allele"]
 _LIBRARY_ERRORS = (ValueError, RuntimeError, IndexError, OverflowError, MemoryError)
@@ -48,12 +50,14 @@ def read_bgen(path: Path, sample_file: Path | None = None) -> Reading:
 
 def _samples(reader: Any, path: Path, sample_file: Path | None) -> list[str]:
     """IDs from the .sample file, which keeps family and individual apart, or else from within."""
-    within = list(reader.samples) if reader.header.has_sample_ids else []
+    within = (
+        [normalize("NFC", name) for name in reader.samples] if reader.header.has_sample_ids else []
+    )
     if sample_file is None:
         if not within:
             raise InputError(f"{path} holds no sample IDs. Put {path.stem}.sample beside it.")
         return within
-    lines = sample_file.read_text(errors="replace").splitlines()
+    lines = chain.from_iterable(iter_lines(sample_file))
     rows = [fields for line in lines if (fields := line.split())]
     if len(rows) != reader.header.nsamples + 2 or len({len(row) for row in rows}) != 1:
         raise InputError(

@@ -23,6 +23,7 @@ _MAIN_FILE = {
     ".psam": (".pgen",),
     ".sample": (".bgen",),
 }
+_TO_CONVERT = {".ped": "--file PREFIX", ".tped": "--tfile PREFIX", ".gen": "--data PREFIX"}
 _BYSTANDERS = (".tbi", ".csi", ".bgi", ".pgi", ".log", ".nosex", ".hh", ".md5")
 
 
@@ -85,6 +86,8 @@ def _file_set(path: Path) -> FileSet:
         return FileSet(kind, (path, *(_companion(path, ends) for ends in _COMPANIONS[kind])))
     if path.suffix in _MAIN_FILE:
         raise InputError(f"{path} needs a {_MAIN_FILE[path.suffix][0]} file of the same name.")
+    if path.suffix in _TO_CONVERT:
+        raise InputError(f"Convert {path} first, with plink {_TO_CONVERT[path.suffix]} --make-bed.")
     if head[16:20] == b"bgen" or path.suffix == ".bgen":
         sample_file = path.with_suffix(".sample")
         return FileSet("bgen", (path, sample_file) if sample_file.is_file() else (path,))

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from locusfit.errors import InputError
+from locusfit.io.chromosomes import BASE_PAIRS, require_base_pairs
 from locusfit.io.genotypes.bgen import read_bgen
 from locusfit.io.genotypes.files import find_files
 from locusfit.io.genotypes.memory import ArrayGenotypes
@@ -34,13 +35,15 @@ def open_genotypes(
     positions: Any = None,
     samples: Sequence[str] | None = None,
     scratch: Path | None = None,
+    any_unit: bool = False,
 ) -> GenotypeSource:
     """Read through the genotypes once, and return a source for any region of them.
 
     `source` is a path or PLINK prefix; a list of them, a glob pattern or a name with `{chrom}`;
     a pandas or polars frame; or a `GenotypeSource`. A plain matrix takes its `positions` from
     a table, and `samples` show which way round it lies. The working copy goes in a temporary
-    folder, or in `scratch`, where other processes and later runs find it.
+    folder, or in `scratch`, where other processes and later runs find it. With `any_unit`,
+    a matrix may have a genetic map, or no positions.
     """
     if isinstance(source, ArrayGenotypes):
         source.check_dosages()
@@ -57,7 +60,9 @@ def open_genotypes(
             genotype_matrices(tables, positions, samples),
             len(paths) == len(inputs),
         )
-        return open_store(matrices, paths, copy_numbers=False, scratch=scratch, reusable=reusable)
+        store = open_store(matrices, paths, copy_numbers=False, scratch=scratch, reusable=reusable)
+        require_base_pairs(BASE_PAIRS if any_unit else store.unit, "the variants")
+        return store
     if tables := [files.paths[0] for files in sets if files.kind == "table"]:
         raise InputError(
             f"{tables[0]} is not in the same format as the other genotype files. "

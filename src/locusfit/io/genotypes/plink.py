@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from locusfit.io.genotypes.reading import Reading
 from locusfit.io.genotypes.rows import BED_HEADER_BYTES
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.text import line_blocks, split_header
+from locusfit.io.table.text import decoded, iter_lines
 
 BED_MAGIC = b"\x6c\x1b"
 _BIM_COLUMNS = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF"}
@@ -69,11 +71,10 @@ def read_samples(path: Path) -> tuple[list[str], list[str]]:
     """The individual IDs in a .fam or .psam file, and those of the males."""
     columns = ["FID", "IID", "PAT", "MAT", "SEX"]
     samples, males = [], []
-    text = b"".join(line_blocks(path)).decode(errors="replace")
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(chain.from_iterable(iter_lines(path)), 1):
         fields = line.split()
-        if line.startswith(("#FID", "#IID")):
-            columns = line[1:].split()
+        if line.upper().startswith(("#FID", "#IID")):
+            columns = line[1:].upper().split()
         elif fields and not line.startswith("#"):
             if len(fields) < len(columns) or "IID" not in columns:
                 raise InputError(
@@ -89,8 +90,8 @@ def read_samples(path: Path) -> tuple[list[str], list[str]]:
 
 def read_variants(path: Path) -> Iterator[pl.DataFrame]:
     """The sites in a .bim or .pvar file, in slices."""
-    header, lines, blocks = split_header(line_blocks(path))
-    names = header[1:].decode(errors="replace").split() if header.startswith(b"#CHROM") else []
+    header, lines, blocks = split_header(line_blocks(path), path)
+    names = decoded(header[1:]).upper().split() if header[:6].upper() == b"#CHROM" else []
     for block in blocks:
         if b" " in block:
             block = re.sub(rb"(?m)^\t|\t(?=\r?$)", b"", re.sub(rb"[ \t]+", b"\t", block))

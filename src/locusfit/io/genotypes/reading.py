@@ -10,6 +10,7 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools
 from locusfit.errors import InputError, listing
+from locusfit.io.chromosomes import BASE_PAIRS
 from locusfit.io.genotypes.source import MISSING_CALL, VariantBlock
 
 BATCH_CELLS = 1 << 23
@@ -32,6 +33,7 @@ class Reading:
     packed_file: Path | None = None  # a .bed file, whose rows stand in for the batches' values
     males: Sequence[str] | None = None  # where ploidy follows from sex, and not from the calls
     states_ploidy: bool = True  # if not, a study with no value above 1 is haploid
+    unit: str = BASE_PAIRS  # of the positions
 
 
 def batch_rows(samples: int) -> int:
@@ -73,6 +75,15 @@ def as_calls_if_whole(values: Array) -> Array:
     if values.dtype == np.int8 or any((v > np.trunc(v)).any() for v in (values[:8], values)):
         return values
     return np.where(np.isnan(values), MISSING_CALL, values).astype(np.int8)
+
+
+def without_sentinels(copies: Array, *, may_be_ratios: bool) -> Array:
+    """Callers such as Delly write -1 copies for no call. Among log ratios, -1 is a value."""
+    is_code = (copies == -1) | (copies == -9)
+    is_code &= ~((copies < 0) & ~is_code).any(axis=1, keepdims=True)
+    if may_be_ratios:  # copy numbers centre on 2, and ratios on 0
+        is_code &= ((copies > 1.5).sum(axis=1) > (abs(copies) < 0.5).sum(axis=1))[:, None]
+    return np.where(is_code, np.float32("nan"), copies)
 
 
 def checked_dosages(

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from locusfit.arrays import Array, Bools, Ints
+from locusfit.io.chromosomes import BASE_PAIRS
 from locusfit.io.stamps import Stamps
 
 BIN_BP = 16_384
@@ -57,6 +58,7 @@ class GenotypeSource(ABC):
     ploidy: int  # 1 where every call is haploid and so counts 0 or 1; otherwise 2
     variant_counts: dict[str, Ints]  # for each chromosome, by the value of `pos // BIN_BP`
     skipped: dict[str, int]  # records that yield no variant, counted by reason
+    unit: str = BASE_PAIRS  # of the positions, as `io.chromosomes` names them
 
     @property
     def total(self) -> int:

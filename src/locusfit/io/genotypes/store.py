@@ -25,7 +25,7 @@ from locusfit.io.output.leases import Lease, in_use, lock, mark_in_use, temporar
 from locusfit.io.stamps import stamp, unchanged
 from locusfit.version import __version__
 
-STORE_VERSION = 2
+STORE_VERSION = 3
 _POLL_SECONDS = 0.5
 Readings = Iterator[tuple[object, Reading]]  # opened on demand, each with its name for messages
 
@@ -111,6 +111,7 @@ class _Study:
     skipped: Counter[str] = field(default_factory=Counter)
     num_rows: int = 0
     diploid: bool = False
+    from_one: bool = True  # every value is 1 or 2, as a cross's two classes may be coded
 
     def add(self, where: object, reading: Reading) -> None:
         check_samples(reading.samples, where)
@@ -126,6 +127,7 @@ class _Study:
             if not reading.packed_file:
                 values = batch.values if self.copy_numbers else as_calls_if_whole(batch.values)
                 self.rows.add(self.num_rows, values, batch.haploid, order)
+                self.from_one = self.from_one and values.dtype == np.int8 and bool(values.all())
                 if not self.diploid:
                     paired = is_called(values) if reading.states_ploidy else values > 1
                     self.diploid = bool(
@@ -168,9 +170,11 @@ class _Study:
                 f"There are no usable {'copy numbers' if self.copy_numbers else 'variants'} in "
                 f"{listing(self.files)}." + (f" Records left out ({reasons})." if reasons else "")
             )
+        shifted = self.from_one and self.diploid and not self.first.states_ploidy
+        self.diploid &= not shifted
         kind = "hard calls" if rows.are_calls else "dosages"
         words = [self.first.format, "copy numbers" if self.copy_numbers else kind]
-        words += [] if self.diploid else ["haploid"]
+        words += [] if self.diploid else ["haploid, coded 1 and 2" if shifted else "haploid"]
         words += [f"{len(self.files)} files"] if len(self.files) > 1 else []
         return {
             "format_version": STORE_VERSION,
@@ -178,7 +182,8 @@ class _Study:
             "samples": samples,
             "males": None if self.first.males is None else [s in self.males for s in samples],
             "ploidy": 2 if self.diploid else 1,
-            "halved": not self.diploid and self.first.states_ploidy,
+            "halved": shifted or (not self.diploid and self.first.states_ploidy),
+            "unit": self.first.unit,
             "skipped": skipped,
             "names": rules.chromosome_names(self.index.spellings),
             "counts": {key: bins.tolist() for key, bins in self.index.counts.items()},

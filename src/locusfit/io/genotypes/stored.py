@@ -21,6 +21,7 @@ from locusfit.io.stamps import stamps_of
 
 MANIFEST = "store.json"
 SITES = "sites.bin"
+_SEX_CODES = {"23": "X", "24": "Y", "26": "MT"}
 _PSEUDOAUTOSOMAL = r"(?i)(XY|PAR[12])$"
 
 
@@ -45,6 +46,8 @@ class StoredGenotypes(GenotypeSource):
         self._rows = Rows(folder, [Segment(*s) for s in facts["segments"]], facts["orders"])
         self._halved = facts["halved"]
         self._males = None if facts["males"] is None else np.array(facts["males"])
+        self.unit = facts["unit"]
+        self._sex_codes = _SEX_CODES if self._has_sex_codes() else {}
 
     def read(self, chrom: str, start: int, end: int, samples: Ints, step: int = 1) -> VariantBlock:
         key, samples = chromosome_key(chrom), np.asarray(samples, np.intp)
@@ -56,7 +59,7 @@ class StoredGenotypes(GenotypeSource):
                 f"{error.filename} is gone, or cannot be seen from this machine. The genotypes "
                 "and their working copy must stay in place, on storage that every worker shares."
             ) from error
-        if self._halved:  # rounding down keeps a missing call at -1
+        if self._halved:  # rounding down makes 1 and 2 into 0 and 1, and keeps a missing -1
             values = values // 2 if self._rows.are_calls else values / 2
         elif self._males is not None:
             haploid = self._haploid_by_sex(key, sites, values, self._males[samples])
@@ -71,14 +74,25 @@ class StoredGenotypes(GenotypeSource):
         with (self._folder / SITES).open("rb") as file:
             return rules.overlapping(read_pieces(file, pieces), start, end)
 
+    def _has_sex_codes(self) -> bool:
+        """Whether PLINK's 23, 24 and 26 are a human's X, Y and MT, or autosomes, as in cotton."""
+        others = (key in ("X", "Y") or (key.isdecimal() and int(key) > 26) for key in self._names)
+        if self._males is None or not self._males.any() or any(others):
+            return False
+        mixed = minor = 0  # males' calls that are heterozygous, and of the minor allele alone
+        for key in _SEX_CODES.keys() & self._pieces.keys():
+            middle = self._pieces[key][len(self._pieces[key]) // 2]  # X's ends are like autosomes
+            rows = self._sites(key, middle.start, middle.end)["row"].head(1000).to_numpy()
+            values = self._rows.fetch(rows, np.flatnonzero(self._males))[0]
+            mixed += (values == 1).sum()
+            minor += np.minimum((values == 0).sum(axis=1), (values == 2).sum(axis=1)).sum()
+        return bool(mixed <= max(5, minor / 2))
+
     def _haploid_by_sex(
         self, key: str, sites: pl.DataFrame, values: Array, males: Bools
     ) -> Bools | None:
         """PLINK stores every call as a pair; chromosome and sex say which are single."""
-        if key in ("23", "24", "26") and not any(
-            other in ("X", "Y") or (other.isdecimal() and int(other) > 26) for other in self._names
-        ):
-            key = {"23": "X", "24": "Y", "26": "MT"}[key]
+        key = self._sex_codes.get(key, key)
         if key not in ("X", "Y", "MT"):
             return None
         haploid = is_called(values) & (males if key == "X" else True)

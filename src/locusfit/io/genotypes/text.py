@@ -9,7 +9,7 @@ from locusfit.errors import InputError
 from locusfit.io.table.compression import decompressed
 
 BLOCK_BYTES = 1 << 23
-MAX_LINE_BYTES = 1 << 28
+MAX_LINE_BYTES, MAX_HEADER_LINES = 1 << 28, 20_000_000
 
 
 def first_bytes(path: Path, size: int) -> bytes:
@@ -28,7 +28,7 @@ def line_blocks(path: Path) -> Iterator[bytes]:
             mark = b""
 
 
-def split_header(blocks: Iterator[bytes]) -> tuple[bytes, int, Iterator[bytes]]:
+def split_header(blocks: Iterator[bytes], path: Path) -> tuple[bytes, int, Iterator[bytes]]:
     """The last of the leading `#` lines, the number of lines up to the body, and the body."""
     last, lines = b"", 0
     for block in blocks:
@@ -41,4 +41,6 @@ def split_header(blocks: Iterator[bytes]) -> tuple[bytes, int, Iterator[bytes]]:
                 return last, lines, chain(iter([block[file.tell() - len(line) :]]), blocks)
             last = last if named else line.strip() or last
             lines += 1
+        if lines > MAX_HEADER_LINES:
+            raise InputError(f"{path} has over {MAX_HEADER_LINES:,} lines ahead of its records.")
     return last, lines, iter(())

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from locusfit.arrays import Array, Bools, Ints
+from locusfit.errors import InputError
 from locusfit.io.genotypes.reading import (
     POLYPLOID,
     Reading,
@@ -19,6 +21,7 @@ from locusfit.io.genotypes.reading import (
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.vcf_records import Records, format_place, open_records, structural_end
 
+_X, _X_OR_Y = (rf"(?i)^(chr)?{name}$" for name in ("X", "[XY]"))
 NO_GENOTYPES = "no GT or DS field"
 
 
@@ -27,6 +30,7 @@ def read_vcf(path: Path) -> Reading:
     skipped: Counter[str] = Counter()
 
     def batches() -> Iterator[VariantBlock]:
+        above_one: list[Ints] = []  # each sample's count of them, in batches of X that lack GT
         for records in blocks:
             table = records.table
             usable = (format_place(table, "GT") >= 0) | (format_place(table, "DS") >= 0)
@@ -35,7 +39,9 @@ def read_vcf(path: Path) -> Reading:
                 skipped[NO_GENOTYPES] += rows.height
             variants = _with_labels(split_alleles(table.filter(usable), "alt"))
             for rows in variants.iter_slices(batch_rows(len(samples))):
-                yield _batch(records, rows, skipped)
+                yield _batch(records, rows, skipped, above_one)
+        if above_one:
+            _check_x_scale(np.sum(above_one, axis=0), path)
 
     return Reading(name, samples, batches(), skipped)
 
@@ -48,7 +54,9 @@ def _with_labels(variants: pl.DataFrame) -> pl.DataFrame:
     return variants.with_columns(label=pl.when(symbolic).then(label))
 
 
-def _batch(records: Records, rows: pl.DataFrame, skipped: Counter[str]) -> VariantBlock:
+def _batch(
+    records: Records, rows: pl.DataFrame, skipped: Counter[str], above_one: list[Ints]
+) -> VariantBlock:
     allele, alleles = rows["allele"].to_numpy(), rows["alleles"].to_numpy()
     values, ploidy = records.calls(rows, allele, alleles)
     if ploidy.max() > 2:
@@ -58,14 +66,38 @@ def _batch(records: Records, rows: pl.DataFrame, skipped: Counter[str]) -> Varia
         allele, alleles = allele[kept], alleles[kept]
     haploid = ploidy == 1 if ploidy.min(initial=2) < 2 else None
     if haploid is not None:  # a lone `.` is a missing call of any ploidy
-        haploid &= (haploid & is_called(values)).any(axis=1, keepdims=True)
+        is_sure = (haploid & is_called(values)).any(axis=1, keepdims=True)
     if has_dosages := (format_place(rows, "DS") >= 0).any():
         dosages = records.numbers(rows, "DS", allele, alleles)
         values = np.where(np.isnan(dosages), as_floats(values), dosages)
+        unstated = rows["chrom"].str.contains(_X).to_numpy() & (ploidy.max(axis=1) < 2)
+        if haploid is not None and (unstated := unstated & ~is_sure[:, 0]).any():
+            above_one.append((dosages[unstated] > 1.005).sum(axis=0))
     if haploid is not None:
+        haploid &= is_sure | _always_single(rows, ploidy) if has_dosages else is_sure
         haploid &= is_called(values)
         values[haploid] *= 2
         haploid = haploid if haploid.any() else None
     if has_dosages:
         values = checked_dosages(VariantBlock(rows, values, haploid), records.samples, records.path)
     return VariantBlock(rows, values, haploid)
+
+
+def _always_single(rows: pl.DataFrame, ploidy: Array) -> Bools:
+    """On X and Y, the samples whose GT is mostly a lone `.` where others have a pair: the males.
+
+    PLINK 2 writes that for a haploid dosage that is too uncertain to call.
+    """
+    mixed = rows["chrom"].str.contains(_X_OR_Y).to_numpy() & (ploidy == 1).any(axis=1)
+    mixed &= (ploidy == 2).any(axis=1)
+    return np.outer(mixed, 2 * (ploidy[mixed] == 1).sum(axis=0) > mixed.sum())
+
+
+def _check_x_scale(above_one: Ints, path: Path) -> None:
+    """Males' dosages run to 1 or to 2, by the writer. Only the latter shows in every sample."""
+    if np.mean(above_one <= np.quantile(above_one, 0.75) / 10) >= 0.05:
+        raise InputError(
+            f"{path} has dosages on X without GT, and some samples' seldom pass 1, so their scale "
+            "is ambiguous: a male's may run to 1 or to 2. Write GT beside DS, with one allele for "
+            "males. If every dosage runs to 2, you can instead rename the chromosome XY."
+        )

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Array
-from locusfit.io.genotypes.reading import Reading, batch_rows, split_alleles
+from locusfit.io.genotypes.reading import Reading, batch_rows, split_alleles, without_sentinels
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.vcf_records import (
     Records,
@@ -31,7 +31,7 @@ def read_vcf_copy_numbers(path: Path) -> Reading:
             usable = _copy_number_records(records.table)
             skipped[NOT_COPY_NUMBER] += records.table.height - usable.height
             for rows in usable.iter_slices(batch_rows(len(samples))):
-                values = records.numbers(rows, "CN")
+                values = without_sentinels(records.numbers(rows, "CN"), may_be_ratios=False)
                 wanted = np.isnan(values).any(axis=1) & rows["countable"].to_numpy()
                 if wanted.any():
                     given, counted = values[wanted], _from_alleles(records, rows.filter(wanted))

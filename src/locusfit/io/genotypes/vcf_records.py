@@ -12,6 +12,7 @@ from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError
 from locusfit.io.genotypes import text as files
 from locusfit.io.table.compression import damaged
+from locusfit.io.table.text import decoded
 from locusfit.kernels import vcf_text
 
 BCF_MAGIC = b"BCF"
@@ -103,9 +104,9 @@ def open_records(path: Path, *, all_info: bool) -> tuple[str, list[str], Iterato
     """The format's name, the samples and the records."""
     is_bcf = files.first_bytes(path, len(BCF_MAGIC)) == BCF_MAGIC
     header, lines, blocks = files.split_header(
-        _bcf_as_text(path) if is_bcf else files.line_blocks(path)
+        _bcf_as_text(path) if is_bcf else files.line_blocks(path), path
     )
-    names = header.decode(errors="replace").split("\t")
+    names = decoded(header).split("\t")
     if [name.strip().upper() for name in names[:5]] != ["#CHROM", "POS", "ID", "REF", "ALT"]:
         raise InputError(
             f"{path} has no tab-separated header line that starts #CHROM, POS, ID, REF, ALT. "

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -15,7 +16,9 @@ _MISSING_NUMBER = sorted({word.lower() for word in MISSING} | {"none", "null"})
 _NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _EITHER_MARK = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"  # 1,234: a little over one, or over a thousand
 _LEDGER_NEGATIVE = r"^(\(\d+[.,]\d+\)|\d+[.,]\d+-)$"  # (0.5) and 0.5-
-PADDED = r"^0\d+$"  # 007 is a code: a number would not keep its zeros
+CODE = r"^(0\d+|\d{16,})$"  # a number would not keep the zeros of 007, nor so many digits
+UNCALCULATED = "#UNCALCULATED!"
+_SPREADSHEET_ERROR = r"^#[A-Z/0]+[!?]$"
 _MOST_LEVELS = 50  # beyond this a column holds names rather than categories
 _ALLELES = re.compile(r"[^mfyn]|((.)[/|]?\2)+")  # A and a, or AaBb, differ by case on purpose
 _OTHER = {".": ",", ",": "."}
@@ -30,13 +33,25 @@ def is_word(cell: str) -> bool:
     return not looks_numeric(cell) and cell.lower() not in _MISSING_NUMBER
 
 
+@lru_cache(1 << 17)  # a header of every gene is searched several times
 def name_key(name: str) -> str:
     """`#Gene ID`, `gene_id` and `gene.id` are the same column name."""
-    return re.sub(r"[\W_]", "", name.lower())
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def shape(name: str) -> str:
+    """The same for names that differ only in their numbers."""
+    return re.sub(r"\d+", "0", name)
 
 
 def null_if_missing(text: pl.Series) -> pl.Series:
     return text.set(text.is_in(MISSING).fill_null(False), None)
+
+
+def is_plink_missing(variables: Floats) -> Bools:
+    """PLINK writes -9 for missing. In a row with other values within 1 of it, it is a value."""
+    is_code = variables == -9
+    return is_code & ~((np.abs(variables + 9) <= 1) & ~is_code).any(axis=-1, keepdims=True)
 
 
 def decimal_mark(cells: pl.Series, separator: str) -> str:
@@ -91,6 +106,8 @@ def is_other_notation(cells: pl.Series) -> pl.Series:
 
 def why_not_a_number(cell: str) -> str:
     shown = repr(cell if len(cell) <= 40 else cell[:40] + "…")
+    if cell == UNCALCULATED:
+        return "this formula has no result, so is not a number. Open the workbook and save it."
     if looks_numeric(cell):
         return (
             f"{shown} is ambiguous in this file, where its mark could set off decimals or "
@@ -108,6 +125,8 @@ def as_levels(text: pl.Series, place: str) -> pl.Series:
     """Text as categories. `male` beside `Male` is refused: it would silently split one in two."""
     text = null_if_missing(text)
     levels = text.drop_nulls().unique(maintain_order=True)
+    if len(errors := levels.filter(levels.str.contains(_SPREADSHEET_ERROR))):
+        raise InputError(f"{place}: {why_not_a_number(errors[0])}")
     first_spelling: dict[str, str] = {}
     for level in levels if len(levels) <= _MOST_LEVELS else []:
         key = level_key(level)

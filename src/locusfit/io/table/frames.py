@@ -1,7 +1,9 @@
 """Tables whose columns already have types: pandas and polars frames, Parquet and AnnData."""
 
 import json
-from collections.abc import Mapping
+import math
+import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,12 @@ import numpy as np
 import polars as pl
 
 from locusfit.errors import InputError, import_extra
+from locusfit.io.table.cells import name_key
+from locusfit.io.table.columns import GENE_NAME
+from locusfit.io.table.hdf5 import check_hdf5
 
+MAX_OBSERVATIONS, MAX_DENSE_VALUES = 100_000, 1_000_000_000
+_SYMBOLS = (*GENE_NAME, "featurename")  # the latter is CELLxGENE's
 Columns = list[pl.Series]  # unlike a frame's, their names may be empty or repeated
 
 
@@ -77,7 +84,7 @@ def as_text(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     text = column.cast(pl.String)
-    return text.str.to_uppercase() if column.dtype == pl.Boolean else text
+    return text.str.to_uppercase() if column.dtype == pl.Boolean else text.str.normalize("NFC")
 
 
 def read_parquet(path: Path) -> Columns:
@@ -97,43 +104,50 @@ def read_parquet(path: Path) -> Columns:
 
 def read_h5ad(path: Path) -> Columns:
     anndata = import_extra("anndata", "h5ad", f"Reading {path}")
+    import h5py
+
+    check_hdf5(path)
     try:
-        data = anndata.read_h5ad(path)
-    except (OSError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is not a complete AnnData (.h5ad) file ({error}).") from error
-    return _from_anndata(data)
+        with h5py.File(path) as file, warnings.catch_warnings(action="ignore"):
+            if "obs" not in file or "var" not in file:
+                raise ValueError("it has no obs or no var, like a loom or a Cell Ranger file")
+            if (x := file.get("X")) is not None:
+                _check_size(getattr(x, "shape", x.attrs.get("shape", (0,))), path)
+            if isinstance(file["obs"], h5py.Dataset):  # the layout of anndata 0.6
+                return _from_anndata(anndata.read_h5ad(path), path)
+            # Only these are read: the other parts may be large, or in encodings of a later version.
+            parts = {
+                key: anndata.io.read_elem(file[key]) for key in ("obs", "var", "X") if key in file
+            }
+            return _from_anndata(anndata.AnnData(**parts), path)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # h5py and anndata have errors of many kinds
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(f"{path} is not a complete AnnData (.h5ad) file ({cause}).") from error
 
 
-def _from_anndata(data: Any) -> Columns:
+def _check_size(shape: Sequence[int], name: object) -> None:
+    if shape[0] > MAX_OBSERVATIONS or math.prod(map(int, shape)) > MAX_DENSE_VALUES:
+        raise InputError(
+            f"{name} has {shape[0]:,} observations of {shape[-1]:,} variables, past the limit of "
+            f"{MAX_OBSERVATIONS:,} observations or {MAX_DENSE_VALUES:,} values. If they are "
+            "cells, sum those of each donor."
+        )
+
+
+def _from_anndata(data: Any, name: object = "The AnnData object") -> Columns:
     """`X` with a row for each variable (gene) and a column for each observation (sample)."""
     if data.X is None:
-        raise InputError("The AnnData object has no X. Copy the layer to analyse into X.")
+        raise InputError(f"{name} has no X. Copy the layer to analyse into X.")
+    _check_size(data.shape, name)
+    if hasattr(data.X, "check_format"):  # SciPy trusts a sparse matrix's indices, and would crash
+        data.X.check_format(full_check=True)
     values = data.X.toarray() if hasattr(data.X, "toarray") else np.asarray(data.X)
-    samples = [pl.Series(str(name), row) for name, row in zip(data.obs_names, values, strict=True)]
-    return [pl.Series("", [str(name) for name in data.var_names], pl.String), *samples]
-
-
-def read_workbook(path: Path) -> pl.DataFrame:
-    """Every cell of the first visible sheet that has any, as text."""
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(path.read_bytes())
-        for name in book.sheet_names:
-            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            if sheet.visible == "visible" and sheet.width:
-                exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
-                return _with_all_digits(sheet.to_polars(), exact.to_polars())
-    except fastexcel.FastExcelError as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{path} is not a readable Excel workbook ({cause}).") from error
-    raise InputError(f"{path} is empty.")
-
-
-def _with_all_digits(text: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
-    """fastexcel rounds the numbers that it turns into text."""
-    columns = []
-    for shown, exact in zip(text, numbers, strict=True):
-        rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
-        columns.append(exact.cast(pl.String).zip_with(rounded, shown))
-    return pl.DataFrame(columns)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name}: X holds {values.dtype} in place of numbers.")
+    values = values.astype(np.promote_types(values.dtype, np.float32), copy=False)
+    symbols = [key for key in data.var if name_key(str(key)).removesuffix("s") in _SYMBOLS][:1]
+    labels = [_from_pandas_column("gene_name", data.var[key]) for key in symbols]
+    samples = [pl.Series(str(id_), row) for id_, row in zip(data.obs_names, values, strict=True)]
+    return [pl.Series("", [str(id_) for id_ in data.var_names], pl.String), *labels, *samples]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import groupby
 
 from locusfit.errors import InputError
 from locusfit.io.table.cells import is_word, looks_numeric
@@ -10,8 +11,8 @@ from locusfit.io.table.cells import is_word, looks_numeric
 HEAD_ROWS = 50
 GCT_VERSIONS = ("#1.2", "#1.3")
 _SEPARATORS = "\t;,| "
-_DECIMAL_COMMA = re.compile(r"(?<![^ ])[-+]?\d+,\d+([eE][-+]?\d+)?(?![^ ])")
-_SNIFFED_LINES, _SNIFFED_FIELDS, _SNIFFED_CHARACTERS = 12, 8, 2000
+_PLAIN_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
+_SNIFFED_LINES, _SNIFFED_CHARACTERS = 12, 2000
 
 
 @dataclass(frozen=True)
@@ -22,39 +23,35 @@ class Layout:
 
 
 def find_separator(lines: list[str]) -> str:
-    """The separator of a file that starts with these lines. A space stands for any run of them."""
+    """The mark that parts the most lines in a row alike. A space stands for any run of them."""
     filled = [line for line in lines if line.strip(_SEPARATORS)]
     body = [line for line in filled if not line.startswith("#")] or filled
-    sample = [_crop(line) for line in _mask_quoted(body[:HEAD_ROWS])[-_SNIFFED_LINES:]]
-    lines_with = {mark: sum(mark in line for line in sample) for mark in _SEPARATORS}
-    candidates = [mark for mark, n in lines_with.items() if n and 2 * n >= len(sample)]
+    sample = [re.sub("  +", " ", line.strip(" ")) for line in _mask_quoted(body[:HEAD_ROWS])]
+    last = sample[-_SNIFFED_LINES:]  # below any titles
+    lines_with = {mark: sum(mark in line for line in last) for mark in _SEPARATORS}
+    candidates = [mark for mark, n in lines_with.items() if n and 2 * n >= len(last)]
     if len(candidates) < 2 or "\t" in candidates:  # no cell holds a tab
         return candidates[0] if candidates else "\t"
-    from clevercsv import Detector
 
-    # Only the pattern of separators counts; the spaces that pad them are not part of it.
-    text = re.sub(r" *([;,|]) *", r"\1", re.sub(r" +", " ", "\n".join(sample)))
-    dialect = Detector().detect(re.sub(r"[^\s;,|\d]+", "x", text), delimiters=candidates)
-    return dialect.delimiter if dialect and dialect.delimiter in candidates else candidates[0]
+    sample = [re.sub(r"(?<=[;,|]) | (?=[;,|])", "", line) for line in sample]  # only padding
+
+    def merit(mark: str) -> tuple[float, int]:
+        """Where lines agree as well under two marks, the one that leaves more numbers wins."""
+        counts = [line.count(mark) for line in sample]
+        runs = [(len(list(run)), count) for count, run in groupby(counts) if count]
+        longest, count = max(runs, default=(0, 0))
+        short_header = count > 1 and (1, count - 1) in runs[:2]  # as R writes it
+        cells = (
+            cell.strip() for line in last[1:] for cell in line[:_SNIFFED_CHARACTERS].split(mark)
+        )
+        return longest + short_header / 2, sum(map(bool, map(_PLAIN_NUMBER.fullmatch, cells)))
+
+    return max(candidates, key=merit)
 
 
 def _mask_quoted(lines: list[str]) -> list[str]:
-    """The start of each line, with quoted cells, which may span lines, replaced by a letter."""
-    starts = [line[:_SNIFFED_CHARACTERS] for line in lines]
-    text = "\n".join(s + '"' * (len(s) == _SNIFFED_CHARACTERS and s.count('"') % 2) for s in starts)
-    return re.sub(rf'(?<![^\n{_SEPARATORS}])("[^"]*")+', "x", text).split("\n")
-
-
-def _crop(line: str) -> str:
-    """The first few fields: sniffing is slow on long lines."""
-    line = line.strip(" ")
-    masked, decimals = _DECIMAL_COMMA.subn("1", line)
-    line = masked if decimals > 2 else line  # or their commas would be counted as fields
-    for mark in _SEPARATORS:
-        fields = line.split(mark, _SNIFFED_FIELDS)
-        if len(fields) > _SNIFFED_FIELDS:
-            return mark.join(fields[:-1])
-    return line
+    """The lines with quoted cells, which may span lines, replaced by a letter."""
+    return re.sub(rf'(?<![^\n{_SEPARATORS}])("[^"]*")+', "x", "\n".join(lines)).split("\n")
 
 
 def find_layout(rows: list[list[str]], numbers: list[int], name: str) -> Layout:

@@ -6,10 +6,11 @@ polars calls however wide the table is.
 
 import csv
 import os
+import unicodedata
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,10 @@ from locusfit.arrays import Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.table import frames
 from locusfit.io.table.cells import looks_numeric
+from locusfit.io.table.ids import is_counter
 from locusfit.io.table.layout import HEAD_ROWS, Layout, find_layout, find_separator
 from locusfit.io.table.text import CHUNK, existing_file, iter_lines
+from locusfit.io.table.workbooks import read_workbook
 
 Source = Any  # a path, or a pandas or polars frame
 _JOINT = "\0"  # between cells that have been unquoted; no text file holds it
@@ -52,9 +55,10 @@ class Sheet:
     header: tuple[str, ...]  # "" for a column without a name
     blocks: Iterator[Block]  # the rows, each as wide as the header
     separator: str = ""
-    titles: tuple[list[str], ...] = ()  # the rows above the header
+    titles: tuple[list[str], ...] = ()  # the rows above the data, apart from the header
     header_line: int = 0
     columns: frames.Columns | None = None  # where the source has types of its own
+    kinds: tuple[str, ...] = ()  # an Oxford sample file's type for each column
 
     def is_numbered(self, first_cells: list[str]) -> bool:
         """Whether the first column is the row numbers that pandas and R put ahead of a table."""
@@ -62,7 +66,24 @@ class Sheet:
             return False
         if self.columns is not None:  # a filtered or reordered frame keeps its old numbers
             return self.columns[0].dtype.is_integer()
-        return any(first_cells == [str(i + k) for i in range(len(first_cells))] for k in (0, 1))
+        return is_counter(first_cells)
+
+    def peek(self, rows: int) -> tuple["Sheet", pl.Series]:
+        """A sheet that still has all its rows, and the cells of at most so many at the top."""
+        blocks = list(islice(self.blocks, 1))
+        cells = blocks[0].take(slice(rows)).cells() if blocks else pl.Series(dtype=pl.String)
+        return replace(self, blocks=chain(iter(blocks), self.blocks)), cells
+
+    def lowered(self, rows: int) -> "Sheet":
+        """For formats whose first rows describe the columns: those rows join the titles."""
+        blocks, titles, width = self.blocks, list(self.titles), len(self.header)
+        while rows and (block := next(blocks, None)) is not None:
+            cells = block.take(slice(rows)).cells().to_list()
+            titles += [cells[at : at + width] for at in range(0, len(cells), width)]
+            if rows < len(block):
+                blocks = chain([block.take(slice(rows, None))], blocks)
+            rows = max(0, rows - len(block))
+        return replace(self, blocks=blocks, titles=tuple(titles))
 
     def place(self, line: int, column: int | None = None) -> str:
         where = f"{self.name}, {'line' if self.separator else 'row'} {line}"
@@ -114,13 +135,13 @@ def open_sheet(source: Source) -> Iterator[Sheet]:
         with closing(iter_lines(source)) as chunks:
             yield text_sheet(chunks, name)
     elif kind == "Excel":
-        yield _find_table(_joined(frames.read_workbook(existing_file(source))), name, "")
+        yield _find_table(_joined(read_workbook(existing_file(source))), name, "")
     else:
         read = {"Parquet": frames.read_parquet, "AnnData": frames.read_h5ad}.get(kind)
         columns = read(existing_file(source)) if read else frames.columns_of(source)
         if not columns:
             raise InputError(f"{name} is empty.")
-        header = tuple(column.name for column in columns)
+        header = tuple(unicodedata.normalize("NFC", column.name) for column in columns)
         yield Sheet(name, header, _typed_blocks(columns), columns=columns)
 
 
@@ -133,11 +154,15 @@ def _typed_blocks(columns: frames.Columns) -> Iterator[Block]:
 
 def _joined(text: pl.DataFrame, first_line: int = 1) -> Iterator[Block]:
     rows = text.select(pl.concat_str(pl.all().fill_null(""), separator=_JOINT)).to_series()
-    yield Block(np.arange(len(rows)) + first_line, rows, _JOINT)
+    yield Block(np.arange(len(rows)) + first_line, rows.str.normalize("NFC"), _JOINT)
 
 
 def text_sheet(chunks: Iterator[list[str]], name: str) -> Sheet:
     head: list[str] = []
+    first = next(chunks, [""])
+    chunks = chain(iter([first]), chunks)
+    if first[0].startswith(("!Series_", "!Sample_", "!series_", "^DATABASE")):
+        chunks = map(_without_geo_marks, chunks)
     for chunk in chunks:
         head += chunk
         if sum(bool(line) and line[0] != "#" for line in head[-HEAD_ROWS:]) >= 4:
@@ -147,6 +172,11 @@ def text_sheet(chunks: Iterator[list[str]], name: str) -> Sheet:
     if separator == "," and _is_one_column_of_decimals(head[:HEAD_ROWS]):
         separator = ";"
     return _find_table(_text_blocks(chain([head], chunks), separator, name), name, separator)
+
+
+def _without_geo_marks(lines: list[str]) -> list[str]:
+    """GEO describes a series on lines that start with `!`, in which quotes need not pair up."""
+    return ["##" + line.replace('"', "") if line[:1] in ("!", "^", "#") else line for line in lines]
 
 
 def _is_one_column_of_decimals(lines: list[str]) -> bool:
@@ -186,6 +216,12 @@ def _unquoted(
         try:
             rows.append(_JOINT.join(next(reader)))
         except csv.Error as error:
+            if "field limit" in str(error):
+                raise InputError(
+                    f"{name}, line {numbers[-1]}: a cell is longer than the limit of "
+                    f"{csv.field_size_limit():,} characters. Shorten it or, if a quotation mark "
+                    "is not closed, close it."
+                ) from error
             raise InputError(
                 f"{name}, line {numbers[-1]}: a quotation mark is not closed at the end of its "
                 'cell. Close it, or remove it; a mark inside a quoted cell is written "".'
@@ -214,7 +250,18 @@ def _find_table(blocks: Iterator[Block], name: str, separator: str) -> Sheet:
     below = chain([top.take(slice(at + 1, None))], blocks)
     trimmed = (_trimmed(block, layout, rows[at], name, separator) for block in below)
     body = (block for block in trimmed if len(block))
-    return Sheet(name, layout.header, body, separator, tuple(rows[:at]), int(top.lines[at]))
+    sheet = Sheet(name, layout.header, body, separator, tuple(rows[:at]), int(top.lines[at]))
+    if at + 1 < len(rows) and _is_oxford(layout.header, kinds := rows[at + 1], separator):
+        return replace(sheet.lowered(1), kinds=tuple(kinds))
+    return sheet
+
+
+def _is_oxford(header: Sequence[str], row: list[str], separator: str) -> bool:
+    """In an Oxford sample file, the row below the header gives each column's type."""
+    is_typed = row[0] == "0" and len(row) == len(header) and set(row) <= set("0DCPB")
+    return is_typed and (
+        header[0].upper() == "ID_1" or (header[0] == "ID" and separator == " " and row[-1] != "0")
+    )
 
 
 def _trimmed(block: Block, layout: Layout, header: list[str], name: str, separator: str) -> Block:

@@ -1,7 +1,7 @@
 """The one table reader: text, Excel, Parquet or a frame, as a typed polars frame."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +10,14 @@ import polars as pl
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError
 from locusfit.io.table.cells import (
-    PADDED,
+    CODE,
     as_levels,
     decimal_mark,
     is_other_notation,
+    looks_numeric,
     null_if_missing,
     parse_numbers,
+    shape,
     why_not_a_number,
 )
 from locusfit.io.table.frames import as_text
@@ -23,7 +25,7 @@ from locusfit.io.table.sheets import Block, Sheet, Source, open_sheet, refuse_re
 
 _ID_NAME = re.compile(r"(?i:#?([fi]?id|sample|.*[_. ]id))|.*[a-z]I[Dd]")
 # Under these names a mixture of numbers and words is normal: chromosomes 1, 2 and X.
-_LABEL_NAME = re.compile(rf"{_ID_NAME.pattern}|(?i:#?(.*[_. ])?(chr|chrom|chromosome))|.*Chr")
+LABEL_NAME = re.compile(rf"{_ID_NAME.pattern}|(?i:#?(.*[_. ])?(chr|chrom|chromosome))|.*Chr")
 _EXACT_INTEGERS = 2.0**53
 
 
@@ -108,6 +110,14 @@ class TextTable:
     def row(self, i: int) -> pl.Series:
         return self.cells.slice(i * len(self.sheet.header), len(self.sheet.header))
 
+    def lacks_header(self, key: int, ids: Collection[str]) -> bool:
+        """Whether the header is data: one of `ids`, or a name like theirs beside numbers."""
+        header = self.sheet.header
+        if self.sheet.columns is not None or not header[key]:
+            return False
+        is_like_ids = shape(header[key]) in set(map(shape, self.column(key).head(200)))
+        return header[key] in ids or (is_like_ids and any(map(looks_numeric, header[key + 1 :])))
+
     @property
     def is_numbered(self) -> bool:
         return self.sheet.is_numbered(self.column(0).to_list())
@@ -139,7 +149,7 @@ def _parse_columns(
     """`text` columns get no type. Those that are not `labels` still show the decimal mark."""
     width, lines = len(sheet.header), _lines(blocks)
     values, words = np.empty((width, len(lines))), np.empty((width, len(lines)), dtype=bool)
-    fractional, padded = np.zeros(width, dtype=bool), np.zeros(width, dtype=bool)
+    fractional, coded = np.zeros(width, dtype=bool), np.zeros(width, dtype=bool)
     mark, start = "", 0
     for block in blocks:
         cells, stop = block.cells(), start + len(block)
@@ -147,10 +157,10 @@ def _parse_columns(
         mark = mark or decimal_mark(cells.filter(free), sheet.separator)
         parsed = parse_numbers(cells, mark)
         values[:, start:stop], words[:, start:stop] = (a.reshape(-1, width).T for a in parsed)
-        for flags, pattern in ((fractional, rf"\d[{mark}]|[{mark}]\d"), (padded, PADDED)):
+        for flags, pattern in ((fractional, rf"\d[{mark}]|[{mark}]\d"), (coded, CODE)):
             flags |= cells.str.contains(pattern).to_numpy().reshape(-1, width).any(axis=0)
         start = stop
-    codes = {j for j in range(width) if not fractional[j] and _is_code(values[j], padded[j])}
+    codes = set(np.flatnonzero(coded & ~fractional).tolist())
     ids = {j for j, name in enumerate(sheet.header) if _ID_NAME.fullmatch(name)}
     wordy = set(np.flatnonzero(words.any(axis=1)).tolist())
     spelt = _text_columns(blocks, width, text | codes | ids | wordy)
@@ -166,11 +176,6 @@ def _parse_columns(
             _check_text(sheet, j, lines, spelt[j], values[j], words[j])
         columns.append(null_if_missing(spelt[j]))
     return columns
-
-
-def _is_code(values: Floats, padded: bool) -> bool:
-    """Digits that a number would not keep: `007`, or more than float64 holds."""
-    return padded or bool(((values >= _EXACT_INTEGERS) & (values < 1e19)).all() and len(values))
 
 
 def _text_columns(blocks: list[Block], width: int, chosen: set[int]) -> dict[int, pl.Series]:
@@ -216,7 +221,7 @@ def _check_text(
     sheet: Sheet, j: int, lines: Ints, text: pl.Series, values: Floats, words: Bools
 ) -> None:
     name = sheet.header[j]
-    if name and not _LABEL_NAME.fullmatch(name):
+    if name and not LABEL_NAME.fullmatch(name):
         column = f"{sheet.name}, column {name!r}"
         type_column(text, values, words, column, lambda row: sheet.place(lines[row], j))
 
@@ -231,7 +236,7 @@ def _tidy(sheet: Sheet, j: int, column: pl.Series, keep_text: bool) -> pl.Series
     if not keep_text and column.dtype == pl.String:
         cells = text.fill_null("").str.strip_chars()
         values, words = parse_numbers(cells, decimal_mark(cells, ""))
-        if not cells.str.contains(PADDED).any():
+        if not cells.str.contains(CODE).any():
             _check_text(sheet, j, np.arange(len(text)) + 1, cells, values, words)
             # Whole numbers kept as text are codes. Decimals are numbers that were never parsed.
             if not words.any() and (values[np.isfinite(values)] % 1).any():

@@ -48,8 +48,8 @@ def existing_file(path: str | os.PathLike[str]) -> Path:
 def iter_lines(path: str | os.PathLike[str]) -> Generator[list[str], None, None]:
     """The file's lines without their endings, about `CHUNK` characters at a time."""
     file = existing_file(path)
-    with decompressed(file) as stream:
-        buffer = io.BufferedReader(stream, _SNIFFED_BYTES)  # type: ignore[type-var]
+    with decompressed(file, limited=True) as stream:
+        buffer = io.BufferedReader(stream, _SNIFFED_BYTES)
         try:
             with io.TextIOWrapper(buffer, _encoding(buffer.peek())) as text:
                 yield from _chunks(text, file)
@@ -57,6 +57,14 @@ def iter_lines(path: str | os.PathLike[str]) -> Generator[list[str], None, None]
             raise InputError(
                 f"{file} is not a text file in a known encoding. Save it as UTF-8 text."
             ) from error
+
+
+def decoded(line: bytes) -> str:
+    """A line from a file that is otherwise read as bytes, as `iter_lines` would give it."""
+    try:
+        return unicodedata.normalize("NFC", line.decode(_encoding(line + b"\n")))
+    except UnicodeError:
+        return line.decode(errors="replace")
 
 
 def _encoding(head: bytes) -> str:

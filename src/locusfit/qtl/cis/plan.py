@@ -9,6 +9,7 @@ import polars as pl
 
 from locusfit.arrays import Ints
 from locusfit.errors import InputError
+from locusfit.io.chromosomes import CENTIMORGANS, require_base_pairs
 from locusfit.io.genotypes.sites import MAX_POSITION
 from locusfit.qtl.options import CisOptions
 from locusfit.qtl.study.regions import variants_per_region
@@ -48,7 +49,10 @@ def first_of_group(phenotypes: pl.DataFrame) -> Ints:
 
 
 def plan_chunks(study: Study, options: CisOptions, most_genes: int = 2048) -> list[CisChunk]:
-    if study.phenotypes["chrom"].is_null().all():
+    unit, unplaced = study.genotypes.source.unit, study.phenotypes["chrom"].is_null().all()
+    if unplaced or unit != CENTIMORGANS:  # genes and variants may share a genetic map
+        require_base_pairs(unit, "the variants")
+    if unplaced:
         raise InputError(
             "The phenotypes have no positions. Use a BED file, or give --phenotype-positions "
             "(a table, GTF or GFF3)."

@@ -23,7 +23,7 @@ from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.counts import from_counts
-from locusfit.qtl.study.study import Study, with_kinship
+from locusfit.qtl.study.study import Study, with_kinship, with_own_groups
 
 
 @takes_study(CisOptions)
@@ -57,7 +57,7 @@ def map_cis(
     client: Any = None,
 ) -> ScanResult:
     """Test the variants near each phenotype, with permutations and a false discovery rate."""
-    study, kinship = with_kinship(study, kinship)
+    study, kinship = with_kinship(with_own_groups(study), kinship)
     settings = CisOptions.among(locals())
     _check(study, settings)
     if family == "negbin":

@@ -24,7 +24,6 @@ from locusfit.qtl.study.variants import AlignedVariants
 VariantType = Literal["snp", "cnv"]
 
 OK = "ok"
-NO_POSITION = "no_position"
 NO_VARIANTS = "no_variants_in_window"
 CONSTANT = "constant"
 TOO_FEW_SAMPLES = "too_few_samples"

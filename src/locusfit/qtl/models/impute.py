@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Floats
+from locusfit.arrays import Array, Floats
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.formats.samples import read_labels
 from locusfit.io.genotypes.open import Genotypes, open_genotypes
+from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.output.ownership import RUN_FILE
 from locusfit.io.output.parts import write_parts
@@ -211,16 +212,15 @@ def _predict(
                 pos = here["pos"].to_numpy()
                 block = source.read(chrom, int(pos.min()), int(pos.max()), np.arange(len(labels)))
                 called = pl.Series(np.count_nonzero(block.values >= 0, axis=1) > 0)
-                matched = _match(here, block.sites.with_row_index("site").filter(called))
+                sites = block.sites.with_row_index("site").filter(called)
+                matched = _match(here, sites)
+                counts = _effect_copies(block.values, sites, matched, source.ploidy)
+                matched = matched.with_row_index("row")
                 for part in here.join(matched, "variant_id", maintain_order="left").partition_by(
                     "gene", "population"
                 ):
                     members = np.flatnonzero(labels == part["population"][0])
-                    copies = _copies(
-                        block.values[part["site"].to_numpy()],
-                        part["swapped"].to_numpy(),
-                        source.ploidy,
-                    )
+                    copies = counts[part["row"].to_numpy()]
                     predicted[part["gene"][0], members] += (
                         part["weight"].to_numpy() @ copies[:, members]
                     )
@@ -259,8 +259,27 @@ def _match(weights: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _copies(values: np.ndarray, swapped: np.ndarray, ploidy: int) -> Floats:
-    """Copies of the effect allele, with a missing call at the variant's mean."""
-    copies = np.where(values >= 0, values, np.nan).astype(float)
-    copies = np.where(np.isnan(copies), np.nanmean(copies, axis=1, keepdims=True), copies)
-    return np.where(swapped[:, None], ploidy - copies, copies)
+def _effect_copies(
+    values: Array, sites: pl.DataFrame, matched: pl.DataFrame, ploidy: int
+) -> Floats:
+    """Copies of each matched variant's effect allele, with a missing call at the variant's mean."""
+
+    def filled(rows: pl.Series) -> Floats:
+        copies = as_floats(values[rows.to_numpy()]).astype(float)
+        return np.where(np.isnan(copies), np.nanmean(copies, axis=1, keepdims=True), copies)
+
+    copies, swapped = filled(matched["site"]), matched["swapped"].to_numpy()
+    copies[swapped] = ploidy - copies[swapped]
+    # The reference allele is what every alternative leaves. An indel does not change a SNP.
+    is_snp = pl.concat_str("effect_allele", "other_allele").str.len_bytes() == 2
+    alleles = sites.with_columns(is_snp=is_snp)
+    keys = ["pos", "other_allele", "is_snp"]
+    thirds = (
+        matched.with_row_index("row")
+        .filter("swapped")
+        .join(alleles, "site")
+        .join(alleles.unique([*keys, "effect_allele"], keep="first"), keys, suffix="_third")
+        .filter(pl.col("effect_allele").ne_missing(pl.col("effect_allele_third")))
+    )
+    np.subtract.at(copies, thirds["row"].to_numpy(), filled(thirds["site_third"]))
+    return copies.clip(min=0)

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.formats.predixcan import write_covariances, write_database
+from locusfit.io.formats.predixcan import with_keys, write_covariances, write_database
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.result import REPORT
 from locusfit.parallel import Workers
@@ -31,9 +31,24 @@ from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.study import POOLED, Study, with_kinship
 from locusfit.stats.fdr import storey
 
-_FILES = ("genes.tsv", "weights.tsv", "predixcan.db", "predixcan.cov.txt.gz")
+_COVARIANCES = {"rsid": ".cov.txt.gz", "varID": ".varID.cov.txt.gz"}
+_FILES = (
+    "genes.tsv",
+    "weights.tsv",
+    "predixcan.db",
+    *(f"predixcan{end}" for end in _COVARIANCES.values()),
+)
 _GENES_PER_CHUNK = 32  # a gene takes far longer to train than to read
-_GENE_COLUMNS = ("phenotype_id", "status", "num_weights", "cv_r2", "cv_pval", "n", "num_var")
+_GENE_COLUMNS = (
+    "phenotype_id",
+    "^gene_name$",
+    "status",
+    "num_weights",
+    "cv_r2",
+    "cv_pval",
+    "n",
+    "num_var",
+)
 
 
 @takes_study(TrainOptions)
@@ -95,7 +110,10 @@ def train(
             table = pl.DataFrame({"sample": study.samples, "population": labels})
             write_tsv(table, run.folder.stage("populations.tsv"))
         write_covariates(run, job.analysis)
-        _write_models(run, store, models, list(sizes))
+        named = models.join(
+            genes.select("^(phenotype_id|gene_name)$"), "phenotype_id", maintain_order="left"
+        )
+        _write_models(run, store, named, list(sizes))
         record = run.record()
         findings = list(relatedness_findings(study, [job.analysis]))
         record.update(analyses=results.analyses, populations=sizes, findings=findings)
@@ -151,13 +169,13 @@ def _write_models(
     for name, stem in stems.items():
         fitted = models.filter(population=name)
         fitted = fitted.with_columns(qval=storey(fitted["cv_pval"].to_numpy(), 0.05, 0).qvalues)
+        keyed = with_keys(weights.filter(population=name))
         write_database(
-            run.folder.stage(f"{stem}.db"),
-            weights.filter(population=name),
-            fitted.filter(pl.col("num_weights") > 0),
+            run.folder.stage(f"{stem}.db"), keyed, fitted.filter(pl.col("num_weights") > 0)
         )
-        parts = (
-            pl.read_parquet(path.read_bytes()).filter(population=name)
-            for path in store.paths("covariances")
-        )
-        write_covariances(run.folder.stage(f"{stem}.cov.txt.gz"), parts)
+        for key, ending in _COVARIANCES.items():
+            parts = (
+                pl.read_parquet(path.read_bytes()).filter(population=name)
+                for path in store.paths("covariances")
+            )
+            write_covariances(run.folder.stage(stem + ending), parts, keyed, key)

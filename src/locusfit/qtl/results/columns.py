@@ -6,6 +6,7 @@ import polars as pl
 
 LABELS: dict[str, Any] = {
     "phenotype_id": pl.String,
+    "gene_name": pl.String,
     "context": pl.String,
     "population": pl.String,
     "variant_type": pl.String,

@@ -7,7 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from locusfit.qtl.engine.analysis import NO_POSITION, OK, Analysis
+from locusfit.io.formats.phenotypes import NO_POSITION
+from locusfit.qtl.engine.analysis import OK, Analysis
 from locusfit.qtl.engine.gene_level import with_significance
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results import columns
@@ -76,7 +77,7 @@ def gene_results(
             tested, level = with_significance(own.filter(status=OK), options)
             own = pl.concat([tested, own.filter(pl.col("status") != OK)], how="diagonal")
         rows = phenotypes.join(own, "_row", "left", maintain_order="left").with_columns(
-            pl.col("status").fill_null(NO_POSITION),
+            pl.col("status").fill_null(pl.col("unplaced")).fill_null(NO_POSITION),
             _analysis=pl.lit(k, pl.Int64),
             **analysis.labels(study),
         )

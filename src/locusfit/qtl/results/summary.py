@@ -20,6 +20,12 @@ _VARIANT_REASONS = {
     "outside_every_window": "outside every window",
 }
 _LOG_FOLD = "natural-log units of the counts"
+_FEW_VALUES = 12
+_POSITION_NOTES = {
+    "cM": "pos is a million times the position in centimorgans.",
+    "unknown": "pos is a million times the position in the map, whose unit is not stated.",
+    "none": "The markers have no positions, so chrom and pos come from their IDs or order.",
+}
 _NOUNS = {"snp": "variant", "cnv": "CNV"}
 
 
@@ -96,8 +102,26 @@ def what_was_read(record: Record) -> Iterator[tuple[str, str]]:
     added = len(set(used) - set(record["covariates"]))
     extra = f", and {added} added ({listing(n for n in used if n not in record['covariates'])})"
     yield "Covariates", f"{len(record['covariates']):,}{extra if added else ''}"
+    yield from _covariates_read(record.get("covariates_read", []))
     if record["interaction"]:
         yield "Interaction", record["interaction"]
+
+
+def _covariates_read(covariates: list[Record]) -> Iterator[tuple[str, str]]:
+    """A number with few values may be a code for a batch, so those show how many they have."""
+    numbers = [
+        each["name"] + f" ({each['distinct']} values)" * (2 < each["distinct"] <= _FEW_VALUES)
+        for each in covariates
+        if each["type"] == "numeric"
+    ]
+    if numbers:
+        yield "Read as numeric", ", ".join(numbers)
+    for each in covariates:
+        if levels := each.get("levels"):
+            yield (
+                "Read as categorical",
+                f"{each['name']} ({counted(len(levels), 'level')}: {listing(levels)})",
+            )
 
 
 def what_was_left_out(record: Record) -> Iterator[tuple[str, str]]:
@@ -193,6 +217,8 @@ def run_notes(record: Record) -> Iterator[str]:
         yield "Too few unlinked variants to look for relatives. If there are any, give --kinship."
     if record["variants"]["snp"]["ploidy"] == 1:
         yield "The genotypes are haploid, and count 0 or 1."
+    if note := _POSITION_NOTES.get(record["variants"]["snp"].get("position_unit")):
+        yield note
     if reused := record["chunks"]["reused"]:
         yield f"{reused:,} of {counted(record['chunks']['total'], 'chunk')} had already finished."
     if record["chunks"]["of_other_shards"]:

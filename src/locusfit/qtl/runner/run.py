@@ -142,12 +142,14 @@ class Run:
                     "format": variants.source.description,
                     "ploidy": variants.source.ploidy,
                     "read": variants.total,
+                    "position_unit": variants.source.unit,
                     "records_skipped": dict(variants.source.skipped),
                 }
                 for kind, variants in (("snp", study.genotypes), ("cnv", study.copy_numbers))
                 if variants is not None
             },
             "covariates": list(study.covariate_names),
+            "covariates_read": list(study.covariates_read),
             "interaction": study.variable_name,
         }
 

@@ -106,6 +106,9 @@ def side_by_side(parts: Mapping[str, "Study"], phenotypes: pl.DataFrame) -> "Stu
         values=values,
         covariates=np.empty((ends[-1], 0)),
         covariate_names=tuple(dict.fromkeys(n for part in studies for n in part.covariate_names)),
+        covariates_read=tuple(
+            {str(c): c for part in studies for c in part.covariates_read}.values()
+        ),
         samples_left_out={
             f"[{name}] {reason}": ids
             for name, part in parts.items()

@@ -1,5 +1,7 @@
 """Turns a table of covariates, or an interaction variable, into numbers."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -26,6 +28,20 @@ def encode_covariates(table: pl.DataFrame) -> tuple[Floats, tuple[str, ...]]:
         columns += [(series == level).to_numpy().astype(float) for level in levels[1:]]
         names += [f"{series.name}={level}" for level in levels[1:]]
     return np.array(columns).T, tuple(names)
+
+
+def describe_covariates(table: pl.DataFrame) -> tuple[dict[str, Any], ...]:
+    """How each was read: its `name`, its `type`, and any `levels`, with the reference first."""
+    return tuple(
+        {"name": series.name, "type": "numeric", "distinct": series.n_unique()}
+        if series.dtype.is_numeric()
+        else {
+            "name": series.name,
+            "type": "categorical",
+            "levels": sorted(series.unique(), key=collation_key),
+        }
+        for series in table.iter_columns()
+    )
 
 
 def encode_variable(table: pl.DataFrame) -> tuple[Floats, str]:

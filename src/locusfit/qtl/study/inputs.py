@@ -9,14 +9,19 @@ import polars as pl
 
 from locusfit.errors import InputError
 from locusfit.io.formats.covariates import read_covariates
-from locusfit.io.formats.phenotypes import Phenotypes, expression_table, read_phenotypes
-from locusfit.io.formats.positions import read_positions
+from locusfit.io.formats.phenotypes import (
+    Phenotypes,
+    as_phenotypes,
+    expression_table,
+    read_phenotype_matrix,
+)
+from locusfit.io.formats.positions import Positions, read_positions
 from locusfit.io.formats.samples import read_labels, read_sample_list, read_sample_map
 from locusfit.io.genotypes.memory import ArrayGenotypes
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.table.columns import SAMPLE, find_column
 from locusfit.io.table.frames import as_text, columns_of, has_default_index
-from locusfit.io.table.matrices import lies_in_rows
+from locusfit.io.table.ids import lies_in_rows
 from locusfit.io.table.text import rereadable
 from locusfit.qtl.study.samples import SampleSelection
 
@@ -29,17 +34,17 @@ def open_main_inputs(
 ) -> tuple[GenotypeSource, Phenotypes, SampleSelection]:
     """Each side's IDs tell which way round the other's matrix lies, so `open_source` gets them."""
     phenotypes = expression_table(phenotypes)
-    positions, sample_map = rereadable(positions), rereadable(sample_map)
+    sample_map = rereadable(sample_map)
     # Where a pandas frame starts with measurements, only its index 0, 1, 2 can be its IDs.
     numbers = _row_numbers(phenotypes)
     if by_index := bool(numbers) and _starts_with_fractions(phenotypes):
         phenotypes = phenotypes.rename_axis("id")
-    measured = read_phenotypes(phenotypes, positions)
+    matrix = read_phenotype_matrix(phenotypes)
+    places = None if positions is None else Positions.read(positions)
     mapped = [] if sample_map is None else [*chain(*read_sample_map(sample_map).items())]
-    source = open_source([*measured.samples, *measured.table["phenotype_id"], *mapped])
+    source = open_source([*matrix.possible_ids(), *mapped])
     known = {*source.samples, *mapped}
-    if lies_in_rows(measured.table["phenotype_id"].to_list(), measured.samples, known):
-        measured = read_phenotypes(phenotypes, positions, known)
+    measured = as_phenotypes(matrix, places, known)
     if by_index and list(measured.samples) == numbers and not known.issuperset(numbers):
         raise InputError("The phenotypes' rows are only numbered. Put the sample IDs in the index.")
     renamed = {}

@@ -110,7 +110,7 @@ def _unversioned(name: str) -> str:
 def _other_names(ids: Sequence[str], phenotypes: Any, positions: Any) -> Iterator[tuple[str, str]]:
     bare = {_unversioned(id_): id_ for id_ in ids}
     yield from bare.items()
-    parts = iter_matrix(phenotypes, None)
+    parts = iter_matrix(phenotypes)
     labels = pl.concat(part.labels for part in parts if part.labels is not None)
     tables = [labels.get_columns(), *([] if positions is None else [_text_columns(positions)])]
     for columns in tables:

@@ -15,7 +15,8 @@ STUDY_PARAMETERS = {
     "population_column": "The column of the populations' table that holds the labels.",
     "cnv": "Copy numbers or log ratios (VCF or BED matrix).",
     "interaction": "A table of one variable, numeric or with two levels, to test genotypes with.",
-    "groups": "A table of each phenotype's group, which is tested as one.",
+    "groups": "A table of each phenotype's group, which is tested as one. By default a "
+    "QTLtools file's gid gives them; `none` turns that off.",
     "kinship": "A kinship matrix for the mixed model, in place of one from the genotypes.",
     "library_sizes": "A table of samples and their library sizes, for a count model. "
     "By default, the sums of all phenotypes.",

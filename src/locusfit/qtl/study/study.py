@@ -12,10 +12,15 @@ import polars as pl
 
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.errors import InputError, counted, listing
-from locusfit.io.chromosomes import chromosome_key, chromosome_order, match_chromosomes
+from locusfit.io.chromosomes import (
+    chromosome_key,
+    chromosome_order,
+    match_chromosomes,
+    require_base_pairs,
+)
 from locusfit.io.formats.contexts import has_context
 from locusfit.io.formats.kinship import read_kinship
-from locusfit.io.formats.phenotypes import HasExpression
+from locusfit.io.formats.phenotypes import NO_POSITION, HasExpression
 from locusfit.io.formats.samples import read_labels
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
@@ -31,13 +36,14 @@ from locusfit.parameters import (
 from locusfit.qtl.options import KINSHIP_CHOICES
 from locusfit.qtl.study.contexts import all_phenotypes, context_arguments, side_by_side
 from locusfit.qtl.study.counts import CountScale, given_sizes, prepared_scale
-from locusfit.qtl.study.covariates import encode_covariates, encode_variable
+from locusfit.qtl.study.covariates import describe_covariates, encode_covariates, encode_variable
 from locusfit.qtl.study.inputs import labelled_arrays, open_main_inputs, read_sample_tables
 from locusfit.qtl.study.parameters import STUDY_PARAMETERS
 from locusfit.qtl.study.regions import parse_region
 from locusfit.qtl.study.variants import ABSENT, AlignedVariants
 
 POOLED = "pooled"
+_OWN_GROUPS, _NO_GROUPS = "gid", "none"
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +51,8 @@ class Study:
     """Samples are sorted by ID and phenotypes by position, so no file's order can matter.
 
     `phenotypes` has `phenotype_id`, `chrom` (a chromosome key), `start` and `end` (1-based,
-    inclusive), `selected` (inside the region asked for) and, with groups, `group_id`. `values`
+    inclusive), `unplaced` (why those are null), `selected` (inside the region asked for) and, where
+    the inputs give them, `gene_name`, `group_id` and QTLtools' `gid`. `values`
     is phenotypes by samples, with NaN for missing. `arguments` would read the study again.
     Samples of one donor have the same column of `genotypes`.
 
@@ -68,6 +75,7 @@ class Study:
     paths: tuple[Path, ...]
     stamps: Stamps  # of those files, as they were read
     kinship: Floats | None = None
+    covariates_read: tuple[dict[str, Any], ...] = ()
     count_scale: CountScale | None = None
     library_sizes: Floats | None = None
     read_as_counts: bool = False
@@ -131,7 +139,9 @@ def read_study(
 
     def open_source(ids: list[str]) -> GenotypeSource:
         folder = store and store / "genotypes"
-        return open_genotypes(genotypes, positions=variant_positions, samples=ids, scratch=folder)
+        return open_genotypes(
+            genotypes, positions=variant_positions, samples=ids, scratch=folder, any_unit=True
+        )
 
     source, measured, selection = open_main_inputs(
         open_source, inputs["phenotypes"], phenotype_positions, sample_map
@@ -145,6 +155,10 @@ def read_study(
 
     table = _arranged(measured.table, span, groups)
     chromosomes = measured.table["chrom"].drop_nulls().unique().to_list()
+    if chromosomes and measured.unit != source.unit:  # so no variant is known to be near a gene
+        require_base_pairs(measured.unit, "the phenotypes")
+        nowhere = pl.when(False).then(pl.col("chrom", "start", "end"))
+        table, chromosomes = table.with_columns(nowhere, unplaced=pl.lit(NO_POSITION)), []
     copy_numbers = None
     if cnv is not None:
         cnv_source = open_copy_numbers(cnv, samples=donors, scratch=store and store / "cnv")
@@ -172,6 +186,7 @@ def read_study(
         library_sizes=sizes,
         covariates=matrix.reshape(len(kept), len(names)),
         covariate_names=names,
+        covariates_read=describe_covariates(tables.get("covariate", pl.DataFrame())),
         populations=tables["population"].to_series().to_numpy() if "population" in tables else None,
         variable=variable[0],
         variable_name=variable[1],
@@ -241,6 +256,17 @@ def with_kinship(study: Study, kinship: TableSource) -> tuple[Study, str]:
     ), "always"
 
 
+def with_own_groups(study: Study) -> Study:
+    """For `cis`: a QTLtools file's `gid` gives the groups, if any has several phenotypes."""
+    table = study.phenotypes
+    if "gid" not in table.columns or "group_id" in table.columns:
+        return study
+    table = _grouped(table, _OWN_GROUPS)
+    if table["group_id"].drop_nulls().is_unique().all():
+        return study
+    return replace(study, phenotypes=table, arguments={**study.arguments, "groups": _OWN_GROUPS})
+
+
 def _arranged(
     table: pl.DataFrame, region: tuple[str, int, int] | None, groups: Any
 ) -> pl.DataFrame:
@@ -253,7 +279,7 @@ def _arranged(
         overlaps = (pl.col("end") >= region[1]) & (pl.col("start") <= region[2])
         selected = (pl.col("chrom").is_in(there) & overlaps).fill_null(False)
     table = (
-        table.select("phenotype_id", pl.col("chrom").replace(keys), "start", "end")
+        table.with_columns(pl.col("chrom").replace(keys))
         .with_row_index("row")
         .with_columns(selected=selected)
         .sort(
@@ -264,20 +290,28 @@ def _arranged(
         raise InputError(
             f"No phenotype lies in the --region. The phenotypes are on {listing(ordered, 8)}."
         )
+    if groups is not None and str(groups) == _NO_GROUPS:
+        return table.drop("gid", strict=False)
     return table if groups is None else _grouped(table, groups)
 
 
 def _grouped(table: pl.DataFrame, groups: Any) -> pl.DataFrame:
     """A phenotype that the file leaves out is a group of its own, with no `group_id`."""
     ids = table["phenotype_id"].to_list()
-    labels = read_labels(groups, "group_id", ids)
-    table = table.with_columns(
-        group_id=pl.Series([labels.get(id_) for id_ in ids], dtype=pl.String)
+    if "gid" in table.columns and str(groups) == _OWN_GROUPS:
+        # A name that several chromosomes share is no one gene's, and must not stop a run.
+        is_gene = pl.col("chrom").drop_nulls().n_unique().over("gid") < 2
+        table = table.with_columns(group_id=pl.when(is_gene).then("gid"))
+    else:
+        labels = read_labels(groups, "group_id", ids)
+        table = table.with_columns(
+            group_id=pl.Series([labels[id_] for id_ in ids], dtype=pl.String)
+        )
+        if table["group_id"].is_null().all():
+            raise InputError(f"The groups name none of the phenotypes, which are {listing(ids)}.")
+    split = table.drop_nulls(["group_id", "chrom"]).filter(
+        pl.col("chrom").n_unique().over("group_id") > 1
     )
-    named = table.drop_nulls("group_id")
-    if named.is_empty():
-        raise InputError(f"The groups name none of the phenotypes, which are {listing(ids)}.")
-    split = named.drop_nulls("chrom").filter(pl.col("chrom").n_unique().over("group_id") > 1)
     if len(split):
         raise InputError(
             f"The group {listing(split['group_id'].unique(maintain_order=True))} has phenotypes on "
@@ -293,6 +327,8 @@ _NOT_FILES = ("region", "population_column")
 
 def _argument(name: str, value: Any) -> Any:
     """As `run.json` stores it."""
+    if name == "groups" and str(value) in (_OWN_GROUPS, _NO_GROUPS):
+        return _OWN_GROUPS if str(value) == _OWN_GROUPS else None
     if value is None or name in _NOT_FILES:
         return value if value is None else str(value)
     if isinstance(value, str | os.PathLike):

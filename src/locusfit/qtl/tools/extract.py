@@ -12,14 +12,11 @@ import polars as pl
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.formats.names import read_names
 from locusfit.io.formats.phenotypes import HasExpression, Phenotypes, expression_table
-from locusfit.io.genotypes.files import find_files
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.output.parts import write_parts
 from locusfit.io.stamps import steady_inputs
-from locusfit.io.table import columns as headings
-from locusfit.io.table.matrices import iter_matrix, lies_in_rows
 from locusfit.io.table.sheets import paths_of
 from locusfit.parameters import FilePath, TableSource, Values, checked, documented
 from locusfit.qtl.study import lookup
@@ -29,7 +26,6 @@ from locusfit.qtl.study.samples import SampleSelection
 from locusfit.qtl.study.variants import ABSENT, AlignedVariants
 from locusfit.regression.display import Summarised, Summary, Table
 
-_UNPLACED = "unplaced"
 _LEGEND = ("column", "kind", "id", "effect_allele", "other_allele", "meaning")
 
 
@@ -94,10 +90,7 @@ def extract(
     phenotypes = expression_table(phenotypes)
 
     def open_source(ids: list[str]) -> GenotypeSource:
-        positions = variant_positions
-        if positions is None:
-            positions = _stand_in_positions(genotypes, ids)
-        return open_genotypes(genotypes, positions=positions, samples=ids)
+        return open_genotypes(genotypes, positions=variant_positions, samples=ids, any_unit=True)
 
     source, measured, selection = open_main_inputs(open_source, phenotypes, None, sample_map)
     tables = read_sample_tables(
@@ -118,32 +111,6 @@ def extract(
     lists = chain(*(each if isinstance(each, list) else [each] for each in (variants, genes)))
     paths = (*paths_of(*files, *lists), *(path for each in sources for path in each.paths))
     return Extract(*_tables(columns), selection.left_out, paths)
-
-
-def _stand_in_positions(genotypes: Any, samples: Sequence[str]) -> pl.DataFrame | None:
-    """For a plain matrix without positions: what an ID such as chr3:177850 says, or any place."""
-    if hasattr(genotypes, "columns"):
-        tables = [genotypes]
-    elif hasattr(genotypes, "variant_counts"):
-        return None
-    else:
-        tables = [files.paths[0] for files in find_files(genotypes) if files.kind == "table"]
-    ids: list[str] = []
-    for table in tables:
-        for index, part in enumerate(iter_matrix(table, leading=None)):
-            if part.labels is not None and headings.has_positions(part.labels.columns):
-                return None
-            if not index and lies_in_rows(part.rows, part.columns, samples):
-                ids += part.columns
-                break
-            ids += part.rows
-    if not ids:
-        return None
-    chrom, pos = (pl.col("id").str.extract(r"^([^:]+):([1-9]\d{0,8})\b", k) for k in (1, 2))
-    return pl.DataFrame({"id": list(dict.fromkeys(ids))}).with_columns(
-        chrom=chrom.replace("0", _UNPLACED).fill_null(_UNPLACED),
-        pos=pos.cast(pl.Int64).fill_null(pl.int_range(1, pl.len() + 1)),
-    )
 
 
 def _gene_columns(

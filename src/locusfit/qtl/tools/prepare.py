@@ -8,23 +8,29 @@ import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError, counted, listing
-from locusfit.io.chromosomes import chromosome_order
-from locusfit.io.formats.counts import gene_counts, read_counts
-from locusfit.io.formats.phenotypes import anchor, write_bed
-from locusfit.io.formats.positions import read_positions
+from locusfit.io.chromosomes import chromosome_order, require_base_pairs
+from locusfit.io.formats.counts import gene_counts, read_counts, refuse_headless
+from locusfit.io.formats.phenotypes import (
+    NO_POSITION,
+    SEVERAL_POSITIONS,
+    anchor,
+    with_placed_rows,
+    write_bed,
+)
+from locusfit.io.formats.positions import Positions
 from locusfit.io.formats.prepared import list_paths, refuse_normalised
 from locusfit.io.formats.single_cells import is_anndata, open_cells
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.matrices import Matrix
-from locusfit.io.table.sheets import Source, source_name
+from locusfit.io.table.sheets import source_name
 from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
 from locusfit.stats.tmm import tmm_factors
 
 Scale = Literal["log2-cpm", "cpm", "counts"]
 _SCALE_NAMES = {"log2-cpm": "log2(CPM + 1)", "cpm": "CPM", "counts": "raw counts"}
-KEPT, TOO_FEW_READS, NO_POSITION = "ok", "too_few_reads", "no_position"
+KEPT, TOO_FEW_READS = "ok", "too_few_reads"
 _BED_COLUMNS = ("#chr", "start", "end", "phenotype_id")
 
 
@@ -47,9 +53,9 @@ class PreparedExpression:
     def summary(self) -> str:
         factors = self.samples["tmm_factor"].drop_nulls().to_numpy()
         empty = self.samples.filter(pl.col("tmm_factor").is_null())["sample"]
-        rare, unplaced = (
+        rare, unplaced, ambiguous = (
             self.genes.filter(pl.col("status") == status)["phenotype_id"]
-            for status in (TOO_FEW_READS, NO_POSITION)
+            for status in (TOO_FEW_READS, NO_POSITION, SEVERAL_POSITIONS)
         )
         enough = f"{self.min_count:g} reads in {counted(self.min_samples, 'sample')}"
         left_out = (
@@ -57,6 +63,7 @@ class PreparedExpression:
             (empty, "sample", "with no reads"),
             (rare, "gene", f"without {enough}"),
             (unplaced, "gene", "with no position"),
+            (ambiguous, "gene", "with several positions"),
         )
         return "\n".join(
             [
@@ -122,8 +129,11 @@ def prepare(
         with open_cells(counts) as cells:
             cells.refuse_as_samples()
     name = source_name(counts)
-    matrix, spans = _with_positions(read_counts(counts), genes)
-    matrix, summary_rows = gene_counts(matrix, name)
+    matrix, positions = read_counts(counts), Positions.read(genes)
+    require_base_pairs(positions.unit, positions.name)
+    refuse_headless(matrix, positions)
+    matrix, summary_rows = gene_counts(with_placed_rows(matrix, positions, turnable=True))
+    spans = positions.of(matrix.rows)
     refuse_normalised(matrix.values, name)
     filters = min_count, min_fraction, scale
     return normalised(matrix, spans, name, source_name(genes), *filters, summary_rows)
@@ -163,7 +173,7 @@ def normalised(
     samples = pl.DataFrame(
         {"sample": matrix.columns, "library_size": totals, "tmm_factor": factors}, nan_to_null=True
     )
-    status = np.where(kept, KEPT, np.where(expressed, NO_POSITION, TOO_FEW_READS))
+    status = np.where(kept, KEPT, np.where(expressed, table["unplaced"], TOO_FEW_READS))
     return PreparedExpression(
         _bed(table.filter(kept), samples["sample"].filter(used).to_list(), scaled, scale),
         pl.DataFrame({"phenotype_id": matrix.rows, "status": status}),
@@ -173,15 +183,6 @@ def normalised(
         min_count,
         min_samples,
     )
-
-
-def _with_positions(matrix: Matrix, genes: Source) -> tuple[Matrix, pl.DataFrame]:
-    """The matrix with genes in rows, which is the side that the positions name."""
-    spans = read_positions(genes, matrix.rows + matrix.columns)
-    placed = set(spans["id"])
-    if len(placed.intersection(matrix.columns)) > len(placed.intersection(matrix.rows)):
-        return matrix.transposed(), spans
-    return matrix, spans
 
 
 def _bed(table: pl.DataFrame, samples: list[str], scaled: Floats, scale: Scale) -> pl.DataFrame:

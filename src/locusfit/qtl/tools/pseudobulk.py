@@ -154,7 +154,9 @@ class _Summed:
         own = self.groups.filter(context=context)
         if len(own) < _FEWEST_DONORS:
             raise InputError(f"Only {counted(len(own), 'donor')} had enough cells (--min-cells).")
-        matrix = Matrix(self.genes, tuple(own["donor"]), self.sums.by_gene(own["row"].to_numpy()))
+        matrix = Matrix(
+            context, self.genes, tuple(own["donor"]), self.sums.by_gene(own["row"].to_numpy())
+        )
         return normalised(matrix, self.spans, context, self.positions_name, *self.filters)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
+from locusfit.io.chromosomes import NO_POSITIONS
 from locusfit.io.genotypes.source import BIN_BP
 from locusfit.kernels import permuted
 from locusfit.kernels.trans_scan import best_outside
@@ -55,6 +56,7 @@ class Binning:
         )
         power = 10 ** int(np.log10(wanted))
         width = power * max(step for step in (1, 2, 5) if step * power <= wanted)
+        width = 1 if study.genotypes.source.unit == NO_POSITIONS else width  # a bin for each marker
         width = options.hotspot_bin or width
         if options.hotspot_permutations is not None:
             return cls(width, options.hotspot_permutations)

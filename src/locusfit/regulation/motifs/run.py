@@ -15,6 +15,7 @@ from locusfit.io.formats.motifs import BASES, Motif, read_motifs
 from locusfit.io.output.folder import fingerprint
 from locusfit.io.output.invocation import command_line
 from locusfit.io.stamps import steady_inputs
+from locusfit.io.table.ids import lies_in_rows
 from locusfit.io.table.matrices import Matrix, read_matrix
 from locusfit.io.table.sheets import is_path, refuse_repeats, source_name
 from locusfit.parallel import Workers, keeps_to_threads
@@ -85,7 +86,7 @@ def explain_by_motifs(
         found = promoters.given_promoters(sequences, ids, upstream)
     else:
         found = promoters.genome_promoters(sequences, genes, ids, upstream or 0)
-    table = table.transposed().facing(found).transposed()
+    table = table.transposed() if lies_in_rows(table.columns, table.rows, found) else table
     table = _chosen_conditions(table, conditions, source_name(expression))
     # Sorted, so that the folds do not depend on the order of any file.
     used = sorted(gene for gene in table.rows if found.get(gene, "").upper().strip("NX.*-"))
@@ -131,7 +132,7 @@ def _chosen_conditions(table: Matrix, names: Iterable[str] | None, source: str) 
                 f"{source} has no condition {listing(absent)}. It has {listing(table.columns, 20)}."
             )
         columns = [table.columns.index(name) for name in names]
-        table = Matrix(table.rows, tuple(names), table.values[:, columns])
+        table = Matrix(table.name, table.rows, tuple(names), table.values[:, columns])
     if len(infinite := np.argwhere(np.isinf(table.values))):
         gene, condition = table.rows[infinite[0, 0]], table.columns[infinite[0, 1]]
         raise InputError(f"{source}: {gene} is infinite in {condition}. Correct it, or write NA.")

@@ -1,0 +1,114 @@
+"""The table in an Excel workbook, as the text that saving it as CSV would give."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from functools import reduce
+from pathlib import Path
+from xml.etree import ElementTree
+
+import polars as pl
+
+from locusfit.errors import InputError
+from locusfit.io.table.cells import UNCALCULATED
+from locusfit.io.table.compression import refuse_expansion
+
+MAX_CELLS = 100_000_000
+_NOTES = re.compile(r"(?i)\W*(read.?me|notes?|legend|about|contents|cover|instructions)\W*")
+_CELL = rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"'
+_ERROR = re.compile(_CELL + rb'[^>]* t="e"[^>]*(?<!/)>.*?<(?:\w+:)?v>([^<]*)', re.DOTALL)
+# A formula whose result is empty text has the type `str`.
+_NO_RESULT = re.compile(
+    _CELL + rb'(?![^>]* t="str")[^>]*><f\b(?:[^>]*/>|[^<]*</f>)(?:<v ?/>|<v></v>)?</c>()'
+)
+
+
+def read_workbook(path: Path) -> pl.DataFrame:
+    """Every cell of the first visible sheet that holds more than notes."""
+    import fastexcel
+
+    content, sheets = path.read_bytes(), []
+    try:
+        faults = dict(_faulty_cells(content, path))
+        book = fastexcel.read_excel(content)
+        for name in book.sheet_names:
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.visible == "visible" and sheet.width:
+                exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
+                places = [column.absolute_index for column in sheet.selected_columns]
+                cells = _all_digits(sheet.to_polars(), exact.to_polars())
+                columns = dict(zip(places, cells, strict=True))
+                sheets.append(_with_faults(columns, faults.get(name, [])))
+                if not _NOTES.fullmatch(name) and not _is_notes(sheets[-1]):
+                    return sheets[-1]
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # fastexcel, zipfile, zlib and the XML parser each have their own
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{path} is not a readable Excel workbook ({cause}).") from error
+    if not sheets:
+        raise InputError(f"{path} is empty.")
+    return max(sheets, key=lambda cells: sum(cells.count().row(0)))
+
+
+def _all_digits(text: pl.DataFrame, numbers: pl.DataFrame) -> list[pl.Series]:
+    """fastexcel rounds the numbers that it turns into text."""
+    shown, exact = (pl.concat(frame.get_columns(), rechunk=True) for frame in (text, numbers))
+    rounded = (shown.cast(pl.Float64, strict=False) != exact).arg_true()
+    if len(rounded):
+        shown = shown.scatter(rounded, exact.gather(rounded).cast(pl.String))
+    return [shown.slice(j * text.height, text.height) for j in range(text.width)]
+
+
+def _is_notes(cells: pl.DataFrame) -> bool:
+    """No column of numbers, and only a few rows or mostly rows of prose."""
+    columns = [column.drop_nulls() for column in cells]
+    if any(2 * c.cast(pl.Float64, strict=False).count() >= len(c) > 1 for c in columns):
+        return False
+    rows = max(map(len, columns))
+    prose = cells.select(pl.any_horizontal(pl.all().str.contains(r"\w\S* \S+ \w")).sum()).item()
+    return rows < 4 or 2 * prose > rows
+
+
+def _faulty_cells(content: bytes, path: Path) -> Iterator[tuple[str, list[tuple[bytes, ...]]]]:
+    """Each sheet's errors and formulas with no result, which fastexcel gives as empty cells."""
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        return
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        refuse_expansion(path, sum(part.file_size for part in archive.infolist()), len(content))
+        if "xl/workbook.xml" not in archive.namelist():
+            return
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.attrib["Id"]: link.attrib["Target"].split("xl/")[-1] for link in links}
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(
+            ".//{*}sheet"
+        ):
+            link = next((v for key, v in sheet.attrib.items() if key.endswith("}id")), "")
+            xml = archive.read(f"xl/{parts[link]}") if link else b""
+            # One stray cell far from the table makes the library hold all those in between.
+            last = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', xml[:4096])
+            if last and (_column(last[1]) + 1) * int(last[2]) > MAX_CELLS:
+                raise InputError(
+                    f"{path}: a sheet reaches cell {(last[1] + last[2]).decode()}, "
+                    f"past the limit of {MAX_CELLS:,} cells. Save the table as text."
+                )
+            errors = _ERROR.findall(xml) if b' t="e"' in xml else []
+            yield sheet.attrib["name"], errors + (_NO_RESULT.findall(xml) if b"<f" in xml else [])
+
+
+def _column(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("@"), letters, 0) - 1
+
+
+def _with_faults(columns: dict[int, pl.Series], faults: list[tuple[bytes, ...]]) -> pl.DataFrame:
+    found: dict[int, dict[int, str]] = {}
+    for letters, row, value in faults:
+        found.setdefault(_column(letters), {})[int(row) - 1] = value.decode() or UNCALCULATED
+    height = max([*map(len, columns.values()), *(max(rows) + 1 for rows in found.values())])
+    whole = {}
+    for j in sorted({*columns, *found}):
+        cells = columns.get(j, pl.Series(dtype=pl.String))
+        cells = cells.extend_constant(None, height - len(cells)) if found else cells
+        whole[str(j)] = cells.scatter([*found[j]], [*found[j].values()]) if j in found else cells
+    return pl.DataFrame(whole)
