@@ -1,4 +1,7 @@
-"""False-positive rates of trans gene-level and hotspot p-values, where no variant has an effect."""
+"""False-positive rates of trans gene-level and hotspot p-values, where no variant has an effect.
+
+So few variants can pass for relatedness, so the mixed model is turned off.
+"""
 
 import argparse
 import sys
@@ -80,7 +83,9 @@ def gene_level(genes):
     simulation = simulate_study(SAMPLES, 1500, genes, egene_share=0)
     for seed, (name, (make, covariates, options)) in enumerate(GENE_CASES.items()):
         study = null_study(simulation, make, np.random.default_rng(seed), covariates)
-        result = map_trans(study, exclude_cis=300_000, hotspot_permutations=0, seed=seed, **options)
+        result = map_trans(
+            study, kinship="none", exclude_cis=300_000, hotspot_permutations=0, seed=seed, **options
+        )
         # Genes share their shuffles, whose sampling error moves all their p-values together.
         yield report(name, result.genes["pval_beta"].drop_nulls().to_numpy(), LEVELS, 1.1)
 
@@ -92,7 +97,7 @@ def hotspots(studies):
     joint, poisson = np.ones(studies), np.ones(studies)
     for seed in range(studies):
         study = null_study(simulation, coexpressed, np.random.default_rng(seed), True)
-        result = map_trans(study, seed=seed, **options)
+        result = map_trans(study, kinship="none", seed=seed, **options)
         if len(found := result.hotspots):
             width = result.run["hotspots"]["bin_size"]
             bins = simulation.sites.select("chrom", pl.col("pos") // width).n_unique()
@@ -111,7 +116,9 @@ def sampled_hotspots(studies):
     with mock.patch.object(Binning, "choose", return_value=Binning(20_000, 39, genes=512)):
         for seed in range(studies):
             study = null_study(simulation, coexpressed, np.random.default_rng(seed), True)
-            smallest[seed] = map_trans(study, seed=seed, **options).hotspots["pval"].min() or 1
+            smallest[seed] = (
+                map_trans(study, kinship="none", seed=seed, **options).hotspots["pval"].min() or 1
+            )
     yield report("Joint permutations of a quarter of 2,048 genes", smallest, (0.2, 0.1, 0.05), 1)
 
 
