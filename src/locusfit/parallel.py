@@ -69,6 +69,23 @@ def blas_threads(threads: int) -> Iterator[None]:
             apply()
 
 
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """The items, each made on another thread while the one before is in use."""
+    source, end = iter(items), object()
+    if os.getenv("POLARS_MAX_THREADS") == "1":  # as `--threads 1` sets it
+        yield from source
+        return
+    pool = ThreadPoolExecutor(1)
+    try:
+        coming = pool.submit(next, source, end)
+        while (item := coming.result()) is not end:
+            coming = pool.submit(next, source, end)
+            yield cast(Item, item)
+    finally:
+        # The collector may close an abandoned reader on any thread, where a join could deadlock.
+        pool.shutdown(wait=False)
+
+
 def keeps_to_threads(function: Function) -> Function:
     """Make the function's `threads` argument bind BLAS too, for the whole call."""
     names = list(signature(function).parameters)

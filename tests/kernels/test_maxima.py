@@ -56,6 +56,21 @@ def test_single_maxima(n, variants, kind):
     np.testing.assert_allclose(np.sqrt(np.hstack(best)), np.sqrt(expected), rtol=1e-5, atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["calls", "gaps"])
+def test_coarse_maxima_are_exact_for_their_table(kind):
+    rng, n = np.random.default_rng(1), 358
+    calls = simulate_calls(rng, 3000, n)
+    calls[:, 1:][rng.random((3000, n - 1)) < 0.05 * (kind == "gaps")] = -1
+    program, values = encoded(calls)
+    table = np.hstack([unit_table(rng, n), unit_table(rng, n)])
+    table = np.rint(table * 30_000 / np.abs(values @ table).max()).astype(np.int16)
+    best, segment = maxima.aligned_zeros(4, 40, LANES), rng.permutation(3000) % 40
+    work, scale = maxima.workspace(n).view(np.int16), np.ones(3000, np.float32)
+    maxima.coarse_maxima(program, table, work, scale, segment, best)
+    expected = plain_maxima((values @ table) ** 2, segment)
+    np.testing.assert_allclose(np.hstack(best), expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("share", [1, 0.3, 0.01])
 def test_an_excerpt_gives_its_variants_products(share):
     rng, n = np.random.default_rng(5), 120

@@ -34,7 +34,16 @@ def test_calls():
 
 
 def test_numbers():
-    for cell in [*random_cells("001259..e-+", 1), "0." + "3" * 400, "9" * 400, "1e-999"]:
+    for cell in [
+        *random_cells("001259..e-+", 1),
+        "1.234",
+        "0.0x5",
+        "0.1234",
+        "2.000",
+        "0." + "3" * 400,
+        "9" * 400,
+        "1e-999",
+    ]:
         numbers = np.zeros((1, 2), np.float32)
         fault, _, _ = vcf_text.parse_numbers(*line_of(f"0/1:{cell}", 1, 1, 1), numbers)
         if NUMBER.fullmatch(cell) and abs(float(cell)) <= 1e38:

@@ -16,6 +16,7 @@ SLOTS = 128  # earlier vectors that one variant is compared with at once
 WORD = 64
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
 _COUNTS = ir.VectorType(ir.IntType(8), SLOTS)
 _BYTES = ir.VectorType(ir.IntType(8), WORD)
 
@@ -28,6 +29,7 @@ class _Vector(types.Type):
 
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.layout))
 _floats, _counts = _Vector(f"floats{LANES}", _FLOATS), _Vector("counts", _COUNTS)
+_shorts = _Vector("shorts", _SHORTS)
 
 
 def _lowered(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
@@ -115,6 +117,34 @@ def add_scaled(_: Any, total: Any, weight: Any, vector: Any) -> Any:
 def larger(_: Any, a: Any, b: Any) -> Any:
     """Neither may hold a NaN."""
     return _lowered(_floats(_floats, _floats), _larger)
+
+
+@intrinsic
+def no_shorts(_: Any) -> Any:
+    return _lowered(_shorts(), lambda _: _SHORTS(None))
+
+
+@intrinsic
+def add_shorts(_: Any, total: Any, weight: Any, array: Any, row: Any) -> Any:
+    """Add a whole multiple of a row of twice `LANES` int16, modulo 2¹⁶."""
+
+    def emit(builder: Any, total: Any, weight: Any, data: Any, row: Any) -> Any:
+        multiple = builder.mul(_splat(builder, weight, _SHORTS), _load(builder, data, row, _SHORTS))
+        return builder.add(total, multiple)
+
+    return _lowered(_shorts(_shorts, types.int16, array, types.int64), emit)
+
+
+@intrinsic
+def load_short_half(_: Any, array: Any, half: Any) -> Any:
+    """`LANES` int16 as floats."""
+
+    def emit(builder: Any, data: Any, half: Any) -> Any:
+        return builder.sitofp(
+            _load(builder, data, half, ir.VectorType(ir.IntType(16), LANES)), _FLOATS
+        )
+
+    return _lowered(_floats(array, types.int64), emit)
 
 
 @intrinsic

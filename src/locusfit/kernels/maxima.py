@@ -23,11 +23,14 @@ from locusfit.kernels.lanes import (
     LANES,
     add,
     add_scaled,
+    add_shorts,
     divide,
     filled,
     larger,
     load,
+    load_short_half,
     multiply,
+    no_shorts,
     store,
 )
 
@@ -83,6 +86,38 @@ def single_maxima(
             dot = run_step(steps, rows, weights, i, work)
             r2 = multiply(multiply(dot, dot), filled(scale[i]))
             store(best, first + segment[i], larger(r2, load(best, first + segment[i])))
+
+
+@kernel
+def coarse_maxima(
+    program: Program, table: Ints, work: Ints, scale: Floats, segment: Ints, best: Floats
+) -> None:
+    """As `single_maxima` for a table of int16, of which twice as many fit in the cache.
+
+    Sums wrap round, which is exact as long as each variant's own product fits.
+    """
+    steps, rows, weights = program
+    multiples, one = weights.astype(np.int16), np.int16(1)
+    for pair in range(len(best) // 2):
+        for s in range(len(table)):
+            store(work, s, add_shorts(no_shorts(), one, table, s * (len(best) // 2) + pair))
+        for i in range(len(steps)):
+            total, middle = no_shorts(), np.uint32(steps[i, DIFFERENCE_END])
+            for term in range(np.uint32(steps[i - 1, REMAINDER_END] if i else 0), middle):
+                total = add_shorts(total, multiples[term], work, rows[term])
+            whole = add_shorts(total, one, work, steps[i, PARENT])
+            store(work, steps[i, DIFFERENCE_ROW], total)
+            store(work, steps[i, OWN_ROW], whole)
+            for half in range(2):
+                dot = load_short_half(work, 2 * steps[i, OWN_ROW] + half)
+                for term in range(middle, np.uint32(steps[i, REMAINDER_END])):
+                    dot = add_scaled(
+                        dot, weights[term], load_short_half(work, 2 * rows[term] + half)
+                    )
+                at = (2 * pair + half) * best.shape[1] + segment[i]
+                store(
+                    best, at, larger(multiply(multiply(dot, dot), filled(scale[i])), load(best, at))
+                )
 
 
 @kernel

@@ -6,7 +6,7 @@ A line is `text[start:stop]`. The parsers return a fault, with the row and sampl
 import numpy as np
 
 from locusfit.arrays import Array, Ints
-from locusfit.kernels.compiled import inlined, kernel, scalar_step
+from locusfit.kernels.compiled import borrowing_kernel, inlined, scalar_step
 
 FINE, WRONG_WIDTH, BAD_CALL, NO_SUCH_ALLELE, BAD_NUMBER, WRONG_COUNT = range(6)
 FIXED_COLUMNS = 9
@@ -16,7 +16,7 @@ _ZERO, _NINE, _PLUS, _MINUS, _ANGLE, _LOWER_E, _LOWER_N, _LOWER_A = b"09+-<ena"
 _LOWER_CASE = 32
 
 
-@kernel
+@borrowing_kernel
 def copy_fixed_columns(text: Array, starts: Ints, stops: Ints, all_info: bool, out: Array) -> int:
     """Copy the nine columns before the samples to `out`, and return the bytes written.
 
@@ -46,7 +46,7 @@ def copy_fixed_columns(text: Array, starts: Ints, stops: Ints, all_info: bool, o
     return size
 
 
-@kernel
+@borrowing_kernel
 def count_alleles(text: Array, rows: Ints, counts: Array, ploidy: Array) -> tuple[int, int, int]:
     """Count one allele in each GT: -1 where any allele is missing. Ploidy stops at 3.
 
@@ -99,7 +99,7 @@ def count_alleles(text: Array, rows: Ints, counts: Array, ploidy: Array) -> tupl
     return FINE, 0, 0
 
 
-@kernel
+@borrowing_kernel
 def parse_numbers(text: Array, rows: Ints, numbers: Array) -> tuple[int, int, int]:
     """Read one item of a numeric field: NaN where it is missing.
 

@@ -14,6 +14,7 @@ from locusfit.io.genotypes.rows import BED_HEADER_BYTES
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.text import line_blocks, split_header
 from locusfit.io.table.text import decoded, iter_lines
+from locusfit.parallel import read_ahead
 
 BED_MAGIC = b"\x6c\x1b"
 _BIM_COLUMNS = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF"}
@@ -51,7 +52,7 @@ def read_bed(bed: Path, bim: Path, fam: Path) -> Reading:
             )
         _check_padding(bed, fam, len(samples))
 
-    return Reading("PLINK", samples, batches(), packed_file=bed, males=males)
+    return Reading("PLINK", samples, read_ahead(batches()), packed_file=bed, males=males)
 
 
 def _check_padding(bed: Path, fam: Path, samples: int) -> None:

@@ -82,7 +82,12 @@ class Rows:
                 if segment.packed:
                     part = unpack_calls(raw, columns)
                 else:
-                    part = np.ascontiguousarray(raw[:, :width]).view(np.float32).take(columns, 1)
+                    part = np.ascontiguousarray(raw[:, :width]).view(np.float32)
+                    part = (
+                        part
+                        if np.array_equal(columns, np.arange(width // 4))
+                        else part.take(columns, 1)
+                    )
                 part = part if self.are_calls else as_floats(part)
                 if len(places) == len(rows) and (np.diff(places) > 0).all():
                     values = part

@@ -20,6 +20,7 @@ from locusfit.io.genotypes.reading import (
 )
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.io.genotypes.vcf_records import Records, format_place, open_records, structural_end
+from locusfit.parallel import read_ahead
 
 _X, _X_OR_Y = (rf"(?i)^(chr)?{name}$" for name in ("X", "[XY]"))
 NO_GENOTYPES = "no GT or DS field"
@@ -43,7 +44,7 @@ def read_vcf(path: Path) -> Reading:
         if above_one:
             _check_x_scale(np.sum(above_one, axis=0), path)
 
-    return Reading(name, samples, batches(), skipped)
+    return Reading(name, samples, read_ahead(batches()), skipped)
 
 
 def _with_labels(variants: pl.DataFrame) -> pl.DataFrame:
@@ -69,7 +70,8 @@ def _batch(
         is_sure = (haploid & is_called(values)).any(axis=1, keepdims=True)
     if has_dosages := (format_place(rows, "DS") >= 0).any():
         dosages = records.numbers(rows, "DS", allele, alleles)
-        values = np.where(np.isnan(dosages), as_floats(values), dosages)
+        absent = np.isnan(dosages)
+        values = np.where(absent, as_floats(values), dosages) if absent.any() else dosages
         unstated = rows["chrom"].str.contains(_X).to_numpy() & (ploidy.max(axis=1) < 2)
         if haploid is not None and (unstated := unstated & ~is_sure[:, 0]).any():
             above_one.append((dosages[unstated] > 1.005).sum(axis=0))

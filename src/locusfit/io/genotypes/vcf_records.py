@@ -14,6 +14,7 @@ from locusfit.io.genotypes import text as files
 from locusfit.io.table.compression import damaged
 from locusfit.io.table.text import decoded
 from locusfit.kernels import vcf_text
+from locusfit.parallel import read_ahead
 
 BCF_MAGIC = b"BCF"
 _COLUMNS = ("chrom", "pos", "variant_id", "other_allele", "alt", "qual", "filter", "info", "format")
@@ -115,7 +116,7 @@ def open_records(path: Path, *, all_info: bool) -> tuple[str, list[str], Iterato
     samples = [name.strip() for name in names[vcf_text.FIXED_COLUMNS :]]
 
     def records(lines: int) -> Iterator[Records]:
-        for block in blocks:
+        for block in read_ahead(blocks):
             text = np.frombuffer(_with_last_newline(block, path), np.uint8)
             stops = np.flatnonzero(text == ord("\n"))
             table = _fixed_columns(path, text, stops, lines, all_info)

@@ -22,6 +22,7 @@ from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards
 
 _GENES_PER_FIT = 128
 _PLANS_KEPT = 4
+_MANY_PERMUTATIONS = 1000
 _OTHER_VARIANTS = 0.15  # the share by which a gene's variants may differ from those of its null
 _ENOUGH_BEATEN = 200  # permutations that beat the lead: its p-value is then known within 7%
 
@@ -52,7 +53,7 @@ def permutation_tests(
         if task < len(sharing):
             standard, members = sorted(sharing.items())[task]
             design = plans.design
-            tables = permutations.permuted(standards.values[standard], design.null_model, keep=True)
+            tables = _shared_tables(region, standards.values[standard], permutations)
             plan = plans.of([groups[k].loci[0] for k in members])
             found = plan.maxima(design, permutations, tables, workers)
             for k, maxima in zip(members, found, strict=True):
@@ -81,6 +82,15 @@ def permutation_tests(
         for start in range(0, len(members), _GENES_PER_FIT)
     ]
     return pl.concat(workers.map(summarise, parts)).sort("_place").drop("_place")
+
+
+def _shared_tables(region: CisRegion, values: Floats, permutations: Permutations) -> Tables:
+    """Large runs take coarse values, which halve the kernel's time, far within sampling error."""
+    plain, counts = region.whole.null_model, region.analysis.variant_type == "snp"
+    large = len(plain.columns) >= FEWEST_SAMPLES and permutations.count >= _MANY_PERMUTATIONS
+    if large and counts and region.whole.form is Form.SINGLE:
+        return permutations.coarse(values, plain)
+    return permutations.permuted(values, plain, keep=True)
 
 
 def _may_share(group: PhenotypeGroup, whole: VariantDesign) -> bool:

@@ -123,11 +123,13 @@ def code_genotypes(
     fewest = _outside_commonest(tested_classes) if options.model in CODES else carriers
     for half in halves(variable):
         fewest = np.minimum(fewest, _outside_commonest(_tally(main.values.compress(half, 1))[0]))
+    flat = _is_flat(values, classes)
     verdict = np.select(
         [
-            _is_flat(values, classes),
+            flat,
             _is_too_rare(af, options),
-            (fewest < options.min_carriers) | _is_flat(main.values, tested_classes),
+            (fewest < options.min_carriers)
+            | (flat if main is counts else _is_flat(main.values, tested_classes)),
         ],
         [Verdict.NO_VARIATION, Verdict.BELOW_MAF, Verdict.TOO_FEW_CARRIERS],
     )
@@ -256,7 +258,10 @@ def _outside_commonest(classes: Ints) -> Ints:
 def _is_flat(values: Array, classes: Ints) -> Bools:
     if values.dtype == np.int8:
         return _outside_commonest(classes) == 0
-    return ~(np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1))
+    flat = _outside_commonest(classes) == 0  # only dosages that round alike can be equal
+    rows = values[flat]
+    flat[flat] = ~(np.fmax.reduce(rows, axis=1) > np.fmin.reduce(rows, axis=1))
+    return flat
 
 
 def _hets(values: Array) -> Channel:

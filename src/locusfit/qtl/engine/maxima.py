@@ -18,7 +18,7 @@ from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Scale
 from locusfit.qtl.engine.coding import Channel, Form
 from locusfit.qtl.engine.design import VariantDesign
-from locusfit.qtl.engine.permutations import Permutations, Tables
+from locusfit.qtl.engine.permutations import Permutations, Tables, coarse_unit
 
 _PIECE = 4096  # distinct variants
 _DENSE_ROWS = 512
@@ -115,10 +115,23 @@ class SegmentPlan:
             segment = piece.segment
             if joint:  # tests of one term are kept apart, also where covariates took the second
                 segment = segment + self.segments * (design.gram.weights[piece.rows, 2] == 0)
+            if coarse := table.dtype == np.int16:
+                weight = weight * np.float32(coarse_unit(design.null_model) ** 2)
             if piece.columns:
-                _dense_maxima(piece.columns, table, weight, partial, segment, best)
+                _dense_maxima(
+                    piece.columns,
+                    table.astype(np.float32, copy=False),
+                    weight,
+                    partial,
+                    segment,
+                    best,
+                )
             elif piece.paired:
                 maxima.pair_maxima(piece.programs, tables, works, weight, partial, segment, best)
+            elif coarse:
+                maxima.coarse_maxima(
+                    piece.programs[0], table, work.view(np.int16), weight, segment, best
+                )
             else:
                 maxima.single_maxima(piece.programs[0], table, work, weight, segment, best)
         if not joint:

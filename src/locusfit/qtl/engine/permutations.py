@@ -20,6 +20,7 @@ Tables = Callable[[int], Floats]
 
 _STREAM = 128  # permutations from one random stream, and a multiple of the kernels' lanes
 _BATCH_VALUES = 1 << 17
+_LARGEST_Z = 7.5  # of a permutation: one in 10¹³ is larger
 _CACHE_BYTES = 400 << 20
 
 
@@ -66,6 +67,14 @@ class Permutations:
         if keep and complete:
             return lambda batch: self._cached((key, batch), lambda: table(batch))
         return table
+
+    def coarse(self, values: Floats, null_model: NullModel) -> Tables:
+        """As `permuted`, in int16 steps of `coarse_unit`, which move a z-score by about 0.002."""
+        tables, unit = self.permuted(values, null_model), np.float32(coarse_unit(null_model))
+        key = "coarse", values.tobytes()
+        return lambda batch: self._cached(
+            (key, batch), lambda: np.rint(tables(batch) / unit).astype(np.int16)
+        )
 
     def gathered(self, values: Floats, columns: Ints, batch: int) -> Floats:
         """Samples by permutations, from the float32 values of the samples `columns`."""
@@ -121,6 +130,12 @@ class Permutations:
         return np.hstack(
             [2 * s.integers(2, size=shape, dtype=np.int8) - 1 for s in self._streams(batch)]
         )
+
+
+def coarse_unit(null_model: NullModel) -> float:
+    """The step at which no product of a permutation with counts of 0 to 2 overflows int16."""
+    largest_r = min(1, _LARGEST_Z / np.sqrt(null_model.dof))
+    return largest_r * np.sqrt(len(null_model.columns)) / np.iinfo(np.int16).max
 
 
 def sorted_within_strata(values: Floats, null_model: NullModel) -> Floats:

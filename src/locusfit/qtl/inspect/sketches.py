@@ -95,15 +95,16 @@ def _loci(
     rows = np.concatenate([window.rows for window in windows])
     edges = np.cumsum([0, *(len(window.rows) for window in windows)])
     leads = edges[:-1] + [window.lead for window in windows]
-    places, outline = locus_plot.strongest_visible(scores, rows, edges, leads, design.pos, most)
+    pos = block.pos[design.sites]  # a design of several contigs lays them end to end
+    places, outline = locus_plot.strongest_visible(scores, rows, edges, leads, pos, most)
     count = (places >= 0).sum(1)
     places = places[:, : count.max()]
     shown = np.where(places < 0, -1, rows[places])
-    first, last = design.pos[rows[edges[:-1]]], design.pos[rows[edges[1:] - 1]]
+    first, last = pos[rows[edges[:-1]]], pos[rows[edges[1:] - 1]]
     heights = _mlog10p(scores[places], scales)
     top = np.maximum(heights[:, :1], 1e-300)
     points = np.zeros(places.shape, POINT)
-    points["offset"] = design.pos[shown] - first[:, None]
+    points["offset"] = pos[shown] - first[:, None]
     points["height"] = np.rint(np.minimum(heights / top, 1) * FULL_HEIGHT)
     points["ld"] = linkage(design, block, shown) * 100 + 1e-6
     outline = np.ceil(np.minimum(_mlog10p(outline, scales) / top, 1) * FULL_OUTLINE)
@@ -118,7 +119,7 @@ def _loci(
         "names": block.sites["variant_id"][named.ravel()].reshape(named.shape).arr.to_list(),
     }
     if analysis.variant_type == "cnv":
-        table["ends"] = pl.Series(design.end[shown]).arr.to_list()
+        table["ends"] = pl.Series(block.sites["end"].to_numpy()[design.sites[shown]]).arr.to_list()
     return pl.DataFrame(table)
 
 
