@@ -15,6 +15,7 @@ from locusfit.qtl.results.summary import summarise, totals
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.report.command import python_call, typed_command
 from locusfit.report.context_charts import about_samples, contexts
+from locusfit.report.factor_charts import factor_charts
 from locusfit.report.gene_browser import gene_blocks
 from locusfit.report.page import Block, Text, write_page
 from locusfit.report.scan_checks import SampleReport, gene_checks, sample_report
@@ -37,7 +38,7 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
         "Populations": populations(result),
         "Contexts": contexts(result),
         "SNPs and CNVs": snps_and_cnvs(result),
-        "Checks": gene_checks(run, result.genes),
+        "Checks": [*gene_checks(run, result.genes), *factor_charts(run)],
         "Samples": [*about_samples(run), *samples.blocks],
     }
     opening = [

@@ -11,6 +11,7 @@ from locusfit.qtl.models.result import USEFUL, ExpressionModels
 from locusfit.qtl.results.names import rows_of_gene
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, histogram, scatter
 from locusfit.report.command import typed_command
+from locusfit.report.factor_charts import factor_charts
 from locusfit.report.page import Block, Browser, Column, Detail, Text, write_page
 
 _DETAILED_GENES = 100
@@ -50,6 +51,7 @@ def write_train_page(result: ExpressionModels, path: FilePath) -> None:
         "The run": [*summary.tables, *typed_command(result.run)],
         "Genes": [Browser("gene", table, columns, details, ("result",), elsewhere)],
         "Accuracy": accuracy_charts(result.genes),
+        "Checks": factor_charts(result.run),
     }
     write_page(path, "train", summary.title, counts, sections, [*map(Text, summary.notes)])
 

@@ -17,6 +17,7 @@ from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
 from locusfit.qtl.engine.transform import transformed
 from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.study.components import FactorChoice
 from locusfit.qtl.study.counts import CountScale
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.study.variants import AlignedVariants
@@ -56,6 +57,7 @@ class Analysis:
     negbin: bool = False
     count_scale: CountScale | None = None
     library_sizes: Floats | None = None
+    factor_choice: FactorChoice | None = None  # where `auto` chose PCs for just these samples
 
     @property
     def name(self) -> str | None:

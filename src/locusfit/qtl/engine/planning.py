@@ -15,6 +15,7 @@ from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
 from locusfit.qtl.options import PreparationOptions, ScanOptions, fits_counts
 from locusfit.qtl.study.components import (
+    FactorChoice,
     ancestry_markers,
     expression_components,
     principal_components,
@@ -159,6 +160,7 @@ class _Part:
     name: str | None
     samples: Ints
     expression_pcs: Floats
+    factor_choice: FactorChoice | None = None
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,7 @@ class _Planner:
             return _Part(name, samples, np.empty((len(samples), 0)))
         values, ranked = self.study.values[:, samples], self.options.transform != "none"
         return _Part(
-            name, samples, expression_components(values, self.options.expression_pcs, ranked)
+            name, samples, *expression_components(values, self.options.expression_pcs, ranked)
         )
 
     def both_types(self, population: str | None, parts: list[_Part]) -> list[Analysis]:
@@ -190,9 +192,9 @@ class _Planner:
                 f"{len(names) + (variable is not None) + self.terms + 2:,} samples are needed, or "
                 "fewer covariates."
             )
-        analyses = [
-            Analysis(population, "snp", study.genotypes, samples, null_model, names, self.terms)
-        ]
+        snps = Analysis(population, "snp", study.genotypes, samples, null_model, names, self.terms)
+        choice = None if population == POOLED else parts[0].factor_choice
+        analyses = [replace(snps, factor_choice=choice)]
         if study.copy_numbers is not None:
             typed = study.copy_numbers.columns[samples] != ABSENT
             count, terms = np.count_nonzero(typed), 1 if variable is None else 2
@@ -226,7 +228,7 @@ class _Planner:
             count = self.options.genotype_pcs
             markers = self.markers[:, samples]
             columns.append(
-                principal_components(markers, count, "--genotype-pcs", "common variants")
+                principal_components(markers, count, "--genotype-pcs", "common variants")[0]
             )
             names += [f"genotype_PC{k + 1}" for k in range(count)]
         for stratum, part in enumerate(parts):

@@ -13,7 +13,7 @@ _RESTARTS = 20
 def infer_populations(study: Study, count: int, seed: int) -> Array:
     """k-means on `count - 1` components. The labels are `pop1`, `pop2`, ..., by size."""
     markers = ancestry_markers(study.genotypes, np.arange(len(study.samples)))
-    scores = principal_components(markers, count - 1, "--infer-populations", "common variants")
+    scores, _ = principal_components(markers, count - 1, "--infer-populations", "common variants")
     scores /= scores.std(0)
     cluster = vq(scores, kmeans(scores, count, _RESTARTS, seed=np.random.default_rng(seed))[0])[0]
     place = np.argsort(np.argsort(-np.bincount(cluster), kind="stable"))

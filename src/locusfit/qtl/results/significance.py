@@ -118,6 +118,7 @@ def _describe(
         "fitted": null_model is not None,
         **kinship_facts(analysis),
         "covariates": list(names),
+        **({"factor_choice": analysis.factor_choice} if analysis.factor_choice else {}),
         "redundant_covariates": [names[k] for k in null_model.redundant if k >= 0]
         if null_model
         else [],

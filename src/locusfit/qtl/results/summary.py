@@ -211,7 +211,27 @@ def notes(record: Record) -> Iterator[str]:
     yield from run_notes(record)
 
 
+def factor_choices(record: Record) -> list[tuple[str, Record]]:
+    """What `--expression-pcs auto` chose, by the name of the population or context."""
+    return [
+        (each.get("context") or each["population"] or "", each["factor_choice"])
+        for each in record["analyses"]
+        if "factor_choice" in each
+    ]
+
+
+def _factor_note(choices: list[tuple[str, Record]]) -> str:
+    counts = ", ".join(
+        counted(choice["count"], "factor") + f" in {name}" * bool(name) for name, choice in choices
+    )
+    capped = any(choice["above_noise"] > choice["count"] for _, choice in choices)
+    limit = ", up to the limit of a quarter of the samples" * capped
+    return f"--expression-pcs auto chose {counts}: the components stronger than noise{limit}."
+
+
 def run_notes(record: Record) -> Iterator[str]:
+    if choices := factor_choices(record):
+        yield _factor_note(choices)
     main = main_analysis(record)
     if main.get("confounding", 0) is None and not main["mixed_model"]:
         yield "Too few unlinked variants to look for relatives. If there are any, give --kinship."

@@ -1,6 +1,6 @@
 """Principal components of expression and of genotypes, for use as covariates."""
 
-from typing import Literal
+from typing import Literal, TypedDict
 
 import numpy as np
 
@@ -13,10 +13,22 @@ from locusfit.stats.ranks import rank_normal
 _MARKERS = 50_000  # evenly spaced candidates, before pruning
 _MARKER_MAF = 0.05
 _PRUNING_R2, _PRUNING_BLOCK = 0.2, 500
+_SHOWN_BEYOND = 20  # components past the last one kept, enough to show the floor of noise
 
 
-def expression_components(values: Floats, count: int | Literal["auto"], ranked: bool) -> Floats:
-    """Samples by components, from phenotypes by samples."""
+class FactorChoice(TypedDict):
+    """How `auto` chose its count. `shares` and the `noise` edge are parts of all the variance."""
+
+    count: int
+    above_noise: int
+    noise: float
+    shares: list[float]
+
+
+def expression_components(
+    values: Floats, count: int | Literal["auto"], ranked: bool
+) -> tuple[Floats, FactorChoice | None]:
+    """Samples by components, from phenotypes by samples, and any choice of their count."""
     values = values[~np.isnan(values).all(1)]
     scores = rank_normal(values) if ranked else values
     return principal_components(scores, count, "--expression-pcs", "phenotypes")
@@ -51,8 +63,8 @@ def _pruned(values: Floats) -> Floats:
 
 def principal_components(
     rows: Floats, count: int | Literal["auto"], option: str, what: str
-) -> Floats:
-    """Samples by components of standardised rows.
+) -> tuple[Floats, FactorChoice | None]:
+    """Samples by components of standardised rows, and any choice of their count.
 
     `auto` keeps those above the Marchenko-Pastur edge, the largest that pure noise would give,
     up to a quarter of the samples.
@@ -65,11 +77,16 @@ def principal_components(
             f"{option} {count} is too many for {n:,} samples and {p:,} {what} that vary."
         )
     strengths, vectors = np.linalg.eigh(unit.T @ unit if n <= p else unit @ unit.T)
+    choice: FactorChoice | None = None
     if count == "auto":
         edge = (1 + np.sqrt(p / max(n - 1, 1))) ** 2
-        count = min(int(np.count_nonzero(strengths > edge)), n // 4)
+        above = int(np.count_nonzero(strengths > edge))
+        count = min(above, n // 4)
+        shares = (strengths[::-1][: min(count + _SHOWN_BEYOND, n - 1)] / p).round(8).tolist()
+        noise = round(float(edge) / max(p, 1), 8)
+        choice = {"count": count, "above_noise": above, "noise": noise, "shares": shares}
     top = vectors[:, ::-1][:, :count]
-    return np.ascontiguousarray(top if n <= p else unit.T @ top)
+    return np.ascontiguousarray(top if n <= p else unit.T @ top), choice
 
 
 def _unit_rows(rows: Floats) -> Floats:
