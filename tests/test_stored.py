@@ -18,6 +18,7 @@ LOADERS = {
     "motifs": lf.load_motifs,
     "lineage": lf.load_lineage,
 }
+LATER_LOADERS = {"coloc": lf.load_coloc, "twas": lf.load_twas, "replicate": lf.load_replication}
 
 
 def name(path):
@@ -27,10 +28,11 @@ def name(path):
 @pytest.mark.parametrize("record", sorted(STORED.glob("*/*/run.json")), ids=name)
 def test_a_result_folder_gives_every_table(record):
     folder = record.parent
-    result = LOADERS[json.loads(record.read_text())["command"]](folder)
+    result = (LOADERS | LATER_LOADERS)[json.loads(record.read_text())["command"]](folder)
     assert result.summary().title
+    attributes = {table.file: name for name, table in result._declared()}
     for path in folder.glob("*.tsv"):
-        table = getattr(result, path.stem)
+        table = getattr(result, attributes.get(path.name, path.stem))
         written = pl.read_csv(path, separator="\t", null_values="NA", schema_overrides=table.schema)
         assert_frame_equal(table.select(written.columns), written)
     for path in [*folder.glob("*.parquet"), *folder.glob("pairs")]:
