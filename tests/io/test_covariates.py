@@ -26,6 +26,10 @@ def save(tmp_path):
         "id,sex,age\n001,M,30.5\nb,F,\nc,M,41\n",
         "sex;age;who\nM;30,5;001\nF;NA;b\nM;41;c\n",
         ",id,sex,age\n0,001,M,30.5\n1,b,F,\n2,c,M,41\n",
+        '"","X","id","sex","age"\n"1",7,"001","M",30.5\n"2",2,"b","F",NA\n"3",4,"c","M",41\n',
+        "Unnamed: 0.1,Unnamed: 0,id,sex,age\n5,9,001,M,30.5\n0,0,b,F,\n2,3,c,M,41\n",
+        "No.,id,sex,age\n1,001,M,30.5\n2,b,F,\n3,c,M,41\n",
+        "FID,sample,sex,age\n1,001,M,30.5\n1,b,F,\n2,c,M,41\n",
         "id 001 b c\nsex M F M\nage 30.5 NA 41\n",
         '"001" "b" "c"\n"sex" "M" "F" "M"\n"age" "30.5" NA "41"\n',
         "Covariates\nid\t001\tb\tc\nsex\tM\tF\tM\nage\t30,5\t\t41\n",
@@ -178,3 +182,9 @@ def test_labels(save, content):
 def test_faults_in_labels(save, content, message):
     with pytest.raises(InputError, match=message):
         read_labels(save(content), "population", IDS)
+
+
+@pytest.mark.parametrize("values", [(0.5, 1.5, 2.5), (1, 2, 1)])
+def test_a_measurement_called_x_is_a_covariate(save, values):
+    rows = "".join(f"{value},{name}\n" for value, name in zip(values, IDS, strict=True))
+    assert tuple(read_covariates(save("X,id\n" + rows), IDS)["X"]) == values

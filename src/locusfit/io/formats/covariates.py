@@ -1,5 +1,6 @@
 """Covariates, with samples in rows or in columns."""
 
+import re
 from collections.abc import Collection, Iterator
 
 import numpy as np
@@ -22,7 +23,9 @@ from locusfit.io.table.ids import is_counter, lies_in_rows, respelt
 from locusfit.io.table.sheets import Source, refuse_repeats
 from locusfit.io.table.tables import LABEL_NAME, TextTable, column_names, read_text, type_column
 
-_COUNTERS = (*names.ROW_NUMBER, *names.SAMPLE)
+_COUNTERS = (*names.ROW_NUMBER, *names.SAMPLE, "no", "nr", "sno", "number", "row", "rownumber")
+# What R, readr and pandas call the row names of a table that they read and save again.
+_OLD_ROW_NAMES = re.compile(r"X(\.\d+)?|\.\.\.\d+|Unnamed: 0(\.\d+)?|index|level_0")
 
 
 def read_covariates(source: Source, samples: Collection[str]) -> pl.DataFrame:
@@ -70,11 +73,18 @@ def _in_columns(table: TextTable, key: int) -> Iterator[tuple[str, pl.Series]]:
     for j, name in enumerate(column_names(table.sheet)):
         text = table.column(j)
         unnamed = not header[j] and (j < key or (text == "").all())
-        counts_rows = j < key and name_key(name) in _COUNTERS and is_counter(text.to_list())
+        labels_rows = j < key and _labels_rows(name, text)
         # An Oxford file's covariates are discrete or continuous; its other columns are not.
-        if j in (key, *pedigree) or unnamed or counts_rows or (kinds and kinds[j] not in "DC"):
+        if j in (key, *pedigree) or unnamed or labels_rows or (kinds and kinds[j] not in "DC"):
             continue
         yield name, _without_plink_missing(text, name) if pedigree else text
+
+
+def _labels_rows(name: str, text: pl.Series) -> bool:
+    """Whether a column ahead of the IDs holds families, or row names, perhaps since sorted."""
+    if _OLD_ROW_NAMES.fullmatch(name):
+        return text.is_unique().all() and not text.str.contains(r"^-|^\d*[.,]\d").any()
+    return name_key(name) == "fid" or (name_key(name) in _COUNTERS and is_counter(text.to_list()))
 
 
 def _without_plink_missing(text: pl.Series, name: str = "") -> pl.Series:
