@@ -150,3 +150,30 @@ def test_vcf_records_may_order_their_fields_differently(written):
 def test_refusals(written, lines, message):
     with pytest.raises(InputError, match=message):
         written(*lines)
+
+
+def test_the_authors_z_is_not_given_to_the_harmonised_allele(written):
+    _, table = written(
+        "hm_chrom hm_pos hm_effect_allele hm_other_allele hm_beta effect_allele other_allele "
+        "beta standard_error z p_value",
+        "1 100 A G -1 G A 1 NA 1.96 0.05",
+    )
+    assert table["effect_allele", "z"].row(0) == ("A", pytest.approx(-1.959964))
+
+
+def test_n_miss_is_a_sample_size_for_plink_and_not_for_gemma(written):
+    _, gemma = written("chr rs ps n_miss allele1 allele0 beta se p_wald", "1 a 5 3 A G 1 2 0.6")
+    _, plink = written("CHR SNP BP NMISS A1 BETA SE P", "1 a 5 300 A 1 2 0.6")
+    assert "n" not in gemma.columns and plink["n"].to_list() == [300]
+
+
+def test_a_last_block_of_covariate_rows_is_left_out(written, monkeypatch):
+    monkeypatch.setattr("locusfit.io.table.text.CHUNK", 100)
+    covariates = [f"1 5 a C PC{k} 9 1" for k in range(40)]
+    _, table = written("CHR BP SNP A1 TEST BETA SE", "1 5 a C ADD 1 2", *covariates)
+    assert table["z"].to_list() == [0.5]
+
+
+def test_an_odds_ratio_of_zero_gives_a_sign_and_no_effect(written):
+    _, table = written("CHR BP EA NEA OR P", "1 5 A G 0 0.05")
+    assert table["z", "beta", "se"].row(0) == (pytest.approx(-1.959964), None, None)

@@ -63,6 +63,7 @@ _FREQUENCY_OF = {
     "alt": "afalt altfreq altaf af",
 }
 _SAIGE = {"afallele2", "acallele2"}
+_GEMMA = {"ps", "pwald", "plrt", "pscore"}
 _METAL = {"markername", "direction", "stderr", "freq1"}
 _STATISTICS = ("se", "z", "pval", "mlog10p", "ci_lower")
 
@@ -88,6 +89,9 @@ def find_sumstat_columns(
     found = {role: find_column(header, names.split()) for role, names in _NAMES.items()}
     if "hmeffectallele" in keys:
         found |= {role: find_column(header, [key]) for role, key in _HARMONISED.items()}
+        found["z"] = None  # it is the authors', and may count the other allele
+    if _GEMMA & set(keys) and found["n"] is not None and keys[found["n"]] == "nmiss":
+        found["n"] = None  # the missing samples, where PLINK's NMISS counts the others
     if found["n"] is None and "zscore" in keys:  # METAL's sample-size scheme
         found["n"] = find_column(header, ["weight"])
     if _SAIGE & set(keys):  # its Tstat is a score, not a z

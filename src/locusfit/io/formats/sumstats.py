@@ -52,7 +52,7 @@ class SumstatReader:
         if first is None:
             raise InputError(f"{self.name} has a header but no rows.")
         self._blocks = chain([first], sheet.blocks)
-        self._place_in_id = self._alleles_in_id = False
+        self._place_in_id = self._alleles_in_id = self._has_main_test = False
         self._inspect(self._text(first.take(slice(_MOST_CHECKED))), first.lines)
 
     @property
@@ -212,8 +212,11 @@ class SumstatReader:
             if self._alleles_in_id:
                 frame = frame.with_columns(other_allele=part["3"], effect_allele=part["4"])
         unusable = {"no usable statistic": pl.col("z").is_null()}
-        if "test" in labels and (main := frame["test"].str.contains(_MAIN_EFFECT)).any():
-            unusable = {"not the variant's own test": ~pl.lit(main.fill_null(False)), **unusable}
+        if "test" in labels:
+            main = frame["test"].str.contains(_MAIN_EFFECT).fill_null(False)
+            self._has_main_test |= main.any()  # the last block may hold covariates' rows alone
+            if self._has_main_test:
+                unusable = {"not the variant's own test": ~pl.lit(main), **unusable}
         if self.has_positions:
             # pandas writes whole numbers as 22.0 in a column with a missing value.
             chrom = pl.col("chrom").str.strip_suffix(".0")
@@ -249,6 +252,7 @@ class SumstatReader:
                 z = np.where(~np.isfinite(z) & (width > 0) & ~(se <= 0), effect / width, z)
             values = {"z": z}
             if beta is not None:
+                beta = np.where(np.isfinite(beta), beta, np.nan)  # as from an odds ratio of 0
                 se = np.where(se > 0, se, np.abs(beta / z))
                 values |= {"beta": beta, "se": np.where(np.isfinite(se) & (se > 0), se, np.nan)}
         if self._with_log_p:
