@@ -399,3 +399,36 @@ def test_predixcan_keys_and_a_third_allele(save, tmp_path):
     indel = "1 5 . G GT . . . GT 1/1 0/0 0/0"
     predicted = impute(models, save(vcf("GG GC AC", *split, indel), "a.vcf")).expression
     assert_allclose(predicted.row(0)[1:], models.weights["weight"][0] * np.array([2, 1, 0]))
+
+
+def test_a_no_break_space_in_an_annotation_loses_no_gene(save):
+    gtf = feature("1", "gene", 100, 'gene_id "a";') + feature("1", "gene", 900, 'gene_id\xa0"b";')
+    table = read_phenotypes(save("id s\na 1\nb 2\n"), save(gtf, "a.gtf")).table
+    assert table["start"].to_list() == [100, 900]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["animal", "site"], *([name, "New York City"] for name in "abcd")],
+        [["Sample ID", "title"], *([name, f"Liver of mouse {name}"] for name in "abcd")],
+        [["", *"abcdefgh"], ["sex", *"MFMFMFMF"]],
+    ],
+)
+def test_a_first_sheet_of_text_data_is_not_passed_over_as_notes(tmp_path, rows):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        for content in (rows, [["id", "age"], ["a", 1], ["b", 2]]):
+            sheet = book.add_worksheet()
+            for i, row in enumerate(content):
+                sheet.write_row(i, 0, row)
+    assert read_table(tmp_path / "a.xlsx").rows() == [tuple(row) for row in rows[1:]]
+
+
+def test_a_data_dictionary_does_not_hide_the_data(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        notes, sheet = book.add_worksheet("Data dictionary"), book.add_worksheet()
+        notes.write_column("A1", ["column", "id", "age", "sex"])
+        notes.write_column("B1", ["unit", "none", "years", "M/F"])
+        sheet.write_column("A1", ["id", "a", "b"])
+        sheet.write_column("B1", ["age", 30, 40])
+    assert read_table(tmp_path / "a.xlsx").rows() == [("a", 30), ("b", 40)]

@@ -64,7 +64,7 @@ def _features(lines: list[str], first: int, name: str) -> pl.DataFrame:
 
 def _attribute(key: str) -> pl.Expr:
     """A value in either syntax: GTF's `key "value";` or GFF3's `key=value;`."""
-    value = pl.col("attributes").str.extract(rf'(?:^"?|;)\s*{key}(?:=| +"*)([^";]+)')
+    value = pl.col("attributes").str.extract(rf'(?:^"?|;)\s*{key}(?:=|\s+"*)([^";]+)')
     return value.str.strip_chars()
 
 

@@ -11,11 +11,16 @@ from xml.etree import ElementTree
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.table.cells import UNCALCULATED
+from locusfit.io.table.cells import UNCALCULATED, name_key
+from locusfit.io.table.columns import SAMPLE
 from locusfit.io.table.compression import refuse_expansion
 
 MAX_CELLS = 100_000_000
-_NOTES = re.compile(r"(?i)\W*(read.?me|notes?|legend|about|contents|cover|instructions)\W*")
+_NOTES = re.compile(
+    r"(?i)\W*(read.?me|notes?|legend|about|contents|cover|instructions|(data.?)?dictionary"
+    r"|code.?book|glossary)\W*"
+)
+_PROSE, _WIDEST_NOTES = r"\w\S* \S+ \w", 7
 _CELL = rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"'
 _ERROR = re.compile(_CELL + rb'[^>]* t="e"[^>]*(?<!/)>.*?<(?:\w+:)?v>([^<]*)', re.DOTALL)
 # A formula whose result is empty text has the type `str`.
@@ -62,13 +67,18 @@ def _all_digits(text: pl.DataFrame, numbers: pl.DataFrame) -> list[pl.Series]:
 
 
 def _is_notes(cells: pl.DataFrame) -> bool:
-    """No column of numbers, and only a few rows or mostly rows of prose."""
+    """No column of numbers or of samples, and only a few rows or mostly rows of prose."""
     columns = [column.drop_nulls() for column in cells]
     if any(2 * c.cast(pl.Float64, strict=False).count() >= len(c) > 1 for c in columns):
         return False
+    top, is_prose = [column[0] for column in columns if len(column)], pl.all().str.contains(_PROSE)
+    if len(top) > 1:
+        if any(name_key(cell) in SAMPLE for cell in top) and not re.search(_PROSE, "\n".join(top)):
+            return False
+        is_prose &= pl.all().is_unique()  # a phrase that repeats is a category
     rows = max(map(len, columns))
-    prose = cells.select(pl.any_horizontal(pl.all().str.contains(r"\w\S* \S+ \w")).sum()).item()
-    return rows < 4 or 2 * prose > rows
+    prose = cells.select(pl.any_horizontal(is_prose).sum()).item()
+    return (rows < 4 and len(top) <= _WIDEST_NOTES) or 2 * prose > rows
 
 
 def _faulty_cells(content: bytes, path: Path) -> Iterator[tuple[str, list[tuple[bytes, ...]]]]:
