@@ -59,6 +59,6 @@ def strong_study(samples=150, genes=120, seed=3):
             {"#chr": "chr1", "start": pos - 1, "end": pos, "id": [f"g{k}" for k in range(genes)]}
         ).hstack(pl.DataFrame(values, list(simulation.samples), orient="row"))
         simulation.calls[:] = calls
-        return simulation.study(phenotypes=bed, **arguments)
+        return simulation.study(**{"phenotypes": bed} | arguments)
 
     return calls, values, study

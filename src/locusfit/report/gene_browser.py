@@ -66,6 +66,10 @@ _ABOUT_BOXES = (
     "Boxes span the quartiles, and whiskers the 10th to 90th percentiles. Each is a rounded mean "
     "of several people, and small groups show less, so the page holds no one's own values."
 )
+_ABOUT_WITHHELD = (
+    " Some group sizes and allele frequencies are left out: their sets of people differ by so few "
+    "that subtracting them would give away genotypes."
+)
 
 
 @dataclass(frozen=True)
@@ -78,9 +82,10 @@ class GeneBrowser(Browser):
         return super().data() | {"genes": self.genes}
 
 
-def gene_blocks(context: Leads) -> list[Block]:
+def gene_blocks(context: Leads, genes: pl.DataFrame) -> list[Block]:
+    """`genes` are the result's `shareable_genes`."""
     result, options = context.result, context.result.run["options"]
-    ranked = _ranked(with_hotspots(result), options)
+    ranked = _ranked(with_hotspots(result, genes), options)
     columns = _columns(ranked, options)
     egenes = ranked.filter("significant")["phenotype_id"].n_unique()
     plots = egenes * thinnest_bytes(len(population_names(context.study)) or 1)
@@ -98,6 +103,8 @@ def gene_blocks(context: Leads) -> list[Block]:
     note += " Those in blue have plots here." * bool(sketches)
     if len(table) < len(ranked):
         note += f" To stay small, this page has {len(table):,} of {len(ranked):,} rows."
+    if table["withheld"].any():
+        note += _ABOUT_WITHHELD
     without = "This page has plots for the eGenes."
     if not options["permutations"]:
         without = f"This page has plots for the {len(sketches):,} strongest genes."

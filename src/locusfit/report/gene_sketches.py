@@ -11,6 +11,7 @@ from locusfit.qtl.inspect.genotype_groups import GROUP
 from locusfit.qtl.inspect.leads import Leads
 from locusfit.qtl.inspect.loci import sketches_of
 from locusfit.qtl.inspect.sketches import FULL_HEIGHT, FULL_OUTLINE, POINT, POINTS_PER_NAME
+from locusfit.report.disclosure import shareable_groups
 
 _FEWEST_POINTS = 24
 _BYTES_OF_NUMBERS, _BYTES_OF_NAME, _BYTES_OF_END = 60, 25, 10
@@ -34,6 +35,7 @@ def page_sketches(
     if wanted.is_empty():
         return {}
     table = _found(context, wanted, keys)
+    table = table.with_columns(groups=shareable_groups(table))
     fixed = _BYTES_OF_NUMBERS + _BASE64 * (OUTLINE_BINS + table["groups"].bin.size().to_numpy())
     name = np.mean(table["variant_id"].str.len_bytes().to_numpy()) + 3
     ends = _BYTES_OF_END * table["ends"].is_not_null().to_numpy()

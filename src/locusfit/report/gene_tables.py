@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from locusfit.qtl.inspect.genotype_groups import FEWEST_PEOPLE
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.report.page import Column, column_data
 
@@ -66,7 +67,10 @@ def related_tables(
     if sets is not None:
         tables["sets"] = _likeliest(sets).with_columns(mlog10p=-pl.col("pval_nominal").log10())
     if (effects := _of_rows(result.population_effects, genes, keys)) is not None:
-        tables["populations"] = effects.with_columns(mlog10p=-pl.col("pval_raw").log10())
+        withheld = pl.col("row").is_in(genes.filter("withheld")["row"].implode())
+        tables["populations"] = effects.filter(pl.col("n") >= FEWEST_PEOPLE).with_columns(
+            af=pl.when(~withheld).then("af"), mlog10p=-pl.col("pval_raw").log10()
+        )
     if result.sharing is not None:
         shared = result.sharing.rename({"context": "in_context"})
         rows = genes.select("row", "phenotype_id").filter(

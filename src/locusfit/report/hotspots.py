@@ -27,9 +27,8 @@ def link_to(hotspot: str) -> str:
     return "#" + urlencode({"hotspot": hotspot}, safe=":")
 
 
-def with_hotspots(result: ScanResult) -> pl.DataFrame:
+def with_hotspots(result: ScanResult, genes: pl.DataFrame) -> pl.DataFrame:
     """The genes, with the name of the listed bin that counts each in its `num_genes`."""
-    genes = result.genes
     if result.hotspots is None or (bins := listed_bins(result)).is_empty():
         return genes.with_columns(hotspot=pl.lit(None, pl.String))
     width = bins["end"][0] - bins["start"][0] + 1

@@ -144,7 +144,7 @@ def _distances(tested: pl.DataFrame) -> Chart:
 
 def _effect_by_frequency(run: Record, tested: pl.DataFrame) -> Chart:
     layers = []
-    for part, look in _by_significance(tested):
+    for part, look in _by_significance(tested.drop_nulls("af")):
         af = part["af"].to_numpy()
         names = part["phenotype_id"].to_list()
         layers.append(scatter(np.minimum(af, 1 - af), part["slope"].abs(), names, **look))
@@ -154,7 +154,7 @@ def _effect_by_frequency(run: Record, tested: pl.DataFrame) -> Chart:
         Axis("Absolute slope" + (" of the interaction" if run["interaction"] else ""), [0]),
         layers,
         "A rare allele needs a large effect to be seen. Many rare leads suggest outliers.",
-        empty=_NO_GENES,
+        empty="There is no allele frequency to show." if len(tested) else _NO_GENES,
     )
 
 

@@ -15,6 +15,7 @@ from locusfit.qtl.results.summary import summarise, totals
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.report.command import python_call, typed_command
 from locusfit.report.context_charts import about_samples, contexts
+from locusfit.report.disclosure import shareable_genes
 from locusfit.report.factor_charts import factor_charts
 from locusfit.report.gene_browser import gene_blocks
 from locusfit.report.page import Block, Text, write_page
@@ -25,7 +26,11 @@ from locusfit.report.trans_map import trans_map
 
 def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> None:
     run, context = result.run, Leads(result, workers)
-    steps: list[Callable[[], Any]] = [partial(gene_blocks, context), partial(_samples, context)]
+    shareable = shareable_genes(context)
+    steps: list[Callable[[], Any]] = [
+        partial(gene_blocks, context, shareable),
+        partial(_samples, context),
+    ]
     genes, samples = workers.map(lambda step: step(), steps)
     summary = summarise(run)
     tables = sorted(summary.tables, key=lambda table: table.caption == "Left out")
@@ -38,7 +43,7 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
         "Populations": populations(result),
         "Contexts": contexts(result),
         "SNPs and CNVs": snps_and_cnvs(result),
-        "Checks": [*gene_checks(run, result.genes), *factor_charts(run)],
+        "Checks": [*gene_checks(run, shareable), *factor_charts(run)],
         "Samples": [*about_samples(run), *samples.blocks],
     }
     opening = [

@@ -34,6 +34,16 @@ def population_names(study: Study) -> list[str]:
     return [] if study.populations is None else np.unique(study.populations).tolist()
 
 
+def panels(study: Study, samples: Ints) -> Ints:
+    """Twice the number of each sample's population, plus its half of an interaction."""
+    panel: Ints = np.zeros(len(samples), np.int64)
+    if study.populations is not None:
+        panel += 2 * np.searchsorted(population_names(study), study.populations[samples])
+    if study.variable is not None:
+        panel += halves(study, samples)[1][1]
+    return panel
+
+
 def genotype_groups(
     study: Study, analysis: Analysis, leads: Pairs, genotype: Floats
 ) -> list[bytes]:
@@ -46,12 +56,7 @@ def genotype_groups(
     columns, slopes = leads.design.columns(leads.rows), leads.fits.coefficients * leads.lengths
     value, line = partial_residuals(study, samples, leads.phenotypes, np.array(columns), slopes)
     genotype = np.where(np.isnan(value), np.nan, genotype)
-    panel: Ints = np.zeros(len(samples), np.int64)
-    if study.populations is not None:
-        panel += 2 * np.searchsorted(population_names(study), study.populations[samples])
-    if study.variable is not None:
-        panel += halves(study, samples)[1][1]
-    donor = analysis.variants.columns[samples]
+    panel, donor = panels(study, samples), analysis.variants.columns[samples]
     panel, (value, line, genotype) = _by_person(panel, donor, (value, line, genotype))
     value = np.where(np.isnan(value), np.nanmean(value, axis=1, keepdims=True), value)
 

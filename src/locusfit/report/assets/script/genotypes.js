@@ -20,7 +20,7 @@ function genotypeName(copies, gene, ploidy) {
 function describe({ people, quantiles: [, lower, median, upper] }, name) {
   const text = (value) => plainNumber(value, 3);
   const box = known(lower) ? `\nQuartiles ≈ ${text(lower)} to ${text(upper)}` : "";
-  return `${name}: ${plainNumber(people)} people\nMedian ≈ ${text(median)}${box}`;
+  return `${name}${people ? `: ${plainNumber(people)} people` : ""}\nMedian ≈ ${text(median)}${box}`;
 }
 
 function halfLayers(groups, half, width, nameOf, { halves, fitLabel }) {
@@ -71,7 +71,8 @@ export function genotypeCharts(groups, gene, settings) {
   const { populations, halves, ploidy, fewest, expressionLabel } = settings;
   const copyNumber = gene("variant_type") === "cnv";
   const places = groups.map(({ genotype }) => genotype).filter(known);
-  const levels = [...new Set(copyNumber ? places : [0, ploidy, ...places])].sort((a, b) => a - b);
+  const genotypes = copyNumber ? [] : Array(ploidy + 1).keys();
+  const levels = [...new Set([...genotypes, ...places])].sort((a, b) => a - b);
   const gap = places.every(Number.isInteger) ? 1 : Math.max((levels.at(-1) - levels[0]) / 6, 0.05);
   const width = (gap * 0.56) / Math.max(halves.length, 1);
   const values = groups.flatMap(({ quantiles, fit }) => [...quantiles, fit]).filter(known);
@@ -81,18 +82,23 @@ export function genotypeCharts(groups, gene, settings) {
   if (copyNumber) label = levels[0] < 0 ? "Copy number (log ratio)" : "Copy number";
   else if (nameOf(0) !== "0") label = `Genotype (0 to ${ploidy} copies of ${allele})`;
 
-  return [...new Set(groups.map(({ population }) => population))].map((population) => {
+  const sides = halves.length ? [0, 1] : [0];
+  // A small group has no record, just as an empty one. Withheld counts are 0.
+  const withCounts = groups.some(({ people }) => people);
+  const panels = groups.length ? new Set(groups.map(({ population }) => population)) : [null];
+
+  return [...panels].map((population) => {
     const own = groups.filter((group) => group.population === population);
     const sizes = (copies) =>
-      own
-        .filter(({ genotype }) => genotype === copies)
-        .map(({ people }) => (people ? plainNumber(people) : `<${fewest}`));
+      sides
+        .map((half) => own.find((group) => group.genotype === copies && group.half === half))
+        .map((group) => (group ? plainNumber(group.people) : `<${fewest}`));
     const prefix = halves.length || levels.length > 3 ? "" : "n = ";
     const ticks = levels
-      .filter((copies) => sizes(copies).length)
+      .filter((copies) => !copyNumber || own.some(({ genotype }) => genotype === copies))
       .map((copies) => [
         copies,
-        `${nameOf(copies)}\n${(prefix + sizes(copies).join(" | ")).replace("= <", "< ")}`,
+        nameOf(copies) + (withCounts ? `\n${(prefix + sizes(copies).join(" | ")).replace("= <", "< ")}` : ""),
       ]);
     const look = { ...settings, fitLabel: copyNumber ? settings.copyNumberFitLabel : settings.fitLabel };
     return {
@@ -102,13 +108,14 @@ export function genotypeCharts(groups, gene, settings) {
           ? "Within the pooled fit"
           : `r² = ${gene("r2")}, p = ${gene("mlog10p")}`,
       height: 300,
-      caption: own.every(({ people }) => people)
-        ? ""
-        : `Groups of fewer than ${fewest} people are not drawn.`,
-      empty: `Every group has fewer than ${fewest} people, so none is drawn.`,
-      layers: own.some(({ people }) => people)
-        ? (halves.length ? [0, 1] : [0]).flatMap((half) => halfLayers(own, half, width, nameOf, look))
-        : [],
+      caption: [
+        (copyNumber || own.length < levels.length * sides.length) && "Small groups are not drawn.",
+        own.length && !withCounts && "Group sizes are left out, to keep each person's genotype private.",
+      ]
+        .filter(Boolean)
+        .join(" "),
+      empty: "Every group is too small to draw.",
+      layers: own.length ? sides.flatMap((half) => halfLayers(own, half, width, nameOf, look)) : [],
       x: { label, ticks, limits: [levels[0] - gap / 2, levels.at(-1) + gap / 2] },
       y: { label: expressionLabel, grid: true, limits: padded(values, 0.1) },
     };
