@@ -177,3 +177,20 @@ def test_a_last_block_of_covariate_rows_is_left_out(written, monkeypatch):
 def test_an_odds_ratio_of_zero_gives_a_sign_and_no_effect(written):
     _, table = written("CHR BP EA NEA OR P", "1 5 A G 0 0.05")
     assert table["z", "beta", "se"].row(0) == (pytest.approx(-1.959964), None, None)
+
+
+@pytest.mark.parametrize("statistics", [(3, 0.5), (9, 0.25)], ids=["|z|", "chi-square"])
+def test_an_unsigned_statistic_takes_the_sign_of_the_effect(written, statistics):
+    rows = "1 5 A G -0.3 {} 0.0027", "1 6 A G 0.1 {} 0.6171"
+    _, table = written("CHR BP A1 A2 BETA STAT P", *map(str.format, rows, statistics))
+    assert table["z"].to_list() == pytest.approx([-3, 0.5], abs=1e-3)
+
+
+def test_a_chi_square_alone_has_no_sign(written):
+    reader, table = written("CHR BP A1 A2 STAT P", "1 5 A G 9 0.0027")
+    assert "no signs" in reader.doubt and table["z"][0] == pytest.approx(3, abs=1e-3)
+
+
+def test_the_other_allele_is_found_in_any_letter_case(written):
+    _, table = written("CHR BP REF ALT A1 BETA SE", "1 5 A G a 1 1", "1 6 A G g 1 1")
+    assert table["other_allele"].to_list() == ["G", "A"]

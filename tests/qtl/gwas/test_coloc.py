@@ -102,7 +102,7 @@ def test_published_studies_end_to_end(shared, geuvadis, trait, file, options, ge
         theirs, left_on="phenotype_id", right_on="gene"
     )
     assert len(both) == len(theirs) and (both["num_var"] == both["variants"]).all()
-    assert (both["pp_h4"] - both["pp_h4_right"]).abs().max() < 0.1
+    assert (both["pp_h4"] - both["pp_h4_right"]).abs().max() < 0.03
     assert h4(result, gene) == pytest.approx(expected, abs=0.01)
 
 
@@ -167,6 +167,12 @@ def test_a_wrong_allele_near_the_lead_makes_no_signal(scan, found):
 def test_another_build_is_refused(scan, change, message):
     with pytest.raises(lf.InputError, match=message):
         lf.coloc(scan, world().gwas().with_columns(**change))
+
+
+def test_several_traits_in_one_file_are_refused(scan):
+    both = pl.concat([world().gwas(), world().gwas(world().trait(seed=1))])
+    with pytest.raises(lf.InputError, match="several traits"):
+        lf.coloc(scan, both)
 
 
 def test_ids_bridge_builds(scan, found):

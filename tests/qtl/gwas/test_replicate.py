@@ -62,6 +62,7 @@ def test_refusals(halves):
         (theirs.pairs.with_columns(pl.col("pos") + 35_123), "another genome build"),
         (theirs.pairs.with_columns(pl.col("phenotype_id") + "x"), "none of the"),
         (theirs.pairs.drop("phenotype_id"), "--column phenotype_id"),
+        (pl.concat([theirs.pairs, theirs.pairs.with_columns(pl.col("slope") / 2)]), "tissues"),
         (ours, "--all-pairs"),
     ):
         with pytest.raises(lf.InputError, match=message):

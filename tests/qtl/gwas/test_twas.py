@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import locusfit as lf
 from locusfit.qtl.gwas.twas_scores import imputed_score, score_within_model
-from tests.qtl.gwas.studies import COHORT, layouts, other_strand, standard, world
+from tests.qtl.gwas.studies import COHORT, layouts, other_strand, standard, turned, world
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +71,39 @@ def test_z_is_that_of_the_individuals(models):
     ours, expected = lf.twas(models, world().gwas(trait)).table, individual_z(models, trait)
     assert dict(ours["phenotype_id", "zscore"].rows()) == pytest.approx(expected, abs=0.25)
     np.testing.assert_allclose(ours["coverage"], 1)
+
+
+def test_z_is_exactly_that_of_the_people_who_give_the_ld(models):
+    made, trait = world(), np.random.default_rng(0).normal(size=COHORT)
+    calls = made.calls[:, :COHORT]
+    gwas = made.sites.with_columns(
+        z=np.array([standard(row) @ trait for row in calls]) / COHORT**0.5
+    )
+    people = lf.ArrayGenotypes(made.sites, calls, made.expression.columns[4 : 4 + COHORT])
+    predicted = lf.impute(models, people).expression.rows()
+    expected = {gene: standard(np.array(row)) @ trait / COHORT**0.5 for gene, *row in predicted}
+    ours = lf.twas(models, gwas).table["phenotype_id", "zscore"]
+    assert dict(ours.rows()) == pytest.approx(expected, abs=1e-5)
+
+
+def test_sizes_without_signs_are_refused_unless_the_allele_is_vouched_for(models, found):
+    gwas = world().gwas()
+    for sizes in (
+        gwas.with_columns(pl.col("beta").abs()),
+        gwas.with_columns(z=pl.col("beta").abs() / pl.col("se")).drop("beta", "se"),
+    ):
+        with pytest.raises(lf.InputError, match="absolute values"):
+            lf.twas(models, sizes)
+    raising = turned(gwas, pl.col("beta") < 0)
+    assert_frame_equal(lf.twas(models, raising, effect_allele="effect_allele").table, found.table)
+
+
+def test_an_association_of_a_poor_model_is_flagged(models, found):
+    assert not found.run["findings"]
+    lead = models.weights.filter(phenotype_id="none").sort(pl.col("weight").abs())["variant_id"][-1]
+    calls = world().calls[world().sites["variant_id"].index_of(lead), COHORT:]
+    result = lf.twas(models, world().gwas(world().trait(effect=0) + standard(calls)))
+    assert "1 associated gene (none)" in " ".join(str(result).split())
 
 
 @pytest.mark.parametrize("name", ["saige", "metal", "regenie", "other strand", "every row twice"])

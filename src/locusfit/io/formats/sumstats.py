@@ -54,6 +54,8 @@ class SumstatReader:
         self._blocks = chain([first], sheet.blocks)
         self._place_in_id = self._alleles_in_id = self._has_main_test = False
         self._inspect(self._text(first.take(slice(_MOST_CHECKED))), first.lines)
+        # Only the user can tell sizes from effects of whichever allele raises the trait.
+        self._sizes_alone &= "effect_allele" not in given
 
     @property
     def columns(self) -> dict[str, str]:
@@ -69,13 +71,18 @@ class SumstatReader:
         """Whether z has a sign and an allele, even if that allele is in `doubt`."""
         roles = self._columns.place.keys()
         has_allele = "effect_allele" in roles or self._alleles_in_id
-        return has_allele and bool(_SIGNED & roles)
+        return has_allele and bool(_SIGNED & roles) and not self._sizes_alone
 
     @property
     def doubt(self) -> str | None:
         """Why the direction of the effects is not known, if it is not."""
         if not _SIGNED & self._columns.place.keys():
             return "it has p-values, but no beta, odds ratio or z, and so no signs"
+        if self._sizes_alone:
+            return (
+                "none of its effects is negative, so they may be absolute values. If each row "
+                "names the allele that raises the trait, give --effect-allele COLUMN"
+            )
         if not self.is_signed:
             return "it names no effect allele. If a column holds it, give --effect-allele COLUMN"
         return self._columns.doubt
@@ -98,7 +105,8 @@ class SumstatReader:
         text = {role: column(j) for role, j in self._columns.place.items()}
         if self._columns.either:
             alt, ref = map(column, self._columns.either)
-            text["other_allele"] = alt.zip_with(text["effect_allele"] == ref, ref)
+            is_ref = text["effect_allele"].str.to_uppercase() == ref.str.to_uppercase()
+            text["other_allele"] = alt.zip_with(is_ref, ref)
         return text
 
     def _inspect(self, text: dict[str, pl.Series], lines: Ints) -> None:
@@ -106,9 +114,7 @@ class SumstatReader:
         empty = {role for role, cells in text.items() if cells.is_in(_MISSING).all()}
         if {"pval", "mlog10p"} & text.keys() - empty and empty >= _SIGNED & text.keys():
             # The GWAS Catalog has these columns even for a study that gave p-values alone.
-            place = {role: j for role, j in self._columns.place.items() if role not in _SIGNED}
-            self._columns = replace(self._columns, place=place)
-            text = {role: cells for role, cells in text.items() if role not in _SIGNED}
+            self._ignore(_SIGNED, text)
         numeric = [cells for role, cells in text.items() if role not in _TEXT]
         self._mark = decimal_mark(pl.concat(c.alias("") for c in numeric), self._sheet.separator)
         if "variant_id" in text:
@@ -119,6 +125,10 @@ class SumstatReader:
             reference_first = self.columns["variant_id"].lower() in ("variant", "variant_id")
             self._alleles_in_id = has_alleles and reference_first and "effect_allele" not in text
         numbers = self._numbers(text, lines)
+        if "z" in numbers and _is_chi_square(numbers["z"], self._log_p(text, numbers, None)):
+            self._ignore({"z"}, text)
+            del numbers["z"]
+        self._sizes_alone = _never_negative(numbers)
         self.is_case_control = any(
             np.isfinite(numbers[role]).any() for role in ("odds_ratio", "cases") if role in numbers
         )
@@ -130,6 +140,12 @@ class SumstatReader:
             self.cases = float(totals.get("Cases", 0)) or None
         self.is_case_control |= "StudyType=CaseControl" in stated
         self._check_scale(text, numbers)
+
+    def _ignore(self, roles: set[str], text: dict[str, pl.Series]) -> None:
+        place = {role: j for role, j in self._columns.place.items() if role not in roles}
+        self._columns = replace(self._columns, place=place)
+        for role in roles:
+            text.pop(role, None)
 
     def _check_scale(self, text: dict[str, pl.Series], numbers: dict[str, Floats]) -> None:
         """Effects must agree with their p-values, as they do not if a column is misnamed."""
@@ -237,7 +253,10 @@ class SumstatReader:
         effect, se = nothing if beta is None else beta, numbers.get("se", nothing)
         with np.errstate(all="ignore"):
             z = np.where(np.isfinite(se) & (se > 0), effect / se, np.nan)
-            z = np.where(np.isfinite(z), z, numbers.get("z", nothing))
+            if "z" in numbers:  # some programs write |z| beside a signed effect
+                stated = numbers["z"]
+                stated = np.where(np.abs(effect) > 0, np.copysign(stated, effect), stated)
+                z = np.where(np.isfinite(z), z, stated)
             # An SE of 0 marks an effect that was rounded away, or a fit that failed.
             lacking = np.flatnonzero(np.isnan(z) & ~(se <= 0))
             if len(lacking) and (log_p := self._log_p(text, numbers, lacking)) is not None:
@@ -283,6 +302,25 @@ def _beta(numbers: dict[str, Floats]) -> Floats | None:
     with np.errstate(divide="ignore"):
         logged = np.log(numbers["odds_ratio"])
     return logged if beta is None else np.where(np.isnan(beta), logged, beta)
+
+
+def _is_chi_square(statistic: Floats, log_p: Floats | None) -> bool:
+    """Whether a column such as STAT holds the square of its p-value's z."""
+    if log_p is None or (statistic < 0).any():
+        return False
+    with np.errstate(all="ignore"):
+        given, z = np.log(statistic), np.log(_z_of_log_p(log_p))
+    usable = np.isfinite(given) & np.isfinite(z)
+    given, z = given[usable], z[usable]
+    return bool(len(z) and np.median(np.abs(given - 2 * z)) < np.median(np.abs(given - z)) / 4)
+
+
+def _never_negative(numbers: dict[str, Floats]) -> bool:
+    """Whether the column that gives the signs has too many positive values for chance, alone."""
+    for values in (_beta(numbers), numbers.get("z")):
+        if values is not None and np.isfinite(values).any():
+            return bool((values > 0).sum() >= _LEAST_CHECKED and not (values < 0).any())
+    return False
 
 
 def _z_of_log_p(log_p: Floats) -> Floats:

@@ -179,7 +179,7 @@ def _findings(
             "sample sizes. That would make false signals, so those genes have no susie rows.",
         )
     if not gwas.reader.is_signed:
-        message = "The GWAS has no signed effects, so SuSiE cannot tell several signals apart."
+        message = f"SuSiE cannot tell several signals apart in the GWAS: {gwas.reader.doubt}."
         yield finding("unsigned", message)
     elif gwas.reader.doubt:
         yield finding("unsigned", f"No direction is given for the GWAS: {gwas.reader.doubt}.")

@@ -143,7 +143,7 @@ class _OtherStudy:
         every = np.arange(len(leads))
         has_gene, has_site = np.isin(every, with_gene["lead"]), np.isin(every, theirs["pos"])
         self._paired = int((found.row >= 0).sum())
-        self._check(int(has_gene.sum()))
+        self._check(int(has_gene.sum()), int(has_site.sum()))
 
         def column(name: str) -> Floats:
             values = theirs[name].to_numpy() if name in theirs else np.full(len(theirs), np.nan)
@@ -184,7 +184,7 @@ class _OtherStudy:
         paired = theirs.join(keys.select("lead", *on), on)
         return paired.with_columns(pos=pl.col("lead").cast(pl.Int64)).sort("pos")
 
-    def _check(self, with_gene: int) -> None:
+    def _check(self, with_gene: int, with_site: int) -> None:
         name, leads = self.reader.name, self.leads
         if not with_gene:
             raise InputError(
@@ -197,6 +197,11 @@ class _OtherStudy:
                 if self.by_id
                 else "It may be on another genome build. If both have rsIDs, give --by-id."
             )
+            if with_site >= _LEAST_FOUND * with_gene:
+                cause = (
+                    "It has their places, but with other alleles, or in several rows that differ. "
+                    "If it holds several tissues or transcripts, keep the rows of one."
+                )
             raise InputError(
                 f"{name} has {with_gene:,} of the eGenes, but the lead variant of only "
                 f"{self._paired:,}. {cause}"

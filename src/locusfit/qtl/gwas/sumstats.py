@@ -32,6 +32,7 @@ _BIN_BP = 50_000
 _LEAST_OVERLAP = 0.04  # builds share the coordinates of a few regions
 _TIMES_CHANCE = 3
 _MOST_OTHER_ALLELES = 0.3
+_LEAST_UNREPEATED = 0.25
 _ENOUGH_TO_JUDGE = 20
 # Of several rsIDs in one cell, the first. A hash takes a quarter of the memory of the text.
 _ID_KEY = pl.col("variant_id").str.extract("^([^,;]*)").hash()
@@ -150,6 +151,17 @@ class Gwas:
                 "its alleles as numbers."
             )
         self.strand = strand_of(found)
+        usable = sum(
+            (align(own, np.zeros(len(own)), table[_span(table, own)], self.strand).row >= 0).sum()
+            for own, table in pairs
+            if len(own)
+        )
+        if fitting >= _ENOUGH_TO_JUDGE and usable < _LEAST_UNREPEATED * fitting:
+            raise InputError(
+                f"{self.reader.name} repeats {fitting - usable:,} of "
+                f"{counted(fitting, 'shared variant')} with other statistics, as if it held "
+                "several traits or tests. Keep the rows of one."
+            )
 
     def _check_positions(self, pairs: list[tuple[pl.DataFrame, pl.DataFrame]], ours: str) -> None:
         possible, chance, shared = 0, 0.0, dict.fromkeys((0, 1, -1), 0)
@@ -185,13 +197,12 @@ class Gwas:
         nothing = np.full(len(sites), np.nan)
         if chrom not in self.tables or sites.is_empty():
             return Aligned(nothing, np.zeros(len(sites), bool), nothing, nothing, nothing)
-        pos = sites["pos"].to_numpy()
-        first, after = self.tables[chrom]["pos"].to_numpy().searchsorted([pos.min(), pos.max() + 1])
-        theirs = self.tables[chrom][int(first) : int(after)]
+        span = _span(self.tables[chrom], sites)
+        theirs = self.tables[chrom][span]
         found = align(sites, af, theirs, self.strand)
         if counting:
             with self._lock:
-                seen = self._outcomes[chrom][first:after]
+                seen = self._outcomes[chrom][span]
                 np.maximum(seen, found.outcome, out=seen)
 
         def column(name: str) -> Floats:
@@ -240,6 +251,12 @@ class Gwas:
             "variants": dict(counts + self.dropped),
         }
         return {"inputs": fingerprints(self.paths), "gwas": facts}
+
+
+def _span(table: pl.DataFrame, sites: pl.DataFrame) -> slice:
+    """The rows of a table, in order of position, that lie within the span of these sites."""
+    pos = sites["pos"].to_numpy()
+    return slice(*table["pos"].to_numpy().searchsorted([pos.min(), pos.max() + 1]).tolist())
 
 
 def file_facts(reader: SumstatReader) -> dict[str, Any]:

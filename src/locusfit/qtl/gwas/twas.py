@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
-from locusfit.errors import InputError
+from locusfit.errors import InputError, counted, listing
 from locusfit.io.chromosomes import chromosome_order, match_chromosomes
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.output.invocation import command_line
@@ -26,11 +26,13 @@ from locusfit.qtl.gwas.results import (
     TWAS_FDR,
     ZERO_PVAL,
     TwasResult,
+    gene_label,
     written_to,
 )
 from locusfit.qtl.gwas.sumstats import Gwas
 from locusfit.qtl.gwas.weights import UNPLACED, WeightedVariants
-from locusfit.qtl.models.result import ExpressionModels, load_models
+from locusfit.qtl.models.result import USEFUL, ExpressionModels, load_models
+from locusfit.qtl.results.findings import Finding, finding
 from locusfit.qtl.study.regions import variants_per_region
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.study.variants import AlignedVariants
@@ -90,14 +92,26 @@ def twas(
                 f"twas needs the direction of each effect, but {found.reader.name} and the models "
                 "share no variant for which both name an effect allele."
             )
+        table = _table(trained, tested, min_coverage)
         record = {
             "command_line": command_line(),
             "options": {"impute": impute, "min_coverage": min_coverage},
             "models": [str(path.resolve()) for path in trained.paths],
             **found.record(*unmatched),
-            "findings": [],
+            "findings": list(_findings(table)),
         }
-        return finish(TwasResult.of(record, table=_table(trained, tested, min_coverage)))
+        return finish(TwasResult.of(record, table=table))
+
+
+def _findings(table: pl.DataFrame) -> Iterator[Finding]:
+    poor = table.filter(pl.col("qval") <= TWAS_FDR, ~USEFUL).sort("qval")
+    if names := [gene_label(row) for row in poor.to_dicts()]:
+        yield finding(
+            "poor_models",
+            f"Expression cannot be predicted (cv_r2 ≤ 0.01 or cv_pval ≥ 0.05) for "
+            f"{counted(len(names), 'associated gene')} ({listing(names, 3)}). Such a z shows that "
+            "the model's variants affect the trait, and not that expression does.",
+        )
 
 
 def _from_covariances(trained: WeightedVariants, gwas: Gwas, impute: bool) -> list[Tested]:
