@@ -143,6 +143,30 @@ def test_an_effect_that_rests_on_one_cluster_gets_no_error():
     assert len(model.plot().axes) == 5
 
 
+def batches(count, size=10):
+    rng, batch = np.random.default_rng(1), np.repeat(np.arange(count), size)
+    x, noise = rng.normal(size=(2, len(batch)))
+    return {"batch": batch, "x": x, "y": rng.normal(size=count)[batch] + noise}
+
+
+@pytest.mark.parametrize("codes", [(1, 0), (0, 1), (1, 2), (2019, 2020)])
+@pytest.mark.parametrize("more", ["", " + factor(probe)"])
+def test_one_treated_cluster_gets_no_error_however_it_is_coded(codes, more):
+    data = batches(12, 600)
+    data |= {"dose": np.where(data["batch"] == 0, *codes), "probe": np.arange(7200) % 600}
+    model = lf.fit(f"y ~ dose + x{more}", data, cluster="batch")
+    assert model.problem.X.is_sparse == bool(more)
+    assert np.isnan(model.se[:2]).tolist() == [codes[1] != 0, True]
+    assert np.isfinite(model.se[2:]).all()
+
+
+@pytest.mark.parametrize(("count", "formula"), [(2, "y ~ batch"), (3, "y ~ poly(batch, 2)")])
+def test_as_many_coefficients_as_clusters_are_refused(count, formula):
+    with pytest.raises(lf.InputError, match="Every coefficient rests on a single cluster"):
+        lf.fit(formula, batches(count), cluster="batch")
+    assert np.isfinite(lf.fit(formula, batches(count + 1), cluster="batch").se).all()
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [

@@ -10,9 +10,13 @@ from locusfit.errors import InputError, listing
 from locusfit.regression.formula.columns import as_factor
 from locusfit.regression.formula.evaluate import Evaluator
 from locusfit.regression.influence import Influence, matrix_root
+from locusfit.regression.least_squares import factorise
+from locusfit.regression.matrix import DesignMatrix, with_gaps
 from locusfit.regression.problem import Problem
 
 _FEW_CLUSTERS = 40
+_WIDE_TERM = 50  # columns of a sparse design, past which a term is judged by its levels alone
+_WHOLE = 1 - 1e-8
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class ClusterErrors:
         clusters = np.unique(labels, return_inverse=True)[1]
         if (count := int(clusters.max()) + 1) < 2:
             raise InputError(f"{column} is the same in every row used. --cluster needs several.")
-        lone = _lone_columns(problem, clusters)[kept]
+        lone = _lone_columns(problem, clusters, kept)[kept]
         if lone.all():
             raise InputError(
                 f"Every coefficient rests on a single cluster of {column}, so clustered errors "
@@ -59,7 +63,35 @@ class ClusterErrors:
         return np.where(self.lone[:, None], np.nan, self.root)
 
 
-def _lone_columns(problem: Problem, clusters: Ints) -> Bools:
+def _lone_columns(problem: Problem, clusters: Ints, kept: Bools) -> Bools:
+    """The columns whose coefficients rest in part on a single cluster, however they are coded."""
+    X, narrow = problem.X, kept.copy()
+    lone = _lone_levels(problem, clusters) if X.is_sparse else np.zeros(X.width, bool)
+    if X.is_sparse:
+        for part in problem.design.slices:
+            narrow[part] &= len(narrow[part]) <= _WIDE_TERM
+    if narrow.any():
+        values = DesignMatrix(X.keep(narrow).values, False).dense()
+        lone[narrow] |= _fitted_by_one_cluster(DesignMatrix(values, X.intercept), clusters)
+    return lone
+
+
+def _fitted_by_one_cluster(X: DesignMatrix, clusters: Ints) -> Bools:
+    """The columns in any combination that is zero outside one cluster.
+
+    That cluster fits such a combination exactly, so no residual shows its error. It has a
+    singular value of 1 among the cluster's rows of Q, which needs leverages that sum to 1.
+    """
+    columns = factorise(X, np.zeros(len(X)))
+    X, root = X.keep(columns.kept), columns.root
+    variances = np.zeros(X.width)
+    for cluster in np.flatnonzero(np.bincount(clusters, X.row_norms(root) ** 2) > _WHOLE):
+        _, sizes, directions = np.linalg.svd(X[clusters == cluster] @ root, full_matrices=False)
+        variances += np.sum((root @ directions[sizes > _WHOLE].T) ** 2, axis=1)
+    return with_gaps(columns.kept, variances / np.sum(root**2, axis=1), 0.0) > 1e-10
+
+
+def _lone_levels(problem: Problem, clusters: Ints) -> Bools:
     """Columns that only one cluster has, or that are measured from a level that only one has."""
 
     def clusters_with(entries: tuple[Ints, Ints], width: int) -> Ints:
@@ -69,11 +101,7 @@ def _lone_columns(problem: Problem, clusters: Ints) -> Bools:
 
     design, X, size = problem.design, problem.X, clusters.max() + 1
     lone = np.zeros(X.width, bool)
-    if X.is_sparse:
-        lone[X.intercept :] = clusters_with(X.values.nonzero(), X.values.shape[1]) == 1
-    else:
-        found = (clusters[column != 0] for column in X.values.T)
-        lone[X.intercept :] = [np.all(own == own[:1]) for own in found]
+    lone[X.intercept :] = clusters_with(X.values.nonzero(), X.values.shape[1]) == 1
     evaluator = Evaluator(problem.columns, design.learnt)
     for node, coding in design.codings.items():
         if not coding.levels:
