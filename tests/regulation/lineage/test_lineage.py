@@ -126,6 +126,14 @@ def test_the_true_tree_beats_its_controls_only_if_weights_change_along_it(switch
     assert result.verdict().startswith("The tree helps") == switching
     assert tree > max(shuffled, none) + 0.05 if switching else abs(tree - none) < 0.01
     assert shuffled < none + 0.05
+    assert not any("may be noise" in note for note in result.summary().notes)
+
+
+def test_regulators_that_predict_nothing_are_called_noise():
+    genes = [*REGULATORS, *(f"g{k}" for k in range(20))]
+    noise = pd.DataFrame(np.random.default_rng(1).normal(size=(25, len(NODES))), genes, NODES)
+    result = explain_by_lineage(noise, EDGES, REGULATORS, modules=3, threads=1)
+    assert any("may be noise" in note for note in result.summary().notes)
 
 
 def test_no_tree_means_one_set_of_weights_even_with_several_roots():

@@ -152,6 +152,7 @@ class LineageResult(FolderResult, Summarised):
             self.verdict(),
             "r² is in held-out cell types. It serves to compare the tree with its controls, and is "
             "high for a new cell type. + rises with the module and - falls.",
+            *self._unexplained(),
             f"Lambda is {chosen['lambda']:g} of its maximum. Fusion, as a multiple of lambda, is "
             f"{spread}. Expression was "
             f"{'taken as log2' if chosen['log'] else 'used as given, without a logarithm'}.",
@@ -163,6 +164,12 @@ class LineageResult(FolderResult, Summarised):
             counted(self.num_cell_types, "cell type"),
         )
         return Summary(f"Lineage: {', '.join(sizes)}", [Table(header, rows, labels=2)], notes)
+
+    def _unexplained(self) -> list[str]:
+        """The penalty always lets some regulators in, even where they fit only noise."""
+        failed = self.held_out_r2.filter(pl.col("tree") <= 0)["module"]
+        note = f"In {counted(len(failed), 'module')} ({listing(failed)}) r² is not above 0"
+        return [f"{note}, so the regulators may be noise."] if len(failed) else []
 
     @property
     def num_cell_types(self) -> int:
