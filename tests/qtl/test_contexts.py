@@ -100,6 +100,41 @@ def test_what_does_not_go_with_contexts_is_refused(tissues, tmp_path):
         tissues()
 
 
+def with_rare_contexts(folder, donors):
+    """Effects in the first of two large contexts alone, and six covariates."""
+    cohort, rng = Cohort.families(samples=120, size=1, genes=24), np.random.default_rng(3)
+    covariates = cohort.by_sample(**{f"c{k}": rng.normal(size=120) for k in range(6)})
+    for name, count in {"a": 120, "b": 110, **donors}.items():
+        values = cohort.with_effects(3 * (name == "a")).values + rng.normal(size=(24, 120))
+        cohort.bed(values)[:, : 4 + count].write_csv(folder / f"{name}.csv")
+    return lf.read_study(cohort.genotypes, folder / "{context}.csv", covariates)
+
+
+def test_a_context_too_small_to_fit_does_not_stop_the_others(tmp_path):
+    options = {**QUICK, "kinship": "none", "fine_map": True}
+    without = lf.map_cis(with_rare_contexts(tmp_path, {}), **options)
+    study = with_rare_contexts(tmp_path, {"rare": 5})
+    result = lf.map_cis(study, out=tmp_path / "out", **options)
+    assert set(result.genes.filter(context="rare")["status"]) == {"too_few_samples"}
+    assert "[rare] too few to fit the covariates\n" in str(result)
+    assert "The others show: a." in (tmp_path / "out/report.html").read_text("utf-8")
+    assert_frame_equal(result.genes.filter(pl.col("context") != "rare"), without.genes)
+    assert_frame_equal(
+        result.sharing.filter(context="a")["slope", "pval_difference"],
+        without.sharing.filter(context="a")["slope", "pval_difference"],
+    )
+    assert result.plot("g0001").axes
+    with pytest.raises(lf.InputError, match="In the context a: --expression-pcs 200 is too many"):
+        lf.map_cis(study, expression_pcs=200)
+
+
+def test_rare_contexts_do_not_hide_a_difference_between_the_others(tmp_path):
+    study = with_rare_contexts(tmp_path, {"c": 9, "d": 10, "e": 10, "f": 11})
+    sharing = lf.map_cis(study, permutations=0, kinship="none", min_carriers=1).sharing
+    assert (sharing["pval_difference"].fill_null(1) < 1e-3).mean() > 0.9
+    assert sharing.filter(context="f")["common_slope"].count() > 20
+
+
 def test_the_same_donors_in_two_populations():
     """With every donor in both, the test is that of the paired differences."""
     cohort, rng = Cohort.families(size=1, genes=24).with_effects(1), np.random.default_rng(2)

@@ -110,6 +110,11 @@ def test_other_options():
     assert "log2_afc" not in negbin(study(), model="dominant", expression_pcs=1).genes
 
 
+def test_the_figure_names_the_scale_of_counts():
+    labels = [axes.get_ylabel() for axes in negbin(study()).plot("g0007").axes]
+    assert "Adjusted expression (counts / expected − 1)" in labels
+
+
 def test_prepared_expression_leads_back_to_its_counts(tmp_path):
     counts = COHORT.bed(COUNTS)
     prepared = lf.prepare(counts[:, 3:], counts.select("id", chrom="#chr", pos="end"), min_count=0)

@@ -158,6 +158,7 @@ def expression_label(run: Record) -> str:
     own_scale = ("none", "residual-normal") if run["interaction"] else ("none",)
     scale = "" if options["transform"] in own_scale else " (inverse normal)"
     scale = " (rank)" if options["test"] == "spearman" else scale
+    scale = " (counts / expected − 1)" if options.get("family") == "negbin" else scale
     adjusted = any(analysis["covariates"] for analysis in run["analyses"])
     return f"{'Adjusted expression' if adjusted else 'Expression'}{scale}"
 

@@ -7,6 +7,7 @@ from typing import Any
 from locusfit.io.output.result import Record
 from locusfit.parallel import Workers
 from locusfit.parameters import FilePath
+from locusfit.qtl.engine.analysis import main_place
 from locusfit.qtl.inspect.leads import Leads
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.results.findings import WARNINGS
@@ -65,6 +66,6 @@ def _figures(run: Record) -> dict[str, int | None]:
 
 
 def _samples(context: Leads) -> SampleReport:
-    main = [analysis for analysis in context.analyses if analysis.variant_type == "snp"][-1]
+    main = context.analyses[main_place(context.analyses)]
     checks, swaps = check_samples(context.study, main), SwapCheck.of_record(context.result.run)
     return sample_report(context.study.samples, checks, swaps)

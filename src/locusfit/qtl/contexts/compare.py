@@ -112,12 +112,13 @@ class ChunkComparison:
     def _leads(self, genes: Sequence[_Gene]) -> pl.DataFrame:
         leads = self._variants(genes, [gene.lead for gene in genes])
         at_leads = self._compared(leads)
+        compared = at_leads.without_smallest()
         proxies = [self._linkage(gene, gene.lead) ** 2 >= _PROXY_R2 for gene in genes]
-        chosen = [_best_common(gene, proxies[k], at_leads, k) for k, gene in enumerate(genes)]
+        chosen = [_best_common(gene, proxies[k], compared, k) for k, gene in enumerate(genes)]
         moved = [k for k, gene in enumerate(genes) if chosen[k] != gene.lead]
-        fits = {k: (at_leads, k) for k in range(len(genes))}
+        fits = {k: (compared, k) for k in range(len(genes))}
         if moved:
-            others = self._compared(self._variants(genes, chosen)[moved])
+            others = self._compared(self._variants(genes, chosen)[moved]).without_smallest()
             fits |= {k: (others, place) for place, k in enumerate(moved)}
         pvals = [
             _pval_difference(gene, proxies[k], self._linkage(gene, chosen[k]), *fits[k])

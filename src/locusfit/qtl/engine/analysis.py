@@ -172,6 +172,14 @@ class Analysis:
         return labels
 
 
+def main_place(analyses: Sequence[Analysis]) -> int:
+    """That of the fitted analysis of SNPs with most samples: the pooled one, or a context."""
+    fitted = [
+        k for k, each in enumerate(analyses) if each.variant_type == "snp" and each.null_model
+    ]
+    return max(reversed(fitted), key=lambda k: len(analyses[k].samples))
+
+
 def is_constant(values: Floats) -> Bools:
     """For each row, are the values that are there equal within rounding?"""
     low, high = np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)

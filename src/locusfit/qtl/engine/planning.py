@@ -46,7 +46,7 @@ def plan_analyses(
     chooser = _ModelChooser(study, options, workers)
     first, donor = study.genotypes.donors
     markers = ancestry_markers(study.genotypes, first) if options.genotype_pcs else None
-    analyses = []
+    analyses, problems = [], []
     for name in study.contexts or [None]:
         part, samples = (study, np.arange(len(donor))) if name is None else study.in_context(name)
         own = None if markers is None else markers[:, donor[samples]]
@@ -55,7 +55,11 @@ def plan_analyses(
         except InputError as problem:
             if name is None:
                 raise
-            raise InputError(f"In the context {name}: {problem}") from problem
+            problems.append(f"In the context {name}: {problem}")
+            if len(problems) == len(study.contexts):
+                raise InputError(problems[0]) from problem
+            # An atlas nearly always has a rare cell type, which must not stop the others.
+            split = _Planner(part, options, own, terms).unfitted(None, np.arange(len(samples)))
         for analysis in split:
             given = part.kinship
             given = None if given is None else given[np.ix_(analysis.samples, analysis.samples)]
@@ -210,7 +214,7 @@ class _Planner:
             )
         return analyses
 
-    def unfitted(self, population: str, samples: Ints) -> list[Analysis]:
+    def unfitted(self, population: str | None, samples: Ints) -> list[Analysis]:
         analyses = [Analysis(population, "snp", self.study.genotypes, samples, None, (), 1)]
         if self.study.copy_numbers is not None:
             analyses.append(

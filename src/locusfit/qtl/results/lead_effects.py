@@ -25,6 +25,7 @@ from locusfit.stats.basis import row_dots
 from locusfit.stats.negative_binomial import LARGEST_EFFECT, Effect, allelic, fit_counts, per_allele
 
 _LEAST_EIGENVALUE = 1e-6
+_ENOUGH_DOF, _SMALL_SHARE = 20, 0.25
 
 
 @dataclass(frozen=True)
@@ -180,6 +181,20 @@ class JointEffects:
         correlation = errors @ errors.swapaxes(1, 2) * factor * factor.swapaxes(1, 2)
         correlation[:, *np.diag_indices(len(effects))] = 1
         return cls(slope, slope_se, dof, positive_definite(correlation))
+
+    def without_smallest(self) -> Self:
+        """Less the analyses whose few samples would leave Hotelling's test of all the others with
+        hardly any degrees of freedom. The choice is blind to the effects, and keeps two."""
+        slope_se = self.slope_se.copy()
+        for errors, dof in zip(slope_se, self.dof, strict=True):
+            kept = sorted(np.flatnonzero(errors > 0), key=dof.__getitem__, reverse=True)
+            while (
+                len(kept) > 2
+                and dof[kept[-1]] < _SMALL_SHARE * dof[kept[0]]
+                and len(kept) / np.sum(1 / dof[kept]) - len(kept) + 2 < _ENOUGH_DOF
+            ):
+                errors[kept.pop()] = np.nan
+        return replace(self, slope_se=slope_se)
 
     def common_weights(self, lead: int) -> tuple[Ints, Floats, Floats]:
         """The analyses that tested a lead; the weights on their z-scores that give the z-score of

@@ -7,7 +7,7 @@ import polars as pl
 
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.output.result import REPORT
-from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.analysis import Analysis, main_place
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.copy_number import snp_and_cnv
 from locusfit.qtl.results.covariates import write_covariates
@@ -50,20 +50,23 @@ def write_gene_tables(
     if effects is not None:
         table = results.labelled(effects.drop(HETEROGENEITY), "variant_id", "effect_allele")
         write_tsv(table, run.folder.stage("population_effects.tsv"))
-    main = max(k for k, analysis in enumerate(analyses) if analysis.variant_type == "snp")
+    main = main_place(analyses)
     study, genes = run.study, results.rows.filter(_analysis=main)
     findings = [*(genome_build_findings(genes) if run.command == "cis" else ())]
-    for k in range(len(analyses)) if study.contexts else [main]:
+    checked = [k for k, each in enumerate(analyses) if each.context and each.null_model] or [main]
+    swaps = {}
+    for k in checked:
         write_covariates(run, analyses[k])
         own = results.rows.filter(_analysis=k)
-        swaps = check_swaps(study, analyses[k], options, own, run.workers)
-        findings += swap_findings(study, swaps)
+        swaps[k] = check_swaps(study, analyses[k], options, own, run.workers)
+        findings += swap_findings(study, swaps[k])
     findings += relatedness_findings(study, analyses)
     if _compares_cnvs(study, options):
         table, sentences = snp_and_cnv(study, options, analyses, results, run.workers)
         write_tsv(with_gene_names(table, study.phenotypes), run.folder.stage("snp_and_cnv.tsv"))
         findings += [finding("copy_number", sentence) for sentence in sentences]
-    return {"findings": findings, "swap_check": swaps and swaps.record()}
+    shown = swaps[main]
+    return {"findings": findings, "swap_check": shown and shown.record()}
 
 
 def _compares_cnvs(study: Study, options: ScanOptions) -> bool:

@@ -44,8 +44,9 @@ def read_and_left_out(record: Record) -> list[Table]:
 
 
 def main_analysis(record: Record) -> Record:
-    """The analysis of SNPs in all the samples, which is the last of SNPs."""
-    return [analysis for analysis in record["analyses"] if analysis["variant_type"] == "snp"][-1]
+    """The fitted analysis of SNPs with most samples: the pooled one, or a context."""
+    snps = [analysis for analysis in record["analyses"] if analysis["variant_type"] == "snp"]
+    return max(reversed(snps), key=lambda analysis: (analysis["fitted"], analysis["samples"]))
 
 
 def totals(record: Record) -> Record:
@@ -142,7 +143,8 @@ def what_was_left_out(record: Record) -> Iterator[tuple[str, str]]:
 
 def _left_out_of(analysis: Record, options: Record) -> Iterator[tuple[str, str]]:
     if not analysis["fitted"]:
-        pooled = ", so also left out of pooled" * (analysis["variant_type"] == "snp")
+        in_pool = analysis["variant_type"] == "snp" and analysis["population"] is not None
+        pooled = ", so also left out of pooled" * in_pool
         yield counted(analysis["samples"], "sample"), f"too few to fit the covariates{pooled}"
         return
     for reason, count in analysis["variants_left_out"].items():
