@@ -117,6 +117,7 @@ def test_a_context_too_small_to_fit_does_not_stop_the_others(tmp_path):
     result = lf.map_cis(study, out=tmp_path / "out", **options)
     assert set(result.genes.filter(context="rare")["status"]) == {"too_few_samples"}
     assert "[rare] too few to fit the covariates\n" in str(result)
+    assert len(result.run["covariates_read"]) == 6
     assert "The others show: a." in (tmp_path / "out/report.html").read_text("utf-8")
     assert_frame_equal(result.genes.filter(pl.col("context") != "rare"), without.genes)
     assert_frame_equal(

@@ -98,6 +98,8 @@ def side_by_side(parts: Mapping[str, "Study"], phenotypes: pl.DataFrame) -> "Stu
     columns = np.concatenate([part.genotypes.columns for part in studies])
     alike = len({part.count_scale for part in studies}) == 1
     sizes = [part.library_sizes for part in studies if part.library_sizes is not None]
+    largest_last = sorted(studies, key=lambda part: len(part.samples))
+    read = {(c["name"], c["type"]): c for part in largest_last for c in part.covariates_read}
     return replace(
         first,
         samples=tuple(f"{id_} ({name})" for name, part in parts.items() for id_ in part.samples),
@@ -106,9 +108,7 @@ def side_by_side(parts: Mapping[str, "Study"], phenotypes: pl.DataFrame) -> "Stu
         values=values,
         covariates=np.empty((ends[-1], 0)),
         covariate_names=tuple(dict.fromkeys(n for part in studies for n in part.covariate_names)),
-        covariates_read=tuple(
-            {str(c): c for part in studies for c in part.covariates_read}.values()
-        ),
+        covariates_read=tuple(read.values()),
         samples_left_out={
             f"[{name}] {reason}": ids
             for name, part in parts.items()
