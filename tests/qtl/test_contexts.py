@@ -129,6 +129,13 @@ def test_a_context_too_small_to_fit_does_not_stop_the_others(tmp_path):
         lf.map_cis(study, expression_pcs=200)
 
 
+def test_every_categorical_covariate_is_listed(tissues, tmp_path):
+    covariates = COHORT.by_sample(sex=["f", "m"] * 60, batch=["x", "y", "z"] * 40)
+    study = lf.read_study(COHORT.genotypes, tmp_path / "a.tsv", covariates)
+    summary = str(lf.map_cis(study, permutations=0, kinship="none"))
+    assert "sex (2 levels: f, m); batch (3 levels: x, y, z)" in summary
+
+
 def test_rare_contexts_do_not_hide_a_difference_between_the_others(tmp_path):
     study = with_rare_contexts(tmp_path, {"c": 9, "d": 10, "e": 10, "f": 11})
     sharing = lf.map_cis(study, permutations=0, kinship="none", min_carriers=1).sharing

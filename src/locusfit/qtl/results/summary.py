@@ -117,12 +117,13 @@ def _covariates_read(covariates: list[Record]) -> Iterator[tuple[str, str]]:
     ]
     if numbers:
         yield "Read as numeric", ", ".join(numbers)
-    for each in covariates:
-        if levels := each.get("levels"):
-            yield (
-                "Read as categorical",
-                f"{each['name']} ({counted(len(levels), 'level')}: {listing(levels)})",
-            )
+    factors = [
+        f"{each['name']} ({counted(len(levels), 'level')}: {listing(levels)})"
+        for each in covariates
+        if (levels := each.get("levels"))
+    ]
+    if factors:
+        yield "Read as categorical", "; ".join(factors)
 
 
 def what_was_left_out(record: Record) -> Iterator[tuple[str, str]]:
