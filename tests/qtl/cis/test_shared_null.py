@@ -127,3 +127,18 @@ def test_small_contigs_in_one_chunk_stay_apart(monkeypatch, options):
         *(("signals", "credible_sets") if "fine_map" in options else ()),
     ):
         assert_frame_equal(getattr(packed, name), getattr(alone, name), rel_tol=1e-3)
+
+
+def test_noise_of_each_variants_own_stays_in_the_null():
+    """Copies of a variant with independent errors are more tests than one."""
+    toy, rng = untidy(""), np.random.default_rng(2)
+    copies = np.repeat(rng.binomial(2, 0.4, (10, SAMPLES)), 20, axis=0)
+    noisy = np.clip(copies + rng.normal(0, 0.12, copies.shape), 0, 2)
+    toy = toy.but(calls=noisy)
+    result = toy.map(all_pairs=True, transform="rank-normal", permutations=COUNT)
+    tested = [noisy[int(name[1:])] for name in result.pairs.filter(phenotype_id="g0")["variant_id"]]
+    y = plain.normal_scores(toy.values[0])
+    ys = np.c_[y, np.sort(y)[plain.orders(np.zeros(SAMPLES), COUNT)]]
+    p = np.array([plain.f_test(ys, plain.model_columns(g), toy.covariates) for g in tested])
+    own = plain.permutation_p(p[:, 0].min(), p[:, 1:].min(0))
+    assert result.genes["pval_perm"][0] == pytest.approx(own, rel=0.02)

@@ -27,6 +27,7 @@ from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import ScanOptions
 
 _ROUNDING_ERROR = 0.04  # of a dosage's variance, for its calls to stand in for it in a null
+_TWIN_GAP, _MOST_TWINS = 0.006, 2000
 _BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a time
 
 
@@ -105,6 +106,8 @@ class VariantDesign:
         if self.recoder is None or main.values.dtype == np.int8:
             return self
         calls = variant_rows.nearest_calls(main.values, main.mean, _ROUNDING_ERROR)
+        if _has_independent_errors(main.values, calls):
+            return self
         channel = Channel.of_counts(calls, *variant_rows.tally_dosages(calls))
         coded = replace(self.coded, main=channel, unranked=channel, verdict=self.verdict)
         called = self.measured(
@@ -232,3 +235,17 @@ class VariantDesign:
     def verdict_counts(self, counted: Bools | slice = slice(None)) -> pl.DataFrame:
         counts = np.bincount(self.verdict[counted], minlength=len(Verdict))
         return pl.DataFrame({verdict.name.lower(): [counts[verdict]] for verdict in Verdict})
+
+
+def _has_independent_errors(dosages: Floats, calls: Floats) -> bool:
+    """Do neighbours that round alike differ by over a small share of their variance?
+
+    Imputation errs alike on a haplotype. Errors of each variant's own, as from shallow sequencing,
+    add tests to a window, which rounding would take away.
+    """
+    rows = np.arange(0, len(calls) - 1, max(1, len(calls) // _MOST_TWINS))
+    first, second = (np.nan_to_num(calls[each]) for each in (rows, rows + 1))
+    variance = first.var(axis=1)
+    twins = (first == second).all(axis=1) & (variance > 0)
+    gaps = np.nan_to_num(dosages[rows[twins]] - dosages[rows[twins] + 1])
+    return bool(np.sum(np.mean(gaps**2, axis=1) / variance[twins]) > _TWIN_GAP * twins.sum())
