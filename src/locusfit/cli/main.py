@@ -96,6 +96,8 @@ def main() -> None:
     # Importing makes a million lasting objects. Collecting rarely saves searching them each time,
     # and freezing saves doing so once more on the way out.
     gc.set_threshold(200_000, 20, 20)
+    # A thread back from a short kernel would otherwise wait up to 5 ms for the interpreter.
+    sys.setswitchinterval(1e-4)
     # Libraries size their pools as they load, which is before any command sees its options.
     if given := re.findall(r"(?:^| )--threads[= ]\+?0*([1-9]\d{0,8})", " ".join(sys.argv[1:])):
         limit_libraries(int(given[-1]))

@@ -45,8 +45,16 @@ def _pack(calls: Array, packed: Array) -> None:
 def _unpack(packed: Array, samples: Array, calls_of_byte: Array, calls: Array) -> None:
     words = np.empty(packed.shape[1], np.uint32)
     row = words.view(np.int8)
+    in_order = True
+    for column in range(len(samples)):
+        in_order &= samples[column] == column
     for variant in range(len(packed)):
         for byte in range(len(words)):
             words[byte] = calls_of_byte[packed[variant, byte]]
-        for column in range(len(samples)):
-            calls[variant, column] = row[samples[column]]
+        out = calls[variant]
+        if in_order:  # a copy runs on vectors, which a gather cannot
+            for column in range(len(samples)):
+                out[column] = row[column]
+        else:
+            for column in range(len(samples)):
+                out[column] = row[samples[column]]

@@ -1,11 +1,12 @@
 """Fits a Beta distribution to the smallest p-value of each permutation (Ongen et al. 2016)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from locusfit.arrays import Bools, Floats
+from locusfit.arrays import Bools, Floats, Ints
 
 _BINS = 36
 _SECANT_STEPS, _NEWTON_STEPS = 20, 30
@@ -42,8 +43,9 @@ def _nodes(sorted_r2: Floats) -> tuple[Floats, Floats]:
     first, size = edges[:-1].astype(np.intp), np.diff(edges)
     r = np.sqrt(sorted_r2)
     mean = np.add.reduceat(r, first, axis=1) / size
-    deviation = r - np.repeat(mean.astype(r.dtype), size.astype(np.intp), axis=1)
-    spread = np.sqrt(np.add.reduceat(deviation * deviation, first, axis=1) / size)
+    deviation = np.repeat(mean.astype(r.dtype), size.astype(np.intp), axis=1)
+    deviation -= r
+    spread = np.sqrt(np.add.reduceat(np.square(deviation, out=deviation), first, axis=1) / size)
     nodes = np.clip(np.c_[mean - spread, mean + spread], r[:, :1], r[:, -1:])
     return np.minimum(nodes**2, 1), np.r_[size, size] / (2 * count)
 
@@ -58,15 +60,36 @@ def _moment_shapes(p: Floats, weights: Floats) -> tuple[Floats, Floats]:
 def _effective_dof(
     nodes: Floats, weights: Floats, dof: Floats, terms: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    """The secant method on log degrees of freedom. Each row stops on its own."""
-    p = np.empty(nodes.shape)
-    x, slope = np.log(dof), np.full(len(dof), -1.5)
-    error, step = np.full(len(dof), np.nan), np.zeros(len(dof))
-    active = np.arange(len(dof))
+    """Exact p-values are costly, so a close approximation to them finds where to start."""
+    x, slope, logs = np.log(dof), np.full(len(dof), -1.5), -np.log1p(-nodes)
+
+    def approximate(rows: Ints, half_dof: Floats) -> Floats:
+        return special.erfc(np.sqrt(np.maximum(half_dof - 0.25, 0) * logs[rows]))
+
+    def exact(rows: Ints, half_dof: Floats) -> Floats:
+        return special.betainc(half_dof, terms[rows, None] / 2, 1 - nodes[rows])
+
+    start, near_slope, _, near = _secant(approximate, nodes.shape, weights, x, slope)
+    near &= terms == 1
+    x, slope = np.where(near, start, x), np.where(near, near_slope, slope)
+    x, _, p, found = _secant(exact, nodes.shape, weights, x, slope)
+    return np.exp(x), np.clip(p, *_P_RANGE), found
+
+
+def _secant(
+    pvalues: Callable[[Ints, Floats], Floats],
+    shape: tuple[int, ...],
+    weights: Floats,
+    x: Floats,
+    slope: Floats,
+) -> tuple[Floats, Floats, Floats, Bools]:
+    """The secant method on log degrees of freedom, `x`. Each row stops on its own."""
+    p, x, slope = np.empty(shape), x.copy(), slope.copy()
+    error, step = np.full(len(x), np.nan), np.zeros(len(x))
+    active = np.arange(len(x))
     for attempt in range(_SECANT_STEPS):
         x[active] += step[active]
-        half_dof = np.exp(x[active, None]) / 2
-        p[active] = special.betainc(half_dof, terms[active, None] / 2, 1 - nodes[active])
+        p[active] = pvalues(active, np.exp(x[active, None]) / 2)
         latest = np.log(_moment_shapes(p[active], weights)[0])
         if attempt:
             slope[active] = (latest - error[active]) / step[active]
@@ -75,7 +98,7 @@ def _effective_dof(
         active = active[np.abs(latest) > _SETTLED]
         if not len(active):
             break
-    return np.exp(x), np.clip(p, *_P_RANGE), np.abs(error) <= _SETTLED
+    return x, slope, p, np.abs(error) <= _SETTLED
 
 
 def _likeliest_shapes(p: Floats, weights: Floats) -> tuple[Floats, Floats, Bools]:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import optimize, special
+import scipy  # it loads `optimize`, which is slow to import, on first use
+from scipy import special
 
 from locusfit.arrays import Floats, Ints
 
@@ -153,7 +154,8 @@ def _likeliest_weights(likelihoods: Floats, null_rows: float) -> Floats:
         unit = 1 / np.sqrt(np.maximum(curvature.diagonal(), 1e-100))
         root = np.linalg.cholesky(curvature * unit * unit[:, None] + 1e-10 * np.eye(len(free)))
         target = np.linalg.solve(root, (2 * gain[free] - 1) * unit)
-        step = optimize.nnls(root.T, target, maxiter=100 * len(free))[0] * unit - weights[free]
+        solved = scipy.optimize.nnls(root.T, target, maxiter=100 * len(free))[0]
+        step = solved * unit - weights[free]
         change, before = part @ step, objective(fitted, weights)
         for length in 0.5 ** np.arange(30):
             after = objective(fitted + length * change, weights[free] + length * step)

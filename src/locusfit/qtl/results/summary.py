@@ -20,6 +20,7 @@ _VARIANT_REASONS = {
     "outside_every_window": "outside every window",
 }
 _LOG_FOLD = "natural-log units of the counts"
+_NAMED_NUMBERS = 8
 _FEW_VALUES = 12
 _POSITION_NOTES = {
     "cM": "pos is a million times the position in centimorgans.",
@@ -110,11 +111,15 @@ def what_was_read(record: Record) -> Iterator[tuple[str, str]]:
 
 def _covariates_read(covariates: list[Record]) -> Iterator[tuple[str, str]]:
     """A number with few values may be a code for a batch, so those show how many they have."""
+    numeric = [each for each in covariates if each["type"] == "numeric"]
+    few = [each["distinct"] <= _FEW_VALUES for each in numeric]
     numbers = [
-        each["name"] + f" ({each['distinct']} values)" * (2 < each["distinct"] <= _FEW_VALUES)
-        for each in covariates
-        if each["type"] == "numeric"
+        each["name"] + f" ({each['distinct']} values)" * (is_few and each["distinct"] > 2)
+        for place, (each, is_few) in enumerate(zip(numeric, few, strict=True))
+        if is_few or place < _NAMED_NUMBERS
     ]
+    if unnamed := len(numeric) - len(numbers):
+        numbers.append(f"and {unnamed:,} more with over {_FEW_VALUES} values")
     if numbers:
         yield "Read as numeric", ", ".join(numbers)
     factors = [
