@@ -7,6 +7,7 @@ from locusfit.kernels.compiled import kernel, vector_kernel
 
 COLUMNS, LEVELS = 256, 64  # a cell of this grid is smaller than a point on the page
 OUTLINE_BINS = COLUMNS // 2
+_VECTORS = 64
 
 
 @kernel
@@ -74,35 +75,39 @@ def linkage(values: Array, missing: float, rows: Ints, strata: Floats) -> Floats
     orthonormal row for each stratum.
     """
     samples = values.shape[1]
-    r2, own, lead = np.zeros(rows.shape), np.empty(samples), np.empty(samples)
+    padded = -(-samples // _VECTORS) * _VECTORS  # the sums then have no slow, scalar end
+    buffers = np.zeros((3, padded), np.float32)
+    own, called, lead = buffers[0], buffers[1], buffers[2]
+    r2, zero, one, gap = np.zeros(rows.shape), np.float32(0), np.float32(1), np.float32(missing)
     for k in range(len(rows)):
-        lead_squares = 0.0
+        lead_squares = zero
         for j in range(rows.shape[1]):
-            row, total, called = rows[k, j], 0.0, 0.0
-            if row < 0:
+            if rows[k, j] < 0:
                 break
+            row = values[rows[k, j]]
             for s in range(samples):
-                value = np.float64(values[row, s])
-                present = (value == value) & (value != missing)
-                total += value if present else 0.0
-                called += 1.0 if present else 0.0
-            mean = total / called
-            for s in range(samples):
-                value = np.float64(values[row, s])
-                own[s] = value - mean if (value == value) & (value != missing) else 0.0
+                own[s] = row[s]
+                called[s] = one
+            total = count = squares = product = zero
+            for s in range(padded):
+                present = (own[s] == own[s]) & (own[s] != gap)
+                own[s], called[s] = own[s] if present else zero, called[s] if present else zero
+                total += own[s]
+                count += called[s]
+            mean = total / count
+            for s in range(padded):
+                own[s] -= mean * called[s]
             for stratum in range(len(strata) if len(strata) > 1 else 0):
                 along = 0.0
                 for s in range(samples):
                     along += own[s] * strata[stratum, s]
                 for s in range(samples):
                     own[s] -= along * strata[stratum, s]
-            if j == 0:
-                for s in range(samples):
-                    lead[s] = own[s]
-            squares = product = 0.0
-            for s in range(samples):
+            for s in range(padded if j == 0 else 0):
+                lead[s] = own[s]
+            for s in range(padded):
                 squares += own[s] * own[s]
                 product += own[s] * lead[s]
             lead_squares = squares if j == 0 else lead_squares
-            r2[k, j] = min(product * product / max(squares * lead_squares, 1e-300), 1.0)
+            r2[k, j] = min(float(product) ** 2 / max(float(squares) * lead_squares, 1e-300), 1.0)
     return r2

@@ -195,6 +195,8 @@ def _estimable(locus: Locus) -> Locus | None:
     """Without the variants that cannot be tested in the phenotype's own samples."""
     assert locus.own_gram is not None
     kept = np.flatnonzero(locus.own_gram.estimable[:, 0])
+    if len(kept) == len(locus.rows):
+        return locus
     rows, dots = locus.rows[kept], locus.dots.take(kept, axis=1)
     return (
         replace(locus, rows=rows, dots=dots, own_gram=locus.own_gram[kept]) if len(kept) else None
