@@ -109,5 +109,5 @@ def linkage(values: Array, missing: float, rows: Ints, strata: Floats) -> Floats
                 squares += own[s] * own[s]
                 product += own[s] * lead[s]
             lead_squares = squares if j == 0 else lead_squares
-            r2[k, j] = min(float(product) ** 2 / max(float(squares) * lead_squares, 1e-300), 1.0)
+            r2[k, j] = min(float(product) ** 2 / max(float(squares * lead_squares), 1e-300), 1.0)
     return r2

@@ -55,6 +55,13 @@ class GappedModel(NullModel):
         super()._extend(columns)
         self._dof = super().dof
 
+    def residuals(self, rows: Floats) -> Floats:
+        if "_basis" in vars(self) or rows.shape[:-1] != (1,):
+            return super().residuals(rows)
+        # For one row, the update is far cheaper than a basis of these samples, if none is built.
+        wide = self.widened(rows, len(self.whole.columns))
+        return GappedRows([self]).residuals(wide)[:, self.columns]
+
     @classmethod
     def grams(cls, models: Sequence[NullModel], columns: Sequence[Floats]) -> list[Gram]:
         gapped = [model for model in models if isinstance(model, GappedModel)]
