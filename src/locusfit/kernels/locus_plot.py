@@ -72,7 +72,7 @@ def linkage(values: Array, missing: float, rows: Ints, strata: Floats) -> Floats
     """The r² within strata of each of `rows[k]` with `rows[k, 0]`, and 0 for a row of -1.
 
     `values` is variants by samples, and a gap is at its variant's mean. `strata` has an
-    orthonormal row for each stratum.
+    orthonormal row for each stratum. It only colours points, so the sums are in single precision.
     """
     samples = values.shape[1]
     padded = -(-samples // _VECTORS) * _VECTORS  # the sums then have no slow, scalar end
