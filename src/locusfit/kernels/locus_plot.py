@@ -72,26 +72,26 @@ def linkage(values: Array, missing: float, rows: Ints, strata: Floats) -> Floats
     """The r² within strata of each of `rows[k]` with `rows[k, 0]`, and 0 for a row of -1.
 
     `values` is variants by samples, and a gap is at its variant's mean. `strata` has an
-    orthonormal row for each stratum. It only colours points, so the sums are in single precision.
+    orthonormal row for each stratum.
     """
     samples = values.shape[1]
     padded = -(-samples // _VECTORS) * _VECTORS  # the sums then have no slow, scalar end
-    buffers = np.zeros((3, padded), np.float32)
+    buffers = np.zeros((3, padded))
     own, called, lead = buffers[0], buffers[1], buffers[2]
-    r2, zero, one, gap = np.zeros(rows.shape), np.float32(0), np.float32(1), np.float32(missing)
+    r2 = np.zeros(rows.shape)
     for k in range(len(rows)):
-        lead_squares = zero
+        lead_squares = 0.0
         for j in range(rows.shape[1]):
             if rows[k, j] < 0:
                 break
             row = values[rows[k, j]]
             for s in range(samples):
                 own[s] = row[s]
-                called[s] = one
-            total = count = squares = product = zero
+                called[s] = 1.0
+            total = count = squares = product = 0.0
             for s in range(padded):
-                present = (own[s] == own[s]) & (own[s] != gap)
-                own[s], called[s] = own[s] if present else zero, called[s] if present else zero
+                present = (own[s] == own[s]) & (own[s] != missing)
+                own[s], called[s] = own[s] if present else 0.0, called[s] if present else 0.0
                 total += own[s]
                 count += called[s]
             mean = total / count
@@ -109,5 +109,5 @@ def linkage(values: Array, missing: float, rows: Ints, strata: Floats) -> Floats
                 squares += own[s] * own[s]
                 product += own[s] * lead[s]
             lead_squares = squares if j == 0 else lead_squares
-            r2[k, j] = min(float(product) ** 2 / max(float(squares * lead_squares), 1e-300), 1.0)
+            r2[k, j] = min(product * product / max(squares * lead_squares, 1e-300), 1.0)
     return r2

@@ -53,7 +53,7 @@ def test_ld_is_the_squared_correlation_of_allele_counts(model):
     _, leads, context = inspected(simulation.study(), model=model)
     view, row = locus_views(context, leads)[0], simulation.sites["variant_id"].to_list().index
     calls = simulation.calls[[row(name) for name in [leads[0]["variant_id"], *view.variant_id]]]
-    np.testing.assert_allclose(view.ld, np.corrcoef(calls)[0, 1:] ** 2, atol=1e-6)
+    np.testing.assert_allclose(view.ld, np.corrcoef(calls)[0, 1:] ** 2, atol=1e-9)
 
 
 def test_points_are_partial_residuals():

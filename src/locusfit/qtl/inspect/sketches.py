@@ -106,7 +106,7 @@ def _loci(
     points = np.zeros(places.shape, POINT)
     points["offset"] = pos[shown] - first[:, None]
     points["height"] = np.rint(np.minimum(heights / top, 1) * FULL_HEIGHT)
-    points["ld"] = linkage(design, block, shown) * 100 + 1e-3
+    points["ld"] = linkage(design, block, shown) * 100 + 1e-6
     outline = np.ceil(np.minimum(_mlog10p(outline, scales) / top, 1) * FULL_OUTLINE)
     named = design.sites[shown[:, : most // POINTS_PER_NAME]]
     table = {
