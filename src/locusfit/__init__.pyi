@@ -18,7 +18,8 @@ from .qtl.models.result import ExpressionModels as ExpressionModels, load_models
 from .qtl.models.train import train as train
 from .qtl.results.scan_result import ScanResult as ScanResult, load_result as load_result
 from .qtl.runner.run import ShardResult as ShardResult
-from .qtl.study.study import Study as Study, read_study as read_study
+from .qtl.study.reading import read_study as read_study
+from .qtl.study.study import Study as Study
 from .qtl.tools.extract import Extract as Extract, extract as extract
 from .qtl.tools.prepare import PreparedExpression as PreparedExpression, prepare as prepare
 from .qtl.tools.pseudobulk import PreparedCells as PreparedCells, prepare_cells as prepare_cells

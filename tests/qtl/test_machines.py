@@ -22,7 +22,7 @@ from locusfit.io.output.atomic import write_parquet, write_tsv
 from locusfit.parallel import _POOL_SIZES
 from locusfit.qtl.runner import cluster as clusters
 from locusfit.qtl.runner.chunks import ChunkStore
-from locusfit.qtl.study import study as studies
+from locusfit.qtl.study import reading as studies
 
 OPTIONS = {"permutations": 100, "report": False, "threads": 1}
 

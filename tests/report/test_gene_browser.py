@@ -9,7 +9,7 @@ import pytest
 
 from locusfit.parallel import Workers
 from locusfit.qtl.cis.run import map_cis
-from locusfit.qtl.study.study import read_study
+from locusfit.qtl.study.reading import read_study
 from locusfit.qtl.trans.run import map_trans
 from locusfit.report.scan_page import write_scan_page
 from tests.report.scans import agrees, per_sample, scan, small, strong_study

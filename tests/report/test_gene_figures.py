@@ -9,7 +9,7 @@ from locusfit.io.genotypes.write import write_vcf
 from locusfit.io.output.atomic import write_tsv
 from locusfit.qtl.inspect.loci import LocusView, Marks
 from locusfit.qtl.results.scan_result import load_result
-from locusfit.qtl.study.study import read_study
+from locusfit.qtl.study.reading import read_study
 from locusfit.report import gene_figures
 from locusfit.report.gene_charts import locus_chart
 from tests.report.scans import per_sample, scan, small

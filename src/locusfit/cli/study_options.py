@@ -90,7 +90,7 @@ def run_on_study(
     from locusfit.io.output.ownership import own_record
     from locusfit.qtl.runner.chunks import Shard
     from locusfit.qtl.runner.cluster import connected
-    from locusfit.qtl.study.study import read_study
+    from locusfit.qtl.study.reading import read_study
 
     execution, files = execution or Execution(), files or StudyFiles()
     folder = ResultFolder(out, analyse.__name__.removeprefix("map_"), replace=execution.replace)

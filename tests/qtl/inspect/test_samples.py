@@ -8,7 +8,7 @@ import pytest
 
 from locusfit.qtl.inspect.samples import check_samples
 from locusfit.qtl.results.swaps import SwapCheck
-from locusfit.qtl.study.study import read_study
+from locusfit.qtl.study.reading import read_study
 from tests.report.scans import scan, strong_study
 
 

@@ -23,7 +23,9 @@ from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
 from locusfit.qtl.study.counts import from_counts
-from locusfit.qtl.study.study import Study, with_kinship, with_own_groups
+from locusfit.qtl.study.kinship import with_kinship
+from locusfit.qtl.study.phenotypes import with_own_groups
+from locusfit.qtl.study.study import Study
 
 
 @takes_study(CisOptions)

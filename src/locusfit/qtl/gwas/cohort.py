@@ -14,8 +14,9 @@ from locusfit.parameters import FilePath
 from locusfit.qtl.gwas.sumstats import Gwas
 from locusfit.qtl.inspect.moved import moved_study
 from locusfit.qtl.results.study_result import StudyResult
+from locusfit.qtl.study.arguments import IN_MEMORY
 from locusfit.qtl.study.regions import variant_regions
-from locusfit.qtl.study.study import IN_MEMORY, Study
+from locusfit.qtl.study.study import Study
 from locusfit.qtl.study.variants import AlignedVariants
 
 GENOTYPES = "the genotypes"

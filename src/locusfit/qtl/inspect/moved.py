@@ -9,7 +9,9 @@ from typing import Any
 from locusfit.errors import InputError, listing
 from locusfit.io.output.folder import fingerprint
 from locusfit.qtl.results.study_result import StudyResult
-from locusfit.qtl.study.study import IN_MEMORY, Study, read_study
+from locusfit.qtl.study.arguments import IN_MEMORY
+from locusfit.qtl.study.reading import read_study
+from locusfit.qtl.study.study import Study
 
 
 def moved_study(result: StudyResult, folders: Sequence[str | os.PathLike[str]]) -> Study:

@@ -28,7 +28,8 @@ from locusfit.qtl.results.significance import gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
-from locusfit.qtl.study.study import POOLED, Study, with_kinship
+from locusfit.qtl.study.kinship import with_kinship
+from locusfit.qtl.study.study import POOLED, Study
 from locusfit.stats.fdr import storey
 
 _COVARIANCES = {"rsid": ".cov.txt.gz", "varID": ".varID.cov.txt.gz"}

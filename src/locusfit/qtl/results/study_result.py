@@ -30,7 +30,9 @@ from locusfit.parameters import FilePath, checked
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.results import columns
 from locusfit.qtl.runner.run import Run
-from locusfit.qtl.study.study import IN_MEMORY, Study, read_study
+from locusfit.qtl.study.arguments import IN_MEMORY
+from locusfit.qtl.study.reading import read_study
+from locusfit.qtl.study.study import Study
 from locusfit.regression.display import Summarised
 
 _SCANNED: set[Any] = set()  # a lazy table may outlive its result, so its temporary folder must too

@@ -24,7 +24,8 @@ from locusfit.parallel import Workers
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.runner.chunks import ChunkStore, Shard, run_chunks
 from locusfit.qtl.runner.job import Job
-from locusfit.qtl.study.study import IN_MEMORY, Study
+from locusfit.qtl.study.arguments import IN_MEMORY
+from locusfit.qtl.study.study import Study
 from locusfit.regression.display import Summarised, Summary
 from locusfit.version import __version__
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,10 +12,8 @@ from locusfit.errors import InputError, listing
 from locusfit.io.formats.contexts import CONTEXT, context_files, has_context
 from locusfit.io.formats.prepared import list_paths
 from locusfit.io.table.text import rereadable
+from locusfit.qtl.study.study import Study
 from locusfit.qtl.study.variants import AlignedVariants
-
-if TYPE_CHECKING:
-    from locusfit.qtl.study.study import Study
 
 _BY_CONTEXT = ("phenotypes", "covariates", "library_sizes", "sample_map", "samples")
 _NOT_WITH_CONTEXTS = {
@@ -71,7 +69,7 @@ def _without_other_inputs(
     return [context for context, path in found.items() if path not in taken]
 
 
-def all_phenotypes(parts: Mapping[str, "Study"]) -> pl.DataFrame:
+def all_phenotypes(parts: Mapping[str, Study]) -> pl.DataFrame:
     """Every context's phenotypes, each once."""
     table = pl.concat([part.phenotypes.drop("selected") for part in parts.values()], how="diagonal")
     places = table.drop_nulls("chrom").unique(["phenotype_id", "chrom", "start", "end"])
@@ -84,7 +82,7 @@ def all_phenotypes(parts: Mapping[str, "Study"]) -> pl.DataFrame:
     return placed_first.unique("phenotype_id", keep="first", maintain_order=True)
 
 
-def side_by_side(parts: Mapping[str, "Study"], phenotypes: pl.DataFrame) -> "Study":
+def side_by_side(parts: Mapping[str, Study], phenotypes: pl.DataFrame) -> Study:
     """One study whose samples are those of each context in turn. A phenotype that a context
     lacks is missing in its samples. Each part keeps its own covariates and kinship."""
     studies = list(parts.values())

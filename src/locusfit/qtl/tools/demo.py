@@ -15,7 +15,7 @@ from locusfit.io.output.result import REPORT, Record, recorded_inputs
 from locusfit.qtl.cis.run import map_cis
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.results.scan_result import ScanResult
-from locusfit.qtl.study.study import read_study
+from locusfit.qtl.study.reading import read_study
 from locusfit.qtl.tools.simulate import simulate_study
 from locusfit.regression.display import Summarised, Summary
 

@@ -11,7 +11,8 @@ from locusfit.errors import InputError
 from locusfit.io.genotypes.memory import ArrayGenotypes
 from locusfit.io.genotypes.open import Genotypes
 from locusfit.parameters import FilePath, TableSource, Values, checked, documented
-from locusfit.qtl.study.study import Study, read_study
+from locusfit.qtl.study.reading import read_study
+from locusfit.qtl.study.study import Study
 
 _FOUNDERS = 48
 _VARIANTS_PER_TREE = 40

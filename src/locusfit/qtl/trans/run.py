@@ -19,7 +19,8 @@ from locusfit.qtl.results.significance import GeneResults, gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
-from locusfit.qtl.study.study import Study, with_kinship
+from locusfit.qtl.study.kinship import with_kinship
+from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.hotspots import HOTSPOT_SCHEMA, hotspot_table
 from locusfit.qtl.trans.leads import chunk_tables, gene_rows
 from locusfit.qtl.trans.plan import TransPlan
