@@ -29,6 +29,7 @@ def save(tmp_path):
         '"","X","id","sex","age"\n"1",7,"001","M",30.5\n"2",2,"b","F",NA\n"3",4,"c","M",41\n',
         "Unnamed: 0.1,Unnamed: 0,id,sex,age\n5,9,001,M,30.5\n0,0,b,F,\n2,3,c,M,41\n",
         "No.,id,sex,age\n1,001,M,30.5\n2,b,F,\n3,c,M,41\n",
+        "sample,sex,id,age\n001,M,1,30.5\nb,F,2,\nc,M,3,41\n",
         "FID,sample,sex,age\n1,001,M,30.5\n1,b,F,\n2,c,M,41\n",
         "id 001 b c\nsex M F M\nage 30.5 NA 41\n",
         '"001" "b" "c"\n"sex" "M" "F" "M"\n"age" "30.5" NA "41"\n',
@@ -71,6 +72,40 @@ def test_numbered_samples_are_not_confused_with_values(save):
         read_covariates(save("who,rank\n1,3\n2,2\n9,1\n"), ids)
     turned = read_covariates(save("id,1,2,3\nx,1,2,2\ny,2,3,1\nz,3,1,1\n"), ids)
     assert turned.columns == ["sample", "x", "y", "z"]
+
+
+MICE = [str(k) for k in range(1, 8)]
+
+
+@pytest.mark.parametrize("counter", ["id", "ID", "No.", "row"])
+@pytest.mark.parametrize("heading", ["mouse", "Patient ID", "donor"])
+def test_a_counter_does_not_beat_the_ids(save, counter, heading):
+    mice = [4, 1, 9, 2, 7, 3]  # the counter matches more of the study's samples than these do
+    rows = [f"{row},{mouse},{10 * mouse}" for row, mouse in enumerate(mice, 1)]
+    path = save("\n".join([f"{counter},{heading},age", *rows]))
+    assert read_covariates(path, MICE).rows() == [(str(k), 10 * k) for k in mice]
+    assert read_sample_list(path, MICE) == list(map(str, mice))
+    assert read_labels(path, "age", ["4", "1", "2", "3"])["4"] == "40"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,tag,age\n1,4,40\n2,1,10\n3,9,90\n4,2,20\n",
+        "n,tag,age\n1,4,40\n2,1,10\n3,9,90\n4,2,20\n",
+        "id,donor,age\n1,4,40\n2,1,10\n5,9,90\n6,2,20\n",
+    ],
+)
+def test_row_numbers_beside_other_likely_ids_are_a_message(save, content):
+    with pytest.raises(InputError, match=r"columns 1 .* and 2 .* could both hold the IDs"):
+        read_covariates(save(content), MICE)
+    chosen = read_covariates(save("sample," + content.partition(",")[2]), ["1", "2", "3", "5"])
+    assert chosen.select("sample", "age").row(0) == ("1", 40)
+
+
+def test_a_counter_is_no_side_of_a_sample_map(save):
+    path = save("id,rna,dna\n1,3,a\n2,9,b\n3,1,c\n4,2,d\n")
+    assert read_sample_map(path, MICE, "abcd") == {"3": "a", "9": "b", "1": "c", "2": "d"}
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,15 @@ def everything(source, chrom="1"):
     return source.read(chrom, 0, 10**9, np.arange(len(source.samples)))
 
 
+def workbook(folder, *sheets):
+    with xlsxwriter.Workbook(folder / "a.xlsx") as book:
+        for rows in sheets:
+            sheet = book.add_worksheet()
+            for i, row in enumerate(rows):
+                sheet.write_row(i, 0, row)
+    return folder / "a.xlsx"
+
+
 def vcf(samples, *records):
     lines = [f"#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT {samples}", *records]
     return "##fileformat=VCFv4.2\n" + "\n".join(lines) + "\n"
@@ -48,6 +57,7 @@ def vcf(samples, *records):
     [
         '"","mouse","g1","g2"\n"1",2,0.5,1.5\n"2",3,2.5,3.5\n"3",5,4.5,5.5\n',
         "id sample g1 g2\n1 2 0.5 1.5\n2 3 2.5 3.5\n3 5 4.5 5.5\n",
+        "id mouse g1 g2\n1 2 0.5 1.5\n2 3 2.5 3.5\n3 5 4.5 5.5\n",
         "g1 g2 sample\n0.5 1.5 2\n2.5 3.5 3\n4.5 5.5 5\n",
         "FID IID PAT MAT g1 g2\n3 2 0 0 0.5 1.5\n5 3 0 0 2.5 3.5\n2 5 0 0 4.5 5.5\n",
         "ID_1~ID_2~missing~g1~g2\n0~0~0~P~P\n1~2~0~0.5~1.5\n1~3~0~2.5~3.5\n1~5~0~4.5~5.5\n",
@@ -413,15 +423,15 @@ def test_a_no_break_space_in_an_annotation_loses_no_gene(save):
         [["animal", "site"], *([name, "New York City"] for name in "abcd")],
         [["Sample ID", "title"], *([name, f"Liver of mouse {name}"] for name in "abcd")],
         [["", *"abcdefgh"], ["sex", *"MFMFMFMF"]],
+        [["cell type", "share"], ["Naive B cells", 0.2], ["CD4 T cells", 0.5]],
+        [["id", "a", "b"], ["year", 2020, 2021], ["total", 5, 7], ["date", 3, 4]],
+        [["variable", "value"], ["age", 30], ["age", 40]],
+        [["dose", "effect"], [1, "none"], [2, "mild"]],
     ],
 )
-def test_a_first_sheet_of_text_data_is_not_passed_over_as_notes(tmp_path, rows):
-    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
-        for content in (rows, [["id", "age"], ["a", 1], ["b", 2]]):
-            sheet = book.add_worksheet()
-            for i, row in enumerate(content):
-                sheet.write_row(i, 0, row)
-    assert read_table(tmp_path / "a.xlsx").rows() == [tuple(row) for row in rows[1:]]
+def test_a_first_sheet_of_data_is_not_passed_over_as_notes(tmp_path, rows):
+    path = workbook(tmp_path, rows, [["id", "age"], ["a", 1], ["b", 2]])
+    assert read_table(path).rows() == [tuple(row) for row in rows[1:]]
 
 
 def test_a_data_dictionary_does_not_hide_the_data(tmp_path):
@@ -432,3 +442,19 @@ def test_a_data_dictionary_does_not_hide_the_data(tmp_path):
         sheet.write_column("A1", ["id", "a", "b"])
         sheet.write_column("B1", ["age", 30, 40])
     assert read_table(tmp_path / "a.xlsx").rows() == [("a", 30), ("b", 40)]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        [["Samples", 358], ["Genes", 20_000], ["Version", 2]],
+        [["About this file"], ["Author", "the lab"], ["Year", 2024], ["Read length:", 75]],
+        [["Read length", 75], ["Median depth", 31.5], ["Mapping rate", 0.9]],
+        [["Item", "Value"], ["Depth", 31.5], ["Lanes", 4]],
+        [["Variable", "Unit", "Min", "Max"], ["age", "years", 30, 40], ["bmi", "kg/m2", 18, 33]],
+        [[1, "Ages are in years"], [2, "Two mice were lost"], [3, "See the next sheet"]],
+    ],
+)
+def test_notes_with_numbers_do_not_hide_the_data(tmp_path, notes):
+    path = workbook(tmp_path, notes, [["id", "age"], ["a", 30], ["b", 40]])
+    assert read_table(path).rows() == [("a", 30), ("b", 40)]

@@ -33,6 +33,12 @@ POSITIONS = {
     "A chr1 101 200 1 ENSG01\nC chr2 5 6 1 ENSG03\n",
     "tss.tsv": "id chr start end TSS\nENSG01.4 chr1 1 2 101\nENSG02.1 chrX 1 2 9e2\n",
     "a.bed": "track\nchr1 100 200 ENSG01.5 0 +\nchrX 500 900 ENSG02.1 0 -\n",
+    "five.bed": "chr1 100 200 ENSG01.5 +\nchrX 500 900 ENSG02.1 -\n",
+    "shifted.bed": "chr1 100 200 ENSG01.5 + coding\nchrX 500 900 ENSG02.1 - coding\n",
+    "seven.bed": "chr1 100 200 ENSG01.5 0 . +\nchrX 500 900 ENSG02.1 0 . -\n",
+    "ncbi.tsv": "id chr start end Orientation\nENSG01 chr1 101 200 plus\n"
+    "ENSG02 chrX 501 900 minus\n",
+    "way.tsv": "id chr start end note way\nENSG01 chr1 101 200 - 1\nENSG02 chrX 501 900 - -1\n",
     "b.txt": "#chr start end id\nchr1 100 101 ENSG01.5\nchrX 899 900 ENSG02.1\n",
     "a.gtf": '#!build\nchr1 s gene 101 200 . + . gene_id~"ENSG01.5";~gene_name~"A";\n'
     'chr1 s exon 1 2 . + . gene_id~"ENSG01.5";\nchrX s gene 501 900 . - . gene_id~"ENSG02.1";\n'
@@ -91,6 +97,9 @@ def test_bed_layouts(save):
     six = f"#Chr start end pid gid strand {HEADER}" + rows.format("9 + ", "9 - ")
     check(read_phenotypes(save(six)))
     check(read_phenotypes(save(six.replace("\n", " \n"))))
+    for heading, plus, minus in (("orientation", "1 ", "-1 "), ("dir", "+ ", "- ")):
+        five = f"#chr start end id {heading} {HEADER}" + rows.format(plus, minus)
+        check(read_phenotypes(save(five)))
     four = read_phenotypes(save(f"#chr start end id {HEADER}" + rows.format("", "")))
     assert four.table.select("start", "end").rows() == [(101, 200), (501, 900)]
 
@@ -129,6 +138,10 @@ def test_faults_in_phenotypes(save, content, message):
         ("id chrom pos\nENSG01 1 50000.5\n", "line 2, column 'pos': '50000.5' is not a position"),
         ("id chrom pos\nENSG01 1 1.23E+08\n", "all its digits"),
         ("id chrom pos strand\nENSG01 1 5 up\n", "'up' is not a strand"),
+        (
+            "id chrom pos a b\nENSG01 1 5 + -\nENSG02 1 9 - +\n",
+            "'a', 'b' could each hold the strand",
+        ),
         ("id where\nENSG01 1\n", "Its columns are: id, where"),
         ("##gff-version~3\n1 s gene 5\n", "line 2: not a GTF or GFF3 feature"),
     ],

@@ -113,3 +113,9 @@ def test_numbered_donors_and_clashing_contexts():
     assert summed(cells(obs=obs), context=None)["all"].expression.columns[4:6] == ["0", "1"]
     with pytest.raises(lf.InputError, match="would share a file name"):
         summed(cells(obs=OBS.assign(kind=["T cell", "t/cell"] * 450)))
+
+
+def test_a_donor_spelt_two_ways_is_not_two_donors():
+    donors = [f"D{k % 60}" for k in range(len(OBS) - 1)]
+    with pytest.raises(lf.InputError, match="'individual' has both 'D0' and 'd0'"):
+        summed(cells(obs=OBS.assign(individual=[*donors, "d0"])))

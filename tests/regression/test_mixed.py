@@ -240,3 +240,10 @@ def test_labels_in_a_frame_are_not_read_as_numbers(frame):
     litters = ["1.1", "1.10", "01.1", "2", "NA"] * 80
     model = lf.fit("y ~ (1 | litter)", frame({"y": TABLE["y"].to_list(), "litter": litters}))
     assert set(model.random_effects["level"]) == {"1.1", "1.10", "01.1", "2"}
+
+
+@pytest.mark.parametrize(("formula", "cluster"), [("y ~ (1 | donor)", None), ("y ~ 1", "donor")])
+def test_a_group_spelt_two_ways_is_not_two_groups(formula, cluster):
+    data = {"y": np.arange(181.0) % 7, "donor": [*(f"D{k % 60}" for k in range(180)), "d0"]}
+    with pytest.raises(lf.InputError, match="has both 'd0' and 'D0'"):
+        lf.fit(formula, data, cluster=cluster)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from locusfit.errors import counted
 from locusfit.io.output.result import Record
 from locusfit.parameters import FilePath
 from locusfit.qtl.gwas.posteriors import HYPOTHESES, under_other_priors
@@ -74,7 +75,7 @@ def write_coloc_page(result: ColocResult, path: FilePath) -> None:
         ],
     }
     counts = {
-        "genes that share a signal": result.shared["phenotype_id"].n_unique(),
+        "genes with a shared signal": result.shared["phenotype_id"].n_unique(),
         "genes tried": result.run["genes"]["tried"],
         "variants matched": result.run["gwas"]["matched"],
     }
@@ -124,7 +125,7 @@ def coloc_charts(
             "mlog10p",
             "gwas_mlog10p",
             f"GWAS {MLOG10P}",
-            subtitle=f"{len(table):,} variants in both",
+            subtitle=f"{counted(len(table), 'variant')} in both",
         ),
         _prior_chart(row, result.run["options"]),
     ]

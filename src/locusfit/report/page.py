@@ -133,7 +133,7 @@ def write_page(
         command=escape(command),
         headline=escape(headline),
         figures="".join(
-            f"<div><dt>{escape(name)}</dt><dd>{count:,}</dd></div>"
+            f"<div><dt>{escape(_agreeing(name, count))}</dt><dd>{count:,}</dd></div>"
             for name, count in counts.items()
             if count is not None
         ),
@@ -149,6 +149,11 @@ def write_page(
     )
     with replacing(path) as scratch:
         scratch.write_bytes(page.encode(errors="replace"))
+
+
+def _agreeing(label: str, count: int) -> str:
+    """`genes tested`, or `gene tested` beside a count of 1."""
+    return re.sub(r"s\b", "", label, count=1) if count == 1 else label
 
 
 def _block_html(block: Block, drawn: list[dict[str, Any]]) -> str:

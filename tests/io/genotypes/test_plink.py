@@ -47,6 +47,7 @@ def test_a_bim_file_reads_the_same_however_it_was_saved(bed):
     text = bim.read_text()
     for saved in (
         text.replace("\t", " "),
+        text.replace("\n", "\r"),
         "\n  " + text.replace("\t", "   ").replace("\n", " \r\n\r\n"),
         text.replace("\t100000\t", "\t1e+05\t").rstrip(),
         text.replace("1\tv", "1.0\tv"),

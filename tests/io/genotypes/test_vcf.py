@@ -125,6 +125,7 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 900)
     for saved in (
         b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n"),
+        content.replace(b"\n", b"\r"),
         content.replace(b"\n", b"\t\n\n"),
         content.rstrip(),
         gzip.compress(content),

@@ -23,7 +23,8 @@ from locusfit.io.table.ids import is_counter, lies_in_rows, respelt
 from locusfit.io.table.sheets import Source, refuse_repeats
 from locusfit.io.table.tables import LABEL_NAME, TextTable, column_names, read_text, type_column
 
-_COUNTERS = (*names.ROW_NUMBER, *names.SAMPLE, "no", "nr", "sno", "number", "row", "rownumber")
+_ROW_LABELS = (*names.SAMPLE, "no", "nr", "sno", "row", "rownumber")  # wherever they stand
+_COUNTERS = (*names.ROW_NUMBER, *_ROW_LABELS, "number")
 # What R, readr and pandas call the row names of a table that they read and save again.
 _OLD_ROW_NAMES = re.compile(r"X(\.\d+)?|\.\.\.\d+|Unnamed: 0(\.\d+)?|index|level_0")
 
@@ -73,7 +74,7 @@ def _in_columns(table: TextTable, key: int) -> Iterator[tuple[str, pl.Series]]:
     for j, name in enumerate(column_names(table.sheet)):
         text = table.column(j)
         unnamed = not header[j] and (j < key or (text == "").all())
-        labels_rows = j < key and _labels_rows(name, text)
+        labels_rows = (j < key or name_key(name) in _ROW_LABELS) and _labels_rows(name, text)
         # An Oxford file's covariates are discrete or continuous; its other columns are not.
         if j in (key, *pedigree) or unnamed or labels_rows or (kinds and kinds[j] not in "DC"):
             continue
@@ -81,7 +82,7 @@ def _in_columns(table: TextTable, key: int) -> Iterator[tuple[str, pl.Series]]:
 
 
 def _labels_rows(name: str, text: pl.Series) -> bool:
-    """Whether a column ahead of the IDs holds families, or row names, perhaps since sorted."""
+    """Whether a column beside the IDs holds families, or row names, perhaps since sorted."""
     if _OLD_ROW_NAMES.fullmatch(name):
         return text.is_unique().all() and not text.str.contains(r"^-|^\d*[.,]\d").any()
     return name_key(name) == "fid" or (name_key(name) in _COUNTERS and is_counter(text.to_list()))

@@ -219,8 +219,6 @@ def _own_spans(matrix: Matrix, is_bed: bool) -> tuple[pl.DataFrame, str]:
         text = dict.fromkeys(("id", "chrom", "strand"), pl.String)
         return pl.DataFrame(schema={**text, "start": pl.Int64, "end": pl.Int64}), BASE_PAIRS
     header = labels.columns
-    if is_bed and len(header) == 6 and labels.to_series(5).is_in(["+", "-", "."]).all():
-        header = [*header[:5], "strand"]
     if is_bed:
         header = [*header[:3], *("" if n.lower() == "tss" else n for n in header[3:])]
 

@@ -19,6 +19,7 @@ from locusfit.io.table.tables import TextTable, collect_text, read_text
 from locusfit.io.table.text import iter_lines
 
 MAX_POSITION = 10**11
+_MOST_COLUMNS, _HEAD_ROWS = 30, 100
 Place = Callable[[int, int], str]  # words for a row and column, for messages
 
 ENSEMBL_VERSION = r"^(ENS[A-Z]*\d+)\.\d+$"
@@ -26,8 +27,8 @@ ENSEMBL_VERSION = r"^(ENS[A-Z]*\d+)\.\d+$"
 _SUFFIXED = r"^(?:gene:)?(ENS[A-Z]*\d+|[NX][MR]_\d+)(?:\.\d+)?(?:_.*?)??(_PAR_Y)?$"
 _AFTER_BAR = r"\|.*"  # StringTie writes id|symbol
 _STRANDS = {
-    **dict.fromkeys(("+", "1", "+1", "1.0", "plus", "forward", "f", "w"), "+"),
-    **dict.fromkeys(("-", "−", "-1", "-1.0", "minus", "reverse", "r", "c"), "-"),
+    **dict.fromkeys(("+", "1", "+1", "1.0", "plus", "forward", "fwd", "f", "watson", "w"), "+"),
+    **dict.fromkeys(("-", "−", "-1", "-1.0", "minus", "reverse", "rev", "r", "crick", "c"), "-"),
     **dict.fromkeys(("*", "?", "0"), None),
 }
 
@@ -122,14 +123,14 @@ def _from_table(table: TextTable) -> Positions:
         is_bed = is_bed or not header[3].isdecimal()
         if is_bed:
             table = table.with_header_as_row()
-            header = ("chrom", "start", "end", "id", "score", "strand")[: len(header)]
+            header = ("chrom", "start", "end", "id", *[""] * (len(header) - 4))
     is_bed = names.bed_offset(header) == 0 and (is_bed or header[0].startswith("#"))
     is_bed = is_bed or "chromstart" in map(name_key, header) or "txstart" in map(name_key, header)
     unit = position_unit(header, table.column, sheet.separator)
     spans, used = parse_spans(
         header, table.column, is_bed, sheet.name, lambda i, j: sheet.place(table.lines[i], j), unit
     )
-    others = [j for j in range(min(len(header), 30)) if j not in used]
+    others = [j for j in range(min(len(header), _MOST_COLUMNS)) if j not in used]
     named = names.find_column(header, names.FEATURE)
     if not others:
         raise InputError(f"{sheet.name} has no column of IDs beside its positions.")
@@ -177,7 +178,7 @@ def parse_spans(
         if len(backwards := (start > end).arg_true()):
             raise InputError(f"{place(backwards[0], last)}: the end is before the start.")
         start = start + 1
-    strand = names.find_column(header, names.STRAND)
+    strand = _strand_column(header, column, is_bed, name)
     low, high = pl.min_horizontal("start", "end"), pl.max_horizontal("start", "end")
     spans = pl.DataFrame({"chrom": null_if_missing(column(chrom)), "start": start, "end": end})
     spans = spans.with_columns(
@@ -220,6 +221,36 @@ def _coordinates(text: pl.Series, j: int, place: Place, scale: float) -> pl.Seri
             "name the column Mb, kb or cM."
         )
     return pl.Series(values, nan_to_null=True).cast(pl.Int64)
+
+
+def _strand_column(
+    header: Sequence[str], column: Callable[[int], pl.Series], is_bed: bool, name: str
+) -> int | None:
+    """The column that is named for the strand, or else the one that holds strands."""
+    if (named := names.find_column(header, names.STRAND)) is not None:
+        return named
+
+    def signs(cells: pl.Series) -> set[str]:
+        return {cell.lower() for cell in null_if_missing(cells.unique()).drop_nulls()}
+
+    def holds_strands(j: int) -> bool:
+        if not signs(column(j).head(_HEAD_ROWS)) <= _STRANDS.keys():
+            return False
+        spelt = signs(column(j))
+        has_both = {_STRANDS.get(sign) for sign in spelt} >= {"+", "-"}
+        # Alone, a dash may mean that a value is missing.
+        is_sign = "+" in spelt or (spelt == {"-"} and is_bed and j in (4, 5))
+        return is_sign or (has_both and spelt <= _STRANDS.keys())
+
+    found = [j for j in range(min(len(header), _MOST_COLUMNS)) if holds_strands(j)]
+    if is_bed and len(header) > 5 and not header[5] and (5 in found or not found):
+        return 5
+    if len(found) > 1:
+        raise InputError(
+            f"{name}: columns {listing(repr(header[j] or j + 1) for j in found)} could each hold "
+            "the strand. Put the heading 'strand' over the one that does."
+        )
+    return found[0] if found else None
 
 
 def _strands(text: pl.Series, j: int, place: Place) -> pl.Series:

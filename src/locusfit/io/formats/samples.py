@@ -9,7 +9,7 @@ import polars as pl
 from locusfit.errors import InputError, listing
 from locusfit.io.table import columns as names
 from locusfit.io.table.cells import MISSING, as_levels, name_key, null_if_missing
-from locusfit.io.table.ids import best_id_column
+from locusfit.io.table.ids import best_id_column, is_counter
 from locusfit.io.table.sheets import Source, is_path, refuse_repeats
 from locusfit.io.table.tables import TextTable, read_text
 
@@ -88,15 +88,17 @@ def _data_rows(table: TextTable, key: int, ids: Collection[str] | None) -> TextT
         return table
     table, known = table.with_header_as_row(), set(() if ids is None else ids)
     top = [table.row(i).to_list() for i in range(min(len(table.lines), _MOST_TITLES))]
-    headings = (i for i, row in enumerate(top) if row[key] not in known and _is_heading(row, i))
+    headings = (
+        i for i, row in enumerate(top) if row[key] not in known and _is_heading(row, key, i)
+    )
     start = next(headings, -1) + 1
     return TextTable(table.sheet, table.cells[start * len(top[0]) :], table.lines[start:])
 
 
-def _is_heading(row: list[str], line: int) -> bool:
+def _is_heading(row: list[str], column: int, line: int) -> bool:
     """`sample_id` is a heading, as is R's `x` on the first line; `sample1` is a sample."""
     keys = [name_key(name) for name in row]
-    if line == 0 and (row[0] in ("", "x", "V1") or row == ["0"]):
+    if line == 0 and (row[0] in ("", "x", "V1") or row == ["0"] or keys[column] in names.SUBJECT):
         return True
     return any(key in names.SAMPLE or _HEADING.fullmatch(key) for key in keys)
 
@@ -146,7 +148,13 @@ def _map_columns(
     left = merits(phenotype_ids, ("pheno", "expression", "rna"))
     right = merits(genotype_ids, ("geno", "vcf", "dna"))
     pairs = [(a, b) for a in columns for b in columns if a != b]
-    return max(pairs, key=lambda pair: left[pair[0]] + right[pair[1]])
+    first, second = max(pairs, key=lambda pair: left[pair[0]] + right[pair[1]])
+    if len(columns) > 2:  # a column that counts the rows matches numbered samples by chance
+        if phenotype_ids and is_counter(table.column(first).to_list()):
+            first = id_column(table, phenotype_ids, second)
+        elif genotype_ids and is_counter(table.column(second).to_list()):
+            second = id_column(table, genotype_ids, first)
+    return first, second
 
 
 def _data_columns(table: TextTable) -> list[int]:

@@ -12,7 +12,7 @@ import polars as pl
 from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError, counted, import_extra, listing
 from locusfit.io.formats.prepared import LARGEST_LOG
-from locusfit.io.table.cells import null_if_missing
+from locusfit.io.table.cells import null_if_missing, refuse_two_spellings
 from locusfit.io.table.frames import as_text, columns_of
 from locusfit.io.table.hdf5 import check_hdf5
 from locusfit.io.table.sheets import Source, file_format, is_path, refuse_repeats, source_name
@@ -95,7 +95,9 @@ class Cells:
             )
         kinds = self.obs[column].astype("category").cat
         text = as_text(columns_of({"label": kinds.categories.to_list()})[-1]).str.strip_chars()
-        return null_if_missing(text).extend_constant(None, 1).gather(kinds.codes.to_numpy())
+        labels = null_if_missing(text).extend_constant(None, 1).gather(kinds.codes.to_numpy())
+        refuse_two_spellings(labels.drop_nulls().unique().sort(), f"{self.name}, column {column!r}")
+        return labels
 
     def counts(self, layer: str | None) -> CellMatrix:
         """The named matrix, or else the one that holds raw counts."""

@@ -1,6 +1,7 @@
 """Large text files, compressed or not, as blocks of whole lines."""
 
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -10,6 +11,8 @@ from locusfit.io.table.compression import decompressed
 
 BLOCK_BYTES = 1 << 23
 MAX_LINE_BYTES, MAX_HEADER_LINES = 1 << 28, 20_000_000
+# The line end of old Macs. A stray CR at the end of a cell, as after a sample's name, is not one.
+_BARE_RETURN = re.compile(rb"\r(?= *[\w#]|\Z)")
 
 
 def first_bytes(path: Path, size: int) -> bytes:
@@ -23,8 +26,12 @@ def line_blocks(path: Path) -> Iterator[bytes]:
         while block := file.read(BLOCK_BYTES):
             rest = file.readline(MAX_LINE_BYTES)
             if len(rest) == MAX_LINE_BYTES:
-                raise InputError(f"{path} has a line over the limit of {MAX_LINE_BYTES >> 20} MB.")
-            yield (block + rest).removeprefix(mark)
+                cause = " Its lines end in CR alone: change that to LF." * (b"\r" in rest)
+                raise InputError(
+                    f"{path} has a line over the limit of {MAX_LINE_BYTES >> 20} MB.{cause}"
+                )
+            block = (block + rest).removeprefix(mark)
+            yield _BARE_RETURN.sub(b"\n", block) if b"\r" in block else block
             mark = b""
 
 

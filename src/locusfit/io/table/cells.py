@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -127,8 +128,15 @@ def as_levels(text: pl.Series, place: str) -> pl.Series:
     levels = text.drop_nulls().unique(maintain_order=True)
     if len(errors := levels.filter(levels.str.contains(_SPREADSHEET_ERROR))):
         raise InputError(f"{place}: {why_not_a_number(errors[0])}")
+    if len(levels) <= _MOST_LEVELS:
+        refuse_two_spellings(levels, place)
+    return text
+
+
+def refuse_two_spellings(levels: Iterable[str], place: str) -> None:
+    """For labels that put rows into groups, such as donors, however many there are."""
     first_spelling: dict[str, str] = {}
-    for level in levels if len(levels) <= _MOST_LEVELS else []:
+    for level in levels:
         key = level_key(level)
         earlier = first_spelling.setdefault(key, level)
         if earlier != level and not _ALLELES.fullmatch(key):
@@ -136,4 +144,3 @@ def as_levels(text: pl.Series, place: str) -> pl.Series:
                 f"{place} has both {earlier!r} and {level!r}. Spell them alike if they are one "
                 "category, or rename one if they are two."
             )
-    return text

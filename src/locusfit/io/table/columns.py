@@ -25,7 +25,7 @@ SCALES = {
     for unit, scale in (("mb", 1e6), ("mbp", 1e6), ("kb", 1e3), ("kbp", 1e3), ("cm", 1e6))
     for prefix in ("", "pos", "position", "start", "map", "geneticposition")
 }
-STRAND = _names("strand strd genestrand")
+STRAND = _names("strand strd genestrand txstrand transcriptstrand orientation geneorientation")
 FEATURE = _names(
     "id phenotypeid pid geneid ensemblgeneid genestableid variantid snpid rsid snp marker variant "
     "probe probeid gene orf phenotype feature featureid name genename symbol genesymbol"
@@ -35,6 +35,12 @@ OTHER_ALLELE = _names("otherallele noneffectallele ref refallele")
 SAMPLE = _names(
     "iid id2 sample sampleid samples samplename id ids individual individualid subject subjectid "
     "subjid donor donorid participantid"
+)
+# These name IDs only where they hold some: a column of numbers headed `mouse` can be data.
+SUBJECT = _names(
+    "patient patientid participant person personid animal animalid mouse mouseid rat ratid plant "
+    "plantid strain strainid accession indiv individ ind indid samplenumber sampleno rna rnaid dna "
+    "dnaid genotypeid"
 )
 GENE_NAME = _names("genename genesymbol symbol hgncsymbol mgisymbol externalgenename")
 ROW_NUMBER = ("", "x", "unnamed0", "index")  # as R and pandas name them, on saving a second time

@@ -7,6 +7,8 @@ from locusfit.errors import InputError
 from locusfit.io.table import columns as names
 from locusfit.io.table.cells import name_key
 
+_VAGUE = ("id", "ids")
+
 
 def is_counter(cells: Sequence[str]) -> bool:
     """Whether these only count the rows, from 0 or from 1."""
@@ -21,28 +23,33 @@ def best_id_column(
     IDs such as 1, 2, 3 also turn up by chance, among row numbers and ages. So a column that is
     named like an ID counts double, and unnamed row numbers and numbers that repeat count less.
     """
-    known, merits = set(ids), {}
-    for j, cells in columns.items():
-        if not (found := known.intersection(cells)):
-            continue
-        key, filled = name_key(header[j]), [cell for cell in cells if cell]
-        if is_counter(cells):
-            weight = 0.75 if key in names.ROW_NUMBER else 1.0
-        elif key in names.SAMPLE:
-            weight = 2.0
-        else:
-            by_chance = all(map(str.isdecimal, found)) and len(set(filled)) < len(filled)
-            weight = 0.25 if by_chance else 1.0
-        rank = names.SAMPLE.index(key) if key in names.SAMPLE else len(names.SAMPLE)
-        merits[j] = len(found) * weight * (0.5 if key == "fid" else 1), -rank
-    if not merits:
+    known, keys = set(ids), {j: name_key(header[j]) for j in columns}
+    found = {j: both for j, cells in columns.items() if (both := known.intersection(cells))}
+    if not found:
         return None
-    best = max(merits, key=merits.__getitem__)
-    rivals = [j for j in merits if merits[j] == merits[best]]
+    counters = {j for j in found if is_counter(columns[j])}
+    distinct = {j for j in found if _is_distinct(columns[j])} - counters
+    numbers = {j for j in found if all(map(str.isdecimal, found[j]))}
+    named = {j for j in found if keys[j] in names.SAMPLE}
+    named |= {j for j in distinct if keys[j] in names.SUBJECT}
+
+    def merit(j: int) -> tuple[float, int]:
+        if j in counters:
+            weight = 0.75 if keys[j] in names.ROW_NUMBER else 1.0
+        else:
+            weight = 2.0 if j in named else 0.25 if j in numbers - distinct else 1.0
+        rank = (*names.SAMPLE, keys[j]).index(keys[j])
+        return len(found[j]) * weight * (0.5 if keys[j] == "fid" else 1), -rank
+
+    best = max(found, key=merit)
+    rivals = [j for j in found if merit(j) == merit(best)]
+    if best in numbers and (keys[best] in _VAGUE or best not in named):
+        # Row numbers match every ID up to their last, and keep their heading when rows are dropped.
+        close = {j for j in distinct if 4 * len(found[j]) > max(len(found[best]), 4)}
+        rivals += sorted(close if best in counters else close & named)
     # A first column with a name is the likeliest ID, so one that only just loses is a tie too.
-    if 0 in merits and name_key(header[0]).isalpha() and name_key(header[best]) not in names.SAMPLE:
-        is_close = merits[0][0] > merits[best][0] / 2 and not is_counter(columns[0])
-        rivals += [0] * (is_close and all(map(str.isdecimal, known.intersection(columns[best]))))
+    if 0 in found and keys[0].isalpha() and best in numbers - named:
+        rivals += [0] * (merit(0)[0] > merit(best)[0] / 2 and 0 not in counters)
     for j in rivals:
         if list(columns[j]) != list(columns[best]):
             one, other = (f"{k + 1} ({header[k]!r})" for k in sorted((j, best)))
@@ -51,6 +58,11 @@ def best_id_column(
                 "'sample' over the one that does, or remove the other."
             )
     return best
+
+
+def _is_distinct(cells: Sequence[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    return len(set(filled)) == len(filled)
 
 
 def respelt(header: Sequence[str], ids: Collection[str]) -> tuple[str, ...]:

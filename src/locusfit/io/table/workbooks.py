@@ -11,16 +11,23 @@ from xml.etree import ElementTree
 import polars as pl
 
 from locusfit.errors import InputError
-from locusfit.io.table.cells import UNCALCULATED, name_key
-from locusfit.io.table.columns import SAMPLE
+from locusfit.io.table.cells import UNCALCULATED, looks_numeric, name_key
+from locusfit.io.table.columns import FEATURE, SAMPLE
 from locusfit.io.table.compression import refuse_expansion
+from locusfit.io.table.ids import is_counter
 
 MAX_CELLS = 100_000_000
 _NOTES = re.compile(
-    r"(?i)\W*(read.?me|notes?|legend|about|contents|cover|instructions|(data.?)?dictionary"
-    r"|code.?book|glossary)\W*"
+    r"(?i)\W*(read.?me.*|notes?( .*)?|legend|about|contents|cover|instructions|(data.?)?dictionary"
+    r"|code.?book|glossary|change.?log)\W*"
 )
 _PROSE, _WIDEST_NOTES = r"\w\S* \S+ \w", 7
+_FACT = (
+    r"(?i):$|^n$|\b(version|release|build|year|date|created|updated|exported|authors?|contact"
+    r"|number of|total|samples|donors|genes|variants|rows|columns)\b"
+)
+_TERM = re.compile(r"(column|variable|field|key|item|parameter|property|sheet|tab)s?(name)?")
+_MEANING = re.compile(r"(description|meaning|definition|unit|value|content|detail|note)s?")
 _CELL = rb'<(?:\w+:)?c r="([A-Z]+)(\d+)"'
 _ERROR = re.compile(_CELL + rb'[^>]* t="e"[^>]*(?<!/)>.*?<(?:\w+:)?v>([^<]*)', re.DOTALL)
 # A formula whose result is empty text has the type `str`.
@@ -67,18 +74,36 @@ def _all_digits(text: pl.DataFrame, numbers: pl.DataFrame) -> list[pl.Series]:
 
 
 def _is_notes(cells: pl.DataFrame) -> bool:
-    """No column of numbers or of samples, and only a few rows or mostly rows of prose."""
-    columns = [column.drop_nulls() for column in cells]
-    if any(2 * c.cast(pl.Float64, strict=False).count() >= len(c) > 1 for c in columns):
+    """A list of facts about the data; or no measurements, and few rows or mostly rows of prose."""
+    columns = [column.drop_nulls() for column in cells if column.count()]
+    top, is_prose = [column[0] for column in columns], pl.all().str.contains(_PROSE)
+    numeric = [c for c in columns if 2 * c.cast(pl.Float64, strict=False).count() >= len(c) > 1]
+    if not columns or _lists_facts(columns, numeric):
+        return True
+    if not all(is_counter(column[not looks_numeric(column[0]) :].to_list()) for column in numeric):
         return False
-    top, is_prose = [column[0] for column in columns if len(column)], pl.all().str.contains(_PROSE)
     if len(top) > 1:
         if any(name_key(cell) in SAMPLE for cell in top) and not re.search(_PROSE, "\n".join(top)):
             return False
         is_prose &= pl.all().is_unique()  # a phrase that repeats is a category
     rows = max(map(len, columns))
     prose = cells.select(pl.any_horizontal(is_prose).sum()).item()
-    return (rows < 4 and len(top) <= _WIDEST_NOTES) or 2 * prose > rows
+    return (rows < 4 and len(top) <= _WIDEST_NOTES and not numeric) or 2 * prose > rows
+
+
+def _lists_facts(columns: list[pl.Series], numeric: list[pl.Series]) -> bool:
+    """Rows such as `Samples: 358`, or a dictionary of the columns under any sheet name."""
+    labels = columns[0]
+    if len(columns) > _WIDEST_NOTES or not labels.is_unique().all():
+        return False
+    for heading in labels.head(3):  # there may be a title above it
+        if _TERM.fullmatch(name_key(heading)):
+            return any(_MEANING.fullmatch(name_key(column[0])) for column in columns[1:])
+    if not numeric or (name_key(labels[0]) in (*SAMPLE, *FEATURE) and len(columns) > 2):
+        return False
+    has_header = not looks_numeric(numeric[0][0])
+    pattern = _FACT if has_header else rf"{_FACT}|[a-z] [a-z]"
+    return 2 * labels.str.contains(pattern).sum() >= len(labels)
 
 
 def _faulty_cells(content: bytes, path: Path) -> Iterator[tuple[str, list[tuple[bytes, ...]]]]:

@@ -13,6 +13,7 @@ import polars as pl
 
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.errors import InputError, listing
+from locusfit.io.table.cells import refuse_two_spellings
 from locusfit.io.table.sheets import refuse_repeats
 from locusfit.io.table.tables import hold_table, read_table
 from locusfit.regression.formula.syntax import number_label
@@ -107,7 +108,9 @@ class Columns:
         """A column of IDs. Numbers are not rounded or respelt, and may be mixed with words."""
         if name not in self._labels:
             self.require([name])
-            self._labels[name] = _label_factor(self.spelt(name) if self.spelt else self.raw[name])
+            factor = _label_factor(self.spelt(name) if self.spelt else self.raw[name])
+            refuse_two_spellings(factor.observed(), f"Column {name!r} of {self.origin}")
+            self._labels[name] = factor
         return self._labels[name]
 
     def complete(self, names: Iterable[str], labels: Iterable[str] = ()) -> Bools:
