@@ -1,85 +1,96 @@
-"""Scanning sequences for motifs: their matches, and their affinity summed over every window.
-
-Sequence s is codes[bounds[s]:bounds[s + 1]], and WORD more codes follow the last. A window that
-starts d letters from its sequence's end adds weights[d] times its value to the sequence's totals,
-which are sequence by weighting by matrix.
-"""
+"""Scanning sequences for `LANES` matrices at once: their matches, and their summed affinity."""
 
 import numpy as np
 
-from locusfit.arrays import Floats, Ints
-from locusfit.kernels.compiled import kernel
+from locusfit.arrays import Array, Floats, Ints
+from locusfit.kernels.compiled import kernel, scalar_step, vector_step
+from locusfit.kernels.lanes import LANES, add, add_scaled, filled, larger, load, store
 
-WORD = 8
 PIECE = 4  # letters that one look-up scores
 UNKNOWN = 4  # the code of every letter but A, C, G and T
+WORDS = (UNKNOWN + 1) ** PIECE
+WINDOWS = 48  # scored together, within the first-level cache
+_LEAST_POWER = np.float32(-100)  # anything smaller is 0, well clear of slow subnormal numbers
+# 2^x for |x| ≤ ½, to single precision, with the highest power first.
+_SERIES = tuple(np.float32(np.log(2) ** k / np.prod(range(1, k + 1))) for k in range(6, -1, -1))
 
 
 @kernel
-def count_hits(
+def scan_windows(
     codes: Ints,
     bounds: Ints,
-    word_starts: Ints,
-    candidates: Ints,
+    word_scores: Array,
+    floors: Array,
     scores: Floats,
-    layout: Ints,
     thresholds: Floats,
     weights: Floats,
+    rough: Array,
     totals: Floats,
 ) -> None:
-    """Add the windows that reach their matrix's threshold, scoring only those that an index allows.
+    """Add to `totals`, which is matches and any affinity, by sequence, weighting and motif.
 
-    `scores` is matrix by position by code. A row of `layout` holds a matrix's width and where its
-    indexed word starts. Word w is allowed by candidates[word_starts[w]:word_starts[w + 1]].
+    The matrices are the motifs, and then their other strands. Sequence s is
+    codes[bounds[s]:bounds[s + 1]], and a window that starts d letters from its end counts
+    weights[d] times. Its rough score is the sum, over its pieces, of the rows piece * WORDS + word
+    of `word_scores`, and its affinity is 2 to that power, up to 1. Where that score reaches
+    `floors`, the exact `scores` (matrix by position by code) decide a match. `rough` is scratch.
     """
-    for s in range(len(bounds) - 1):
-        begin, end = bounds[s], bounds[s + 1]
-        word = 0
-        for i in range(WORD - 1):
-            word = word << 2 | codes[begin + i] & 3
-        for place in range(begin, end):
-            word = (word << 2 | codes[place + WORD - 1] & 3) & (4**WORD - 1)
-            for c in range(word_starts[word], word_starts[word + 1]):
-                matrix = candidates[c]
-                width, start = layout[matrix, 0], place - layout[matrix, 1]
-                if start < begin or start + width > end:
-                    continue
-                total = 0.0
-                for i in range(width):
-                    total += scores[matrix, i, codes[start + i]]
-                # Single precision keeps a score that equals the threshold but for rounding.
-                if np.float32(total) >= np.float32(thresholds[matrix]):
-                    for k in range(weights.shape[1]):
-                        totals[s, k, matrix] += weights[end - start, k]
-
-
-@kernel
-def sum_affinity(
-    codes: Ints, bounds: Ints, odds: Floats, scales: Floats, weights: Floats, totals: Floats
-) -> None:
-    """Add each window's odds times its matrix's scale, up to 1.
-
-    `odds` is piece of the window by word by matrix. A word is PIECE codes in base UNKNOWN + 1.
-    """
-    pieces, window = len(odds), np.empty_like(scales)
+    pieces, motifs = len(word_scores) // WORDS, totals.shape[3]
+    row = np.empty((1, LANES), np.float32)
     for s in range(len(bounds) - 1):
         begin, length = bounds[s], bounds[s + 1] - bounds[s]
-        words = np.zeros(length + pieces * PIECE, np.int16)
-        for place in range(len(words)):
-            for i in range(place, place + PIECE):
-                code = codes[begin + i] if i < length else UNKNOWN
-                words[place] = words[place] * (UNKNOWN + 1) + code
-        for start in range(length):
-            for piece in range(pieces):
-                factors = odds[piece, words[start + piece * PIECE]]
-                if piece:
-                    for m in range(len(window)):
-                        window[m] *= factors[m]
-                else:
-                    for m in range(len(window)):
-                        window[m] = scales[m] * factors[m]
-            for k in range(weights.shape[1]):
-                weight, total = weights[length - start, k], totals[s, k]
-                if weight:
-                    for m in range(len(window)):
-                        total[m] += weight * min(window[m], 1.0)
+        words, word = np.empty(length + pieces * PIECE, np.int16), WORDS - 1
+        for place in range(len(words) - 1, -1, -1):
+            code = codes[begin + place] if place < length else UNKNOWN
+            words[place] = word = (word + code * WORDS) // (UNKNOWN + 1)
+        for first in range(0, length, WINDOWS):
+            count, best = min(WINDOWS, length - first), filled(np.float32(-np.inf))
+            for i in range(count):
+                score = load(word_scores, words[first + i])
+                for piece in range(1, pieces):
+                    at = piece * WORDS + words[first + i + piece * PIECE]
+                    score = add(score, load(word_scores, at))
+                store(rough, i, score)
+                best = larger(best, score)
+            store(row, 0, best)
+            for m in range(2 * motifs):
+                if row[0, m] < floors[m]:
+                    continue
+                for i in range(count):
+                    if rough[i, m] >= floors[m] and _is_match(
+                        words, first + i, m, scores, thresholds
+                    ):
+                        for k in range(weights.shape[1]):
+                            totals[0, s, k, m % motifs] += weights[length - first - i, k]
+            if len(totals) > 1:
+                _to_affinity(rough.reshape(-1), count * LANES)
+                for k in range(weights.shape[1]):
+                    total = filled(np.float32(0))
+                    for i in range(count):
+                        weight = np.float32(weights[length - first - i, k])
+                        total = add_scaled(total, weight, load(rough, i))
+                    store(row, 0, total)
+                    for m in range(motifs):
+                        totals[1, s, k, m] += row[0, m] + row[0, motifs + m]
+
+
+@scalar_step
+def _is_match(words: Ints, start: int, matrix: int, scores: Floats, thresholds: Floats) -> bool:
+    total = 0.0
+    for i in range(scores.shape[1]):
+        total += scores[matrix, i, words[start + i] // (WORDS // (UNKNOWN + 1))]
+    # Single precision keeps a score that equals the threshold but for rounding.
+    return bool(np.float32(total) >= np.float32(thresholds[matrix]))
+
+
+@vector_step
+def _to_affinity(values: Array, count: int) -> None:
+    """min(2^x, 1) in place. The library's exp2 is not vectorised, and takes ten times as long."""
+    for i in range(count):
+        power = min(max(values[i], _LEAST_POWER), np.float32(0))
+        whole = np.rint(power)
+        rest, fraction = power - whole, _SERIES[0]
+        for term in _SERIES[1:]:
+            fraction = fraction * rest + term
+        scale = np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+        values[i] = fraction * scale if power > _LEAST_POWER else np.float32(0)

@@ -76,7 +76,7 @@ def test_every_feature_equals_a_plain_loop_over_windows():
                 for k, (name, reach) in enumerate(sites.features):
                     nearness = max(1 - (len(text) - start) / reach, 0) if reach else 1
                     want[k, j, s] += value[name] * nearness
-    np.testing.assert_allclose(sites.values, want, rtol=1e-6)
+    np.testing.assert_allclose(sites.values, want, rtol=1e-5)
 
 
 def test_promoters_cut_from_the_genome_equal_the_published_ones(shared):
@@ -100,3 +100,13 @@ def test_ids_meet_despite_case_and_decoration():
     sequences = {"pho5::II:1-5(-)": "AACG", "ENSG00000000003.14": "TT", "x": "C"}
     found = given_promoters(sequences, ["PHO5", "ENSG00000000003"], 2)
     assert found == {"PHO5": "CG", "ENSG00000000003": "TT", "x": "C"}
+
+
+@pytest.mark.parametrize("threshold", [0.8, 1.0])
+def test_the_widest_matrix_matches_its_own_word_and_saturates(threshold):
+    rng = np.random.default_rng(0)
+    word = rng.integers(4, size=200)
+    sequences = ["".join(np.array([*"ACGT"])[c]) for c in (word, rng.integers(4, size=5000))]
+    sites = find_sites(sequences, [Motif("wide", "", np.eye(4)[word])], threshold)
+    assert sites.counts[:, 0].tolist() == [1, 0]
+    np.testing.assert_allclose(sites.affinity[:, 0], [1, 0], atol=1e-20)

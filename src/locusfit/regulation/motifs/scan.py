@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from locusfit.arrays import Bools, Floats, Ints
+from locusfit.arrays import Array, Floats, Ints
 from locusfit.io.formats.motifs import Motif
-from locusfit.kernels.motif_scan import PIECE, UNKNOWN, WORD, count_hits, sum_affinity
+from locusfit.kernels.lanes import LANES
+from locusfit.kernels.maxima import aligned_zeros
+from locusfit.kernels.motif_scan import PIECE, UNKNOWN, WINDOWS, scan_windows
 from locusfit.parallel import Workers
 from locusfit.regulation.options import FeatureChoice
 
@@ -17,7 +18,8 @@ USUAL_SHARE = 0.8  # of the best score
 MATCH_P = 1e-4  # the threshold falls until this share of random windows match
 SATURATING_P = 1e-5  # a window this rare is a full site, or one site could outweigh all the rest
 PSEUDO_FREQUENCY = 0.01
-_MOTIFS_AT_ONCE = 64
+_MOTIFS_AT_ONCE = LANES // 2  # each has two strands
+_ROUNDING = 1e-5  # times a width squared, it bounds the error of a score in single precision
 _STEPS_PER_BIT = 100
 _CODES = bytes(
     {"A": 0, "C": 1, "G": 2, "T": 3, "U": 3}.get(chr(byte).upper(), UNKNOWN) for byte in range(256)
@@ -100,12 +102,11 @@ def find_sites(
         forward = [log_odds(motifs[j], background) for j in batch]
         both = [*forward, *(matrix[::-1, ::-1] for matrix in forward)]
         thresholds[batch] = threshold or [_own_threshold(m, background) for m in forward]
-        totals = np.zeros((len(names), len(sequences), len(reaches), len(both)))
-        count_hits(codes, bounds, *_index(both, np.tile(thresholds[batch], 2)), weights, totals[0])
-        if "affinity" in names:
-            full = np.tile([rare_score(m, background, SATURATING_P) for m in forward], 2)
-            sum_affinity(codes, bounds, _odds_of_words(both), 2**-full, weights, totals[1])
-        values[:, :, batch] = np.add(*np.split(totals, 2, axis=3)).transpose(0, 2, 3, 1)
+        full = [rare_score(m, background, SATURATING_P) if names[1:] else 0 for m in forward]
+        tables = _score_tables(both, np.tile(thresholds[batch], 2), np.tile(full, 2))
+        totals = np.zeros((len(names), len(sequences), len(reaches), len(batch)))
+        scan_windows(codes, bounds, *tables, weights, aligned_zeros(WINDOWS, LANES), totals)
+        values[:, :, batch] = totals.transpose(0, 2, 3, 1)
 
     # A batch takes as long as its widest matrix.
     by_width = np.argsort([len(motif.frequencies) for motif in motifs], kind="stable")
@@ -121,49 +122,29 @@ def _own_threshold(matrix: Floats, background: Floats) -> float:
     return min(round(float(share), 4), USUAL_SHARE)
 
 
-def _odds_of_words(matrices: list[Floats]) -> Floats:
-    pieces = -(-max(map(len, matrices)) // PIECE)
-    odds = np.ones((pieces * PIECE, UNKNOWN + 1, len(matrices)))
+def _score_tables(
+    matrices: list[Floats], shares: Floats, full: Floats
+) -> tuple[Array, Array, Floats, Floats]:
+    """The arguments of `scan_windows` that describe the matrices. A `full` site scores 0."""
+    count, width = len(matrices), -(-max(map(len, matrices)) // PIECE) * PIECE
+    scores = np.zeros((LANES, width, UNKNOWN + 1))
     for m, matrix in enumerate(matrices):
-        odds[: len(matrix), :, m] = np.c_[2**matrix, np.zeros(len(matrix))]
+        scores[m, : len(matrix)] = np.c_[matrix, np.full(len(matrix), -np.inf)]
     words = np.indices([UNKNOWN + 1] * PIECE).reshape(PIECE, -1)
-    return np.ascontiguousarray(np.prod([odds[i::PIECE, words[i]] for i in range(PIECE)], axis=0))
+    by_word = np.sum([scores[:, i::PIECE, words[i]] for i in range(PIECE)], axis=0)
+    by_word[:count, 0] -= full[:, None]
+    thresholds = shares * [matrix.max(axis=1).sum() for matrix in matrices]
+    floors = thresholds - full - _ROUNDING * width**2
+    rough = aligned_zeros(by_word[0].size, LANES)
+    rough[:] = by_word.reshape(LANES, -1).T
+    return rough, floors.astype(np.float32), scores, thresholds
 
 
 def _encode(sequences: Sequence[str]) -> Ints:
-    text = "".join([*sequences, "N" * WORD])
+    text = "".join(sequences)
     return np.frombuffer(text.encode("ascii", "replace").translate(_CODES), np.uint8)
 
 
 def _composition(codes: Ints) -> Floats:
     counts = np.array([max(np.count_nonzero(codes == base), 1) for base in range(4)])
     return counts / counts.sum()
-
-
-def _index(matrices: list[Floats], shares: Floats) -> tuple[Ints, Ints, Floats, Ints, Floats]:
-    """The arguments of `count_hits` that describe the matrices."""
-    scores = np.full((len(matrices), max(map(len, matrices)), UNKNOWN + 1), -np.inf)
-    layout, thresholds = np.empty((len(matrices), 2), np.int64), np.empty(len(matrices))
-    allowed = []
-    for m, (matrix, threshold) in enumerate(zip(matrices, shares, strict=True)):
-        best = matrix.max(axis=1).sum()
-        offset, words = _possible_words(matrix, (1 - threshold) * best)
-        scores[m, : len(matrix), :UNKNOWN] = matrix
-        layout[m], thresholds[m] = (len(matrix), offset), threshold * best
-        allowed.append(np.flatnonzero(words).astype(np.uint16))
-    flat = np.concatenate(allowed)
-    owners = np.repeat(np.arange(len(matrices), dtype=np.int16), list(map(len, allowed)))
-    candidates = owners[np.argsort(flat, kind="stable")]
-    word_starts = np.r_[0, np.bincount(flat, minlength=4**WORD).cumsum()].astype(np.int32)
-    return word_starts, candidates, scores, layout, thresholds
-
-
-def _possible_words(matrix: Floats, slack: float) -> tuple[int, Bools]:
-    """The matrix's most selective stretch, and the words there that lose no more than `slack`."""
-    losses = np.zeros((max(len(matrix), WORD), 4))
-    losses[: len(matrix)] = matrix.max(axis=1, keepdims=True) - matrix
-    leniency = np.log(np.exp(-2 * losses / max(slack, 1.0)).sum(axis=1))
-    offset = int(np.convolve(leniency, np.ones(WORD), "valid").argmin())
-    halves = (reduce(np.add.outer, half) for half in np.split(losses[offset : offset + WORD], 2))
-    first, second = (half.ravel() for half in halves)
-    return offset, (second <= (slack + 1e-4 - first)[:, None]).ravel()
