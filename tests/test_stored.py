@@ -9,6 +9,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import locusfit as lf
+from locusfit.io.output.folder import FORMAT_VERSION
+from locusfit.regression import saved
 
 STORED = Path(__file__).with_name("stored")
 LOADERS = {
@@ -23,6 +25,20 @@ LATER_LOADERS = {"coloc": lf.load_coloc, "twas": lf.load_twas, "replicate": lf.l
 
 def name(path):
     return path.relative_to(STORED).as_posix()
+
+
+def test_each_format_version_has_an_example_of_everything_that_it_wrote():
+    versions = range(1, max(FORMAT_VERSION, saved.FORMAT_VERSION) + 1)
+    assert {path.name for path in STORED.iterdir()} == set(map(str, versions))
+    for version in versions:
+        commands = LOADERS | LATER_LOADERS if version > 1 else LOADERS
+        stored = STORED / str(version)
+        assert {path.name for path in stored.iterdir()} == {*commands, "models"}
+        for command in commands:
+            record = json.loads((stored / command / "run.json").read_text())
+            assert (record["command"], record["format_version"]) == (command, version)
+        models = [json.loads(path.read_text()) for path in stored.glob("models/*.json")]
+        assert {model["format_version"] for model in models} == {version}
 
 
 @pytest.mark.parametrize("record", sorted(STORED.glob("*/*/run.json")), ids=name)
