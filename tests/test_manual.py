@@ -6,14 +6,11 @@ import pytest
 
 import locusfit as lf
 from locusfit.cli.main import COMMANDS
-from tests.guides import DOCS
-
-README = DOCS.parent / "README.md"
-PAGES = [README, *sorted(DOCS.rglob("*.md"))]
+from tests.guides import PAGES, ROOT
 
 
 def test_every_public_name_loads_and_is_in_the_reference():
-    reference = (DOCS / "python.md").read_text("utf-8")
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
     for name in set(lf.__all__) - {"__version__"}:
         assert callable(getattr(lf, name)) and re.search(rf"`{name}\b", reference), name
 
@@ -37,5 +34,20 @@ def test_links_resolve_and_the_readme_lists_every_page():
                     re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings
                 ]
                 assert anchor in slugs, (page, anchor)
-    listed = README.read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"docs/{page.relative_to(DOCS)}" not in listed] == []
+    listed = (ROOT / "README.md").read_text("utf-8")
+    unlisted = [page.name for page in PAGES if f"({page.relative_to(ROOT)})" not in listed]
+    assert unlisted == ["README.md"]
+
+
+def test_every_option_that_the_manual_names_exists(cli):
+    commands = [name for names in COMMANDS.values() for name in names]
+    option = re.compile(r"--[a-z][\w-]*")
+    known = set(option.findall(" ".join(cli(command, "--help").out for command in commands)))
+    of_other_programs = {"--array", "--help", "--model_db_snp_key", "--r2"}
+    for page in PAGES:
+        if page.name not in ("from-tensorqtl.md", "performance.md"):
+            assert set(option.findall(page.read_text("utf-8"))) <= known | of_other_programs, page
+
+
+def test_the_changelog_has_this_version():
+    assert f"\n## {lf.__version__}\n" in (ROOT / "CHANGELOG.md").read_text("utf-8")

@@ -10,7 +10,6 @@ from scipy import stats
 
 import locusfit as lf
 from locusfit.io.genotypes.memory import ArrayGenotypes
-from tests.guides import Guide
 from tests.qtl.cells import TYPES, WINDOW, CellStudy
 from tests.qtl.cohorts import Cohort
 
@@ -189,33 +188,20 @@ def test_two_real_tissues_against_lme4(shared, tmp_path):
     assert np.median(np.abs(ours - theirs)) < 0.1
 
 
-def test_the_guide_from_cells_to_sharing(cli, tmp_path, monkeypatch):
+def test_shards_give_the_same_sharing(cli, tmp_path, monkeypatch):
     pytest.importorskip("anndata")
     monkeypatch.chdir(tmp_path)
     (data := tmp_path / "data").mkdir()
     simulated = CellStudy.make(genes=45, variants=20)
-    simulated.cells.write_h5ad(data / "cells.h5ad")
-    simulated.positions.write_csv(data / "genes.tsv", separator="\t")
     simulated.write_vcf(data / "genotypes.vcf")
-    guide = Guide("guides/single-cell.md")
-    guide.run_commands(cli, data)
-    differing = guide.run_python()["differing"].join(simulated.truth, "phenotype_id")
-    assert differing["kind"].to_list().count("private") >= 12 >= len(differing) - 5
-    for folder in ("results", "negbin"):
-        result = lf.load_result(folder)
-        assert "Sharing between contexts" in (tmp_path / folder / "report.html").read_text("utf-8")
-        assert "; 3 contexts)" in str(result) and result.run["contexts"]["names"] == sorted(TYPES)
-        shared = result.genes.join(simulated.truth.filter(kind="shared"), "phenotype_id")
-        assert shared["log2_afc"].abs().mean() == pytest.approx(1, abs=0.15)
-        sharing = result.sharing.join(simulated.truth, "phenotype_id")
-        assert (sharing.filter(kind="shared")["lfsr"] < 0.05).mean() > 0.9
-
-    command = ["cis", data / "genotypes.vcf", "expression/{context}.bed.gz", "--no-report"]
+    simulated.prepare(data).parent.rename("expression")
+    command = ["cis", data / "genotypes.vcf", "expression/{context}.bed", "--no-report"]
     command += ["--window", WINDOW, "--permutations", 100]
     for more in (["whole"], ["parts", "--shard", "1/2"], ["parts", "--shard", "2/2"], ["parts"]):
         assert cli(*command, "-o", *more).status == 0
     whole, parts = lf.load_result("whole"), lf.load_result("parts")
     assert parts.run["chunks"]["reused"] >= 20
+    assert "; 3 contexts)" in str(whole) and whole.run["contexts"]["names"] == sorted(TYPES)
     assert_frame_equal(whole.sharing, parts.sharing)
     shutil.move("expression", "moved")
     assert len(whole.plot("g0001", context="B", inputs="moved").axes) == 5

@@ -8,7 +8,6 @@ import locusfit as lf
 from locusfit.io.formats.names import read_names
 from locusfit.io.table.tables import read_table
 from locusfit.qtl.tools.extract import extract
-from tests.guides import Guide
 
 VCF = """##fileformat=VCFv4.2
 ##FORMAT=<ID=GT,Number=1,Type=String,Description="">
@@ -100,7 +99,8 @@ def test_formats_and_inputs_are_never_replaced(vcf, tmp_path):
 def test_yeast_interaction_through_fit(shared, cli, tmp_path, monkeypatch):
     files = [shared / f"data/yeast_cross/{name}.tsv.gz" for name in ("genotypes", "expression")]
     monkeypatch.chdir(tmp_path)
-    Guide("guides/extract.md").run_commands(cli, shared / "data/yeast_cross")
+    chosen = ["--variants", "chr3:177850", "chr8:111686", "--genes", "AGA2"]
+    assert cli("extract", *files, *chosen, "-o", "aga2.tsv").status == 0
     g, e = (pd.read_csv(file, sep="\t", index_col=0).T for file in files)
     data = {"y": e["AGA2"], "a": g["chr3:177850"], "b": g["chr8:111686"]}
     expected = smf.ols("y ~ a * b", pd.DataFrame(data)).fit()

@@ -14,7 +14,6 @@ from locusfit.qtl.ld import reference
 from locusfit.qtl.ld.run import ld
 from locusfit.qtl.study import regions
 from locusfit.qtl.tools.simulate import simulate_calls
-from tests.guides import Guide
 
 SAMPLES = [f"s{k:02}" for k in range(60)]
 IDS, POS = [f"v{k}" for k in range(240)], 1000 * (1 + np.arange(240) % 120)
@@ -149,7 +148,7 @@ def test_a_refusal_leaves_no_file(tmp_path, options, message):
     assert not list(tmp_path.iterdir())
 
 
-def test_the_guide_runs(cli, tmp_path, monkeypatch):
+def test_the_command_writes_each_table(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     frame = simulated()[1]
     ids = ["rs123", *IDS[1:]]
@@ -157,7 +156,13 @@ def test_the_guide_runs(cli, tmp_path, monkeypatch):
     to_bed("study.bed", frame.to_numpy(copy=True), properties)
     copy_numbers(frame)[0].to_csv("cnv.bed", sep="\t", index=False)
     Path("europeans.txt").write_text("\n".join(SAMPLES[:50]))
-    assert len(Guide("guides/ld.md").run_commands(cli, tmp_path)) == 4
+    for options in (
+        "--window 500000 -o ld.tsv.gz",
+        "--frequencies --samples europeans.txt -o frequencies.tsv",
+        "--proxies rs123 --min-r2 0.8 -o proxies.tsv",
+        "--cnv cnv.bed -o tags.tsv",
+    ):
+        assert cli("ld", "study.bed", *options.split()).status == 0
     assert by_pair(read_table("ld.tsv.gz")) == pytest.approx(
         by_pair(ld("study.bed", window=500_000).table)
     )

@@ -10,7 +10,6 @@ from locusfit.errors import InputError
 from locusfit.io.formats.phenotypes import read_phenotypes
 from locusfit.qtl.tools.prepare import prepare
 from locusfit.stats.tmm import tmm_factors
-from tests.guides import Guide
 
 GENES = pd.DataFrame(
     {
@@ -142,9 +141,10 @@ def test_input_is_never_overwritten(cli, tmp_path):
     assert "is an input" in outcome.err
 
 
-def test_guide(shared, tmp_path, monkeypatch, capsys):
-    guide = Guide("guides/prepare.md")
+def test_real_counts(shared, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    guide.run_python(DATA=shared / "data/rnaseq_counts")
-    assert [capsys.readouterr().out] == guide.blocks("text")
+    data = shared / "data/rnaseq_counts"
+    result = prepare(data / "counts.tsv.gz", data / "genes.tsv.gz")
+    result.save("expression.bed.gz")
+    assert "TMM factors run from 0.707 to 1.187." in str(result) and len(result.expression) == 6911
     assert len(read_phenotypes("expression.bed.gz").samples) == 129

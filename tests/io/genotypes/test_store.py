@@ -14,7 +14,6 @@ from locusfit.io.genotypes import index, store, text
 from locusfit.io.genotypes.memory import ArrayGenotypes
 from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import BIN_BP
-from tests.guides import Guide
 from tests.io.genotypes.studies import assert_same, by_id, random_study, whole, write_vcf
 
 
@@ -167,6 +166,7 @@ def test_a_lengthened_id_does_not_clash_with_one_in_the_file():
     assert by_id(source) == {"u:1:5": [0, 0], "u:1:6": [0, 1], "u:1:5#2": [1, 1], "v": [1, 2]}
 
 
-def test_the_example_in_the_manual_runs():
-    names = Guide("genotypes.md").run_python()
-    assert names["block"].values.tolist() == [[0, 1, 2]]
+def test_an_array_gives_a_region():
+    sites = pl.DataFrame({"chrom": ["1", "1"], "pos": [1000, 2000]})
+    genotypes = ArrayGenotypes(sites, np.array([[0, 1, 2], [1, -1, 0]]), ["a", "b", "c"])
+    assert genotypes.read("1", 1, 1500, np.arange(3)).values.tolist() == [[0, 1, 2]]

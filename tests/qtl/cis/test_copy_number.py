@@ -10,7 +10,6 @@ import locusfit as lf
 from locusfit.io.genotypes.open import open_copy_numbers
 from locusfit.io.table.tables import read_table
 from locusfit.report.scan_comparisons import snps_and_cnvs
-from tests.guides import Guide
 
 N = 160
 SAMPLES = [f"s{k:03}" for k in range(N)]
@@ -164,7 +163,8 @@ def test_the_guide_on_effects_planted_in_real_calls(shared, cli, tmp_path, monke
         "expression.bed", separator="\t"
     )
     quickly = ("--permutations", 300, "--gene-alpha", 0.002, "--no-report")
-    Guide("guides/copy-number.md").run_commands(lambda *words: cli(*words, *quickly), tmp_path)
+    inputs = ("snps.tsv", "expression.bed", "--cnv", "cnv.vcf.gz")
+    assert cli("cis", *inputs, "-o", "results", *quickly).status == 0
     table = read_table("results/snp_and_cnv.tsv")
     assert list(table["effect"]) == ["cnv", "both", "none"]
     assert list(table["cnv_survives"]) == ["true", "true", None]

@@ -12,7 +12,6 @@ from locusfit.regulation.lineage.data import read_atlas
 from locusfit.regulation.lineage.programmes import choose_fusions
 from locusfit.regulation.lineage.result import COLUMNS, LineageResult
 from locusfit.regulation.lineage.run import explain_by_lineage
-from tests.guides import Guide
 from tests.regulation.lineage.simulated import simulated_lineage
 
 NODES = ["root", *(f"{branch}{k:02}" for branch in "AB" for k in range(16))]
@@ -79,17 +78,17 @@ def test_the_order_and_layout_of_inputs_do_not_matter(result):
     assert other.weights.equals(result.weights)
 
 
-def test_the_guide_writes_a_folder_that_loads(cli, tmp_path, monkeypatch):
+def test_the_command_writes_a_folder_that_loads(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     table = 2 ** (8 + simulated().rename({"flip0": "Cd19"}))
     table.assign(stray=1.0).drop(columns="A01").to_csv("expression.tsv.gz", sep="\t")
     pd.DataFrame(EDGES, columns=["parent", "child"]).to_csv("tree.tsv", sep="\t", index=False)
     Path("transcription_factors.tsv").write_text("\n".join([*REGULATORS, "absent"]))
-    guide = Guide("guides/lineage.md")
     monkeypatch.setattr("sys.argv", ["locusfit", "lineage", str(Path.home() / "tree.tsv")])
-    [done] = guide.run_commands(lambda *words: cli(*words, "--modules", 6), tmp_path)
+    inputs = ("expression.tsv.gz", "tree.tsv", "--regulators", "transcription_factors.tsv")
+    done = cli("lineage", *inputs, "--plot", "Cd19", "--modules", 6, "-o", "results")
     assert not done.out and all(name in done.err for name in ("stray", "A01", "absent"))
-    loaded = guide.run_python()["result"]
+    loaded = LineageResult.load("results")
     flips = loaded.modules.filter(module=loaded.module_of("Cd19"), is_regulator=False)["gene"]
     assert set(flips) == {"Cd19", *(f"flip{k}" for k in range(1, 12))}
     assert loaded.profiles.filter(cell_type="A01")["expression"].is_null().all()

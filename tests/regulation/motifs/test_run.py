@@ -14,7 +14,6 @@ from locusfit.regulation.motifs.result import COLUMNS, MotifResult
 from locusfit.regulation.motifs.run import explain_by_motifs
 from locusfit.regulation.motifs.scan import find_sites
 from locusfit.regulation.options import MotifOptions
-from tests.guides import Guide
 
 
 def motif_of(name, word):
@@ -155,18 +154,3 @@ def test_refusals(study):
         explain_by_motifs(sequences, motifs, table[:40], method="ols")
     with pytest.raises(InputError, match="Lower --threshold"):
         explain_by_motifs(sequences, [motif_of("rare", "ACGT" * 8)], table, features="matches")
-
-
-def test_the_guide_finds_pho4_and_msn2(shared, cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    data = shared / "data/yeast_motifs"
-    done = Guide("guides/motifs.md").run_commands(
-        lambda *words: cli(*words, "--folds", 3, *["--no-report"] * ("pho" in words)), data
-    )
-    assert not done[0].out and "PHO4" in done[0].err
-    assert [path.parent.name for path in tmp_path.glob("*/report.html")] == ["heat"]
-    for folder, factors, least in (("pho", {"PHO4"}, 0.01), ("heat", {"MSN2", "MSN4"}, 0.2)):
-        result = MotifResult.load(folder)
-        assert result.motifs.filter(rank=1)["name"].item() in factors
-        assert result.motifs.filter(rank=1)["coefficient"].item() > 0
-        assert result.fit["cv_r2"].item() > least

@@ -1,4 +1,4 @@
-"""The columns of the result tables, in order, with their types. docs/results.md explains each."""
+"""The columns of the result tables, in order, with their types. docs/reference.md has each."""
 
 from typing import Any
 
