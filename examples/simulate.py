@@ -161,6 +161,6 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=STUDIES)
     folder = Path(parser.parse_args().study)
     if folder.exists():
-        parser.error(f"{folder} exists. Remove it, or run this somewhere else.")
+        parser.error(f"{folder} exists already. Use it as it is, or remove it first.")
     folder.mkdir()
     STUDIES[folder.name](folder, np.random.default_rng(1))
