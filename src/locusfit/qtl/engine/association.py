@@ -53,8 +53,10 @@ class Scale(NamedTuple):
         if scale == self:
             return r2
         r = np.sqrt(np.minimum(r2, 1))
-        grid = np.linspace(0, r.max(), _GRID)
-        return np.interp(r, grid, self.score_of(np.minimum(grid**2, _LARGEST_R2), scale))
+        step = max(float(r.max()), 1e-9) / _GRID
+        known = self.score_of(np.minimum((step * np.arange(_GRID + 2)) ** 2, _LARGEST_R2), scale)
+        below = (place := r / step).astype(np.intp)  # even steps need no search, unlike `interp`
+        return known[below] + (place - below) * np.diff(known)[below]
 
 
 def within_share(scores: Floats, share: float) -> Floats:

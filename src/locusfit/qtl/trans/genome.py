@@ -9,6 +9,7 @@ import polars as pl
 
 from locusfit.arrays import Ints
 from locusfit.io.chromosomes import chromosome_order
+from locusfit.io.genotypes.source import BIN_BP
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.study.variants import AlignedVariants
 
@@ -36,6 +37,16 @@ class Spans:
         before = np.sort(self.last).searchsorted(regions.first)
         after = len(self.first) - np.sort(self.first).searchsorted(regions.last, side="right")
         return before + after
+
+    def pooled(self, run: Ints) -> "Spans":
+        """Each span of a `run` is then clear of a region if any of them was."""
+        starts = np.flatnonzero(np.diff(run, prepend=-1))
+        sizes = np.diff(starts, append=len(run))
+        first, last = (
+            np.maximum.reduceat(self.first, starts),
+            np.minimum.reduceat(self.last, starts),
+        )
+        return Spans(first.repeat(sizes), last.repeat(sizes))
 
     @property
     def mirrored(self) -> "Spans":
@@ -78,3 +89,13 @@ class GenomeAxis:
             for edge in (start - reach, end + reach)
         )
         return Spans(first, last)
+
+    def fewest_outside(self, regions: Spans) -> int:
+        """At least so many variants start outside each of these regions."""
+        bins = self.variants.source.variant_counts
+        starts = np.concatenate([self.offsets[n] + BIN_BP * np.arange(len(bins[n])) for n in bins])
+        order = np.argsort(starts, kind="stable")
+        before = np.r_[0, np.concatenate([*bins.values()])[order].cumsum()]
+        low = starts[order].searchsorted(regions.first - BIN_BP, side="right")
+        high = starts[order].searchsorted(regions.last, side="right")
+        return int(before[-1] - (before[high] - before[low]).max(initial=0))

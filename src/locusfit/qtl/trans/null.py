@@ -7,35 +7,54 @@ plus its side), a `value`, and a `key`: how many of the group's region edges it 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.trans_scan import rises
+from locusfit.kernels.trans_scan import in_steps, rises
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Scale
+from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import SegmentPlan
-from locusfit.qtl.engine.permutations import Permutations
-from locusfit.qtl.engine.shapes import is_lopsided, shape
+from locusfit.qtl.engine.permutations import Permutations, coarse_unit
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null_groups import NullGroup
 
 _NULL_VALUES = 1 << 19  # held at once for the Beta fit
 
 
+def stand_in(design: VariantDesign, workers: Workers) -> VariantDesign:
+    """Variants with the same null that scan faster: calls, for their ranks or for dosages."""
+    if design.form is not Form.RANKED:
+        return design.as_called(workers)
+    coded = replace(
+        design.coded, form=Form.SINGLE, verdict=design.verdict, heterozygous=None, rank_weights=None
+    )
+    places = design.sites, design.pos, design.end
+    unranked = VariantDesign.measured(design.null_model, coded, places, None, workers)
+    return unranked if np.array_equal(unranked.tested, design.tested) else design
+
+
 class Segments:
     """A design's tested variants, cut wherever a cis region or a bin starts or ends.
 
-    `spans` has one variant of each segment, which is in the same regions as the others.
+    `spans` has one variant of each segment, which is in the same regions as the others. With
+    `coarse`, tables may be rounded to int16, which halves the kernel's time.
     """
 
     def __init__(
-        self, design: VariantDesign, variants: Spans, cis: Spans, bins: Ints, workers: Workers
+        self,
+        design: VariantDesign,
+        variants: Spans,
+        cis: Spans,
+        bins: Ints,
+        coarse: bool,
+        workers: Workers,
     ) -> None:
         opened = np.sort(cis.first).searchsorted(variants.last, side="right")
         closed = np.sort(cis.last).searchsorted(variants.first)
@@ -47,8 +66,11 @@ class Segments:
         self.design, self.spans, self.bins = design, variants[first], bins[first]
         self._plan = SegmentPlan(design, design.tested, segment, workers)
         self._weights = self._plan.weights(design)
+        self._coarse = coarse and design.form is Form.SINGLE
 
-    def maxima(self, table: Floats) -> Floats:
+    def maxima(self, table: Floats, precise: bool = False) -> Floats:
+        if self._coarse and not precise:
+            table = in_steps(table, coarse_unit(self.design.null_model))
         return self._plan.maxima(self.design, self._weights, table)
 
 
@@ -102,12 +124,12 @@ def group_rises(
         walks.append((order, keys[order]))
     if not any(len(order) for order, _ in walks):
         return Rises.joined([])
-    tables = permutations.permuted(group.values, group.null_model, keep=group.first == 0)
     # Small groups take turns at the permutations, or the error of a few would move all their genes.
     skipped = group.first // permutations.width if group.permutations < permutations.count else 0
 
     def scan(batch: int) -> Rises:
-        best, parts = segments.maxima(tables((skipped + batch) % len(permutations.batches))), []
+        table = group.table(permutations, (skipped + batch) % len(permutations.batches))
+        best, parts = segments.maxima(table, precise=group.has_discrete_null), []
         for side, walk in enumerate(walks):
             column, key, value = rises(best, *walk)
             permutation = batch * permutations.width + column
@@ -183,9 +205,7 @@ def gene_tests(
         for k, scale in enumerate(scales):
             drawn_on = Scale(group.null_model.dof + 1 - scale.terms, scale.terms)
             null[k] = scale.with_equal_p(null[k], drawn_on)
-        distrusted = np.full(
-            len(null), is_lopsided(*shape(group.values[None], group.null_model.stratum_members))[0]
-        )
+        distrusted = np.full(len(null), group.lopsided)
         tests = gene_pvalues(null, score[place[rows]], scales, loosest, distrusted, which)
         return tests.with_columns(_row=rows)
 

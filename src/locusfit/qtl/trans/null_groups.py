@@ -1,37 +1,70 @@
 """Groups genes whose permutations are alike, so that one genome-wide null serves each group."""
 
+import heapq
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
-from locusfit.qtl.engine.permutations import sorted_within_strata
-from locusfit.qtl.engine.shapes import OWN, Standards
+from locusfit.qtl.engine.permutations import Permutations, sorted_within_strata
+from locusfit.qtl.engine.shapes import OWN, Standards, is_lopsided, shape
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
-# How far a gene's sorted values may lie from its group's, in standard deviations.
+FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change the null
+# A group is not split once its genes' sorted values lie this near one's, in standard deviations.
 _TYPICAL_GAP, _WIDEST_GAP = 0.1, 0.25
+_MOST_GROUPS = 128  # in the same samples
 _LEAST_MEASURED = 0.9  # of each stratum, for a gene to use the null of all samples
-_FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change the null
 _LARGE_GROUP = 0.05  # of all genes
 _FEWEST_PERMUTATIONS = 1000
 _VALUES_AT_ONCE = 1 << 16
+_GOLDEN = (5**0.5 - 1) / 2  # any run of its multiples spreads evenly, modulo 1
 
 
 @dataclass(frozen=True, eq=False)
 class NullGroup:
-    """The study's `rows` share `permutations` of `values`. These are numbered from `first`."""
+    """The study's `rows` share `permutations`, which are numbered from `first`.
+
+    The `shapes` of those genes take turns at being permuted. The null is then right for the group
+    as a whole, however much they differ.
+    """
 
     null_model: NullModel
-    values: Floats
+    shapes: Floats
     rows: Ints
     first: int
     permutations: int
+
+    @cached_property
+    def lopsided(self) -> bool:
+        return bool(is_lopsided(*shape(self.shapes, self.null_model.stratum_members)).any())
+
+    @cached_property
+    def has_discrete_null(self) -> bool:
+        """Mostly tied values, which no covariate parts, often give a lead's very score again."""
+        samples, columns = self.null_model.basis.shape
+        only_means = columns == len(self.null_model.stratum_members)
+        return only_means and 2 * len(np.unique(self.shapes[0])) <= samples
+
+    def table(self, permutations: Permutations, batch: int) -> Floats:
+        """Samples by permutations, adjusted for the covariates."""
+        model, (count, samples) = self.null_model, self.shapes.shape
+        if count == 1:
+            table = permutations.gathered(self.shapes[0], model.columns, batch)
+        else:
+            order = permutations.gathered(np.arange(samples, dtype="f4"), model.columns, batch)
+            number = batch * permutations.width + np.arange(permutations.width)
+            turn = (number * _GOLDEN % 1 * count).astype(np.intp)
+            table = self.shapes.take(turn * samples + order.astype(np.intp))
+        basis = model.basis.astype(np.float32)
+        permuted.unit_residuals(table, basis @ (basis.T @ table))
+        return table
 
 
 def plan_null_groups(
@@ -42,13 +75,14 @@ def plan_null_groups(
     if analysis.null_model is None or not permutations:
         return []
     phenotypes, found = list(genes.phenotypes.values()), []
-    if phenotypes and analysis.variants.total >= _FEWEST_VARIANTS:
+    if phenotypes and analysis.variants.total >= FEWEST_VARIANTS:
         standards = Standards.of(analysis.null_model, options.test == "spearman")
         size = max(1, _VALUES_AT_ONCE // len(analysis.samples))
         batches = (phenotypes[first : first + size] for first in range(0, len(phenotypes), size))
         matched = np.concatenate([standards.match(batch)[0] for batch in batches])
         for k in np.unique(matched[matched != OWN]):
-            found.append((analysis.null_model, standards.values[k], genes.rows[matched == k]))
+            shapes = _standardised(standards.values[[k]], analysis.null_model)
+            found.append((analysis.null_model, shapes, genes.rows[matched == k]))
         phenotypes = [phenotypes[k] for k in np.flatnonzero(matched == OWN)]
     by_samples = defaultdict(list)
     for phenotype in phenotypes:
@@ -59,13 +93,16 @@ def plan_null_groups(
     for members in by_samples.values():
         null_model = members[0][0]
         rows = np.array([phenotype.row for _, phenotype in members])
-        shapes = np.array([_shape(phenotype, null_model) for _, phenotype in members])
-        found += [(null_model, shapes[k].copy(), rows[alike]) for k, alike in _clusters(shapes)]
+        shapes = _standardised(np.array([_sorted(y, null_model) for _, y in members]), null_model)
+        for alike in _clusters(shapes, null_model):
+            same = (shapes[alike] == shapes[alike[0]]).all()
+            found.append((null_model, shapes[alike[:1] if same else alike], rows[alike]))
     groups: list[NullGroup] = []
     first, fewer = 0, min(permutations, max(_FEWEST_PERMUTATIONS, permutations // 10))
-    for null_model, values, rows in sorted(found, key=lambda each: -len(each[2])):
+    for null_model, shapes, rows in sorted(found, key=lambda each: -len(each[2])):
         large = not groups or len(rows) >= _LARGE_GROUP * len(genes.phenotypes)
-        groups.append(NullGroup(null_model, values, rows, first, permutations if large else fewer))
+        unit = (shapes / np.sqrt(shapes.shape[1])).astype(np.float32)
+        groups.append(NullGroup(null_model, unit, rows, first, permutations if large else fewer))
         first += groups[-1].permutations
     return groups
 
@@ -78,40 +115,52 @@ def _nearly_complete(phenotype: AdjustedPhenotype, analysis: Analysis) -> bool:
     sizes = np.bincount(analysis.null_model.strata)
     measured = np.bincount(phenotype.null_model.strata, minlength=len(sizes))
     return (
-        analysis.variants.total >= _FEWEST_VARIANTS
+        analysis.variants.total >= FEWEST_VARIANTS
         and bool((measured >= _LEAST_MEASURED * sizes).all())
         and 2 * len(np.unique(phenotype.raw)) > len(phenotype.raw)
     )
 
 
-def _shape(phenotype: AdjustedPhenotype, null_model: NullModel) -> Floats:
-    """Sorted and centred in each stratum, stretched to the null model's size, with variance 1."""
+def _sorted(phenotype: AdjustedPhenotype, null_model: NullModel) -> Floats:
+    """The scores in order within each stratum, stretched to the null model's size."""
     ordered = sorted_within_strata(phenotype.scores, phenotype.null_model)
-    shape = np.empty(len(null_model.columns))
+    if len(ordered) == len(null_model.columns):
+        return ordered
+    stretched = np.empty(len(null_model.columns))
     for own, members in zip(
         phenotype.null_model.stratum_members, null_model.stratum_members, strict=True
     ):
-        if len(own) < len(members):
-            own = own[((np.arange(len(members)) + 0.5) * len(own) / len(members)).astype(int)]
-        part = ordered[own]
-        shape[members] = part - part.sum() / len(part)
-    shape /= np.abs(shape).max()
-    return shape / np.sqrt(shape @ shape / len(shape))
+        places = (np.arange(len(members)) + 0.5) * len(own) / len(members)
+        stretched[members] = ordered[own[places.astype(int)]]
+    return stretched
 
 
-def _clusters(shapes: Floats) -> Iterator[tuple[int, Ints]]:
-    """The commonest shape that is left leads, and takes all those close to it."""
-    copies = defaultdict(list)
-    for k, shape in enumerate(shapes):
-        copies[shape.tobytes()].append(k)
-    groups = sorted(copies.values(), key=len, reverse=True)
-    distinct = shapes[[group[0] for group in groups]]
-    left = np.arange(len(groups))
-    while len(left):
-        leader = distinct[left[0]]
-        ends_agree = np.abs(distinct[left[:, None], [0, -1]] - leader[[0, -1]]).max(1)
-        near = left[ends_agree <= _WIDEST_GAP]
-        gaps = np.abs(distinct[near] - leader)
-        near = near[(gaps.max(1) <= _WIDEST_GAP) & ((gaps**2).mean(1) <= _TYPICAL_GAP**2)]
-        yield groups[left[0]][0], np.sort(np.concatenate([groups[k] for k in near]))
-        left = np.setdiff1d(left, near, assume_unique=True)
+def _standardised(shapes: Floats, null_model: NullModel) -> Floats:
+    """Each row centred in each stratum, with variance 1. The rows are overwritten."""
+    for members in null_model.stratum_members:
+        shapes[:, members] -= shapes[:, members].mean(1, keepdims=True)
+    shapes /= np.maximum(np.abs(shapes).max(1, keepdims=True), 1e-300)
+    shapes /= np.maximum(shapes.std(1, keepdims=True), 1e-300)
+    return shapes
+
+
+def _clusters(shapes: Floats, null_model: NullModel) -> list[Ints]:
+    """The cluster whose tails vary most is halved, until all are tight or there are too many."""
+    squares = shapes**2
+    tails = [np.log((squares**power).mean(1) + 1e-300) / (2 * power) for power in (1.5, 2)]
+    spreads = [np.sqrt(squares[:, members].mean(1)) for members in null_model.stratum_members]
+    traits = np.transpose([*tails, *spreads])
+
+    def entry(own: Ints) -> tuple[float, int, Ints]:
+        gaps = np.abs(shapes[own] - shapes[own[0]])
+        tight = gaps.max() <= _WIDEST_GAP and (gaps**2).mean(1).max() <= _TYPICAL_GAP**2
+        return 0 if tight else -traits[own].var(0).sum() * len(own), own[0], own
+
+    heap = [entry(np.arange(len(shapes)))]
+    while heap[0][0] < -1e-12 and len(heap) < _MOST_GROUPS:
+        own = heapq.heappop(heap)[2]
+        centred = traits[own] - traits[own].mean(0)
+        upper = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
+        heapq.heappush(heap, entry(own[upper]))
+        heapq.heappush(heap, entry(own[~upper]))
+    return [own for _, _, own in sorted(heap, key=lambda each: each[1])]

@@ -13,12 +13,13 @@ from locusfit.qtl.engine.analysis import Analysis, VariantType
 from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.engine.planning import plan_scan
+from locusfit.qtl.engine.shapes import FEWEST_SAMPLES
 from locusfit.qtl.options import TransOptions
 from locusfit.qtl.study.regions import variant_regions, variants_per_region
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import GenomeAxis
 from locusfit.qtl.trans.hotspots import Binning, JointPermutations
-from locusfit.qtl.trans.null_groups import plan_null_groups
+from locusfit.qtl.trans.null_groups import FEWEST_VARIANTS, plan_null_groups
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
 MOST_ROWS = 10**9
@@ -26,6 +27,7 @@ _CALLS_PER_ROW = 64  # a row of results weighs on a chunk's size as this many ge
 
 # Where more regions than this are small, those are packed. Both sizes are shares of a full chunk.
 _MOST_SMALL_REGIONS, _SMALL, _PACK = 50, 1 / 16, 1 / 4
+_NULL_RUNS = 512  # a null then has at most 0.4% more variants than its gene
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ class TransChunk:
 
 
 class PreparedAnalysis:
-    """What one analysis needs in every chunk. `cis` has a region for each row of the study."""
+    """What one analysis needs in every chunk. `cis` has a region for each row of the study.
+
+    Nulls leave out whole runs of `null_run` variants. `coarse_null` allows them rounded values.
+    """
 
     def __init__(self, plan: "TransPlan", analysis: Analysis, workers: Workers) -> None:
         study, options = plan.study, plan.options
@@ -49,6 +54,12 @@ class PreparedAnalysis:
         self.genes = PreparedPhenotypes.prepare(study, options, analysis, workers)
         self.groups = plan_null_groups(analysis, self.genes, options)
         self.permutations = Permutations.of(analysis, options)
+        self.null_run = max(1, self.axis.fewest_outside(self.cis[self.genes.rows]) // _NULL_RUNS)
+        self.coarse_null = (
+            analysis.variant_type == "snp"
+            and len(analysis.samples) >= FEWEST_SAMPLES
+            and analysis.variants.total >= FEWEST_VARIANTS
+        )
         self.joint = None
         if analysis.null_model is not None and self.genes.phenotypes and plan.binning.permutations:
             self.joint = JointPermutations(
