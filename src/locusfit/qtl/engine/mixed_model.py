@@ -145,7 +145,7 @@ class MixedModel(NullModel):
     scans_all_samples = True
 
     def __init__(self, spectrum: Spectrum, level: int, plain: NullModel, gaps: Floats) -> None:
-        self._plain, self._spectrum, self._level = plain, spectrum, level
+        self._plain, self._spectrum, self.level = plain, spectrum, level
         self.columns, self.strata = plain.columns, plain.strata
         self.variable, self.redundant = plain.variable, plain.redundant
         self.heritability = float(spectrum.h[level])
@@ -204,7 +204,7 @@ class MixedModel(NullModel):
         spectrum = mixed[0]._spectrum
         axes = spectrum.axes if columns[0].shape[1] == len(spectrum.axes) else mixed[0]._axes
         rotated = [column @ axes for column in columns]
-        weights = spectrum.weights[[model._level for model in mixed]]
+        weights = spectrum.weights[[model.level for model in mixed]]
         before = np.column_stack([row_dots(column, column) for column in columns])
         after = np.stack([weights @ (part * part).T for part in rotated], axis=-1)
         cross = weights @ (rotated[0] * rotated[1]).T if len(columns) == 2 else after[..., 0]
@@ -221,7 +221,7 @@ class MixedModel(NullModel):
         """Those of least squares, less what the residuals say about their error."""
         plain, whole = self.least_squares.variable_weights[0], np.zeros(len(self._spectrum.axes))
         whole[self.columns] = plain
-        spread = self._spectrum.covariance_times(self._level, whole)[self.columns]
+        spread = self._spectrum.covariance_times(self.level, whole)[self.columns]
         weights = plain - self.whiten_transposed(self.residuals(spread))
         return weights, float(weights @ spread)
 
