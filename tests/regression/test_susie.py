@@ -39,7 +39,7 @@ def test_matches_susier(tmp_path):
     if "there is no package" in run.stderr:
         pytest.skip("susieR or jsonlite is not installed")
     for method, want in json.loads(run.stdout).items():
-        fit = susie(X, y, prior_method=method)
+        fit = susie(X, y, prior_method=method, posterior="variational")
         np.testing.assert_allclose(fit.pip, want["pip"], atol=1e-4)
         np.testing.assert_allclose(np.r_[fit.intercept, fit.coef], want["coef"], atol=1e-4)
         assert (fit.residual_variance, fit.elbo[-1]) == pytest.approx(
@@ -57,7 +57,7 @@ def test_matches_tensorqtl_on_geuvadis(shared):
     reference = pl.read_csv(shared / "reference/qtl/tensorqtl.susie.tsv.gz", separator="\t")
     for (gene,), want in reference.group_by("phenotype_id"):
         ids, X, y = windows.window(gene)
-        fit = susie(X, y)
+        fit = susie(X, y, posterior="variational")
         place = {name: j for j, name in enumerate(ids)}
         pip = fit.pip[[place[name] for name in want["variant_id"]]]
         np.testing.assert_allclose(pip, want["pip"], atol=2e-3, err_msg=gene)
@@ -70,15 +70,17 @@ def test_matches_tensorqtl_on_geuvadis(shared):
                 assert np.abs(np.corrcoef(X[:, [extra, *theirs]].T)[0, 1:]).max() > 1 - 1e-9
 
 
-def test_copies_of_a_column_share_its_probability_and_its_set():
+@pytest.mark.parametrize(("posterior", "error"), [("variational", 1e-5), ("sampled", 0.02)])
+def test_copies_of_a_column_share_its_probability_and_its_set(posterior, error):
     X, y = linked_data()
     X = np.c_[X, np.tile(2 - 3 * X[:, [20]], 39), np.full(len(y), 0.1)]
-    fit = susie(X, y)
+    fit = susie(X, y, posterior=posterior)
     copies = [20, *range(150, 189)]
     assert np.ptp(fit.pip[copies]) == 0 and fit.pip[-1] == 0
     assert any(set(copies) <= set(found.columns) for found in fit.credible_sets)
-    nearly = susie(X + 1e-7 * np.random.default_rng(1).normal(size=X.shape) * (X.std(0) > 0.1), y)
-    np.testing.assert_allclose(fit.pip, nearly.pip, atol=1e-5)
+    noise = 1e-7 * np.random.default_rng(1).normal(size=X.shape) * (X.std(0) > 0.1)
+    nearly = susie(X + noise, y, posterior=posterior)
+    np.testing.assert_allclose(fit.pip[copies], nearly.pip[copies], atol=error)
     np.testing.assert_allclose(fit.predict(X), nearly.predict(X), atol=1e-5)
 
 

@@ -11,14 +11,13 @@ _NEGLIGIBLE = 1e-20  # of the largest weight so far
 @vector_kernel
 def posterior_pass(
     columns: Floats,
-    scale: Floats,
     residual: Floats,
     log_prior: Floats,
     sharpness: float,
     scores: Floats,
     fitted: Floats,
 ) -> float:
-    """Weigh each row x of `columns`, times its `scale`, by prior × exp(sharpness × (x·residual)²).
+    """Weigh each row x of `columns` by prior × exp(sharpness × (x·residual)²).
 
     Fills `scores` with x·residual, and `fitted` with the weighted mean of score × x. Returns the
     log of the weights' sum. Each row is added while it is still in cache, so the sums are
@@ -29,10 +28,10 @@ def posterior_pass(
         fitted[i] = 0.0
     largest, total = -np.inf, 0.0
     for j in range(len(columns)):
-        column, product = columns[j], residual.dtype.type(0)
+        column, score = columns[j], 0.0
         for i in range(n):
-            product += column[i] * residual[i]
-        scores[j] = score = product * scale[j]
+            score += column[i] * residual[i]
+        scores[j] = score
         log_weight = log_prior[j] + sharpness * score * score
         if log_weight > largest:
             factor, largest = np.exp(largest - log_weight), log_weight
@@ -42,7 +41,7 @@ def posterior_pass(
         weight = np.exp(log_weight - largest)
         total += weight
         if weight > _NEGLIGIBLE:
-            share = fitted.dtype.type(weight * score * scale[j])
+            share = weight * score
             for i in range(n):
                 fitted[i] += share * column[i]
     for i in range(n):

@@ -158,7 +158,7 @@ class CisOptions(ScanOptions):
     independent
         Find each significant gene's independent signals (signals.tsv).
     fine_map
-        Find each significant gene's 95% credible sets with SuSiE (credible_sets.tsv).
+        Find each significant gene's 95% credible sets (credible_sets.tsv).
     """
 
     family: Family = "gaussian"

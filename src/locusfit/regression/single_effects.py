@@ -54,26 +54,16 @@ class DistinctColumns:
         unit /= scale[first, None]
         return cls(unit, kept, group, scale, means)
 
+    def prior(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Each distinct column's share of the weights, and each kept column's share of that."""
+        mass = np.bincount(self.group, weights[self.kept])
+        return mass / mass.sum(), weights[self.kept] / mass[self.group]
+
     def rows(self, members: Ints) -> Floats:
         return self.unit[members]
 
     def scores(self, residual: Floats) -> Floats:
         return self.unit @ residual
-
-    def posterior(
-        self, residual: Floats, log_prior: Floats, sharpness: float
-    ) -> tuple[float, Floats, Floats]:
-        """What `posterior_pass` gives: the log of the weights' sum, the scores and the fit."""
-        scores, fitted, ones = (
-            np.empty(len(self.unit)),
-            np.empty(len(residual)),
-            np.ones(len(self.unit)),
-        )
-        return (
-            posterior_pass(self.unit, ones, residual, log_prior, sharpness, scores, fitted),
-            scores,
-            fitted,
-        )
 
 
 class SingleEffects:
@@ -122,7 +112,9 @@ class SingleEffects:
             return
         shrinkage = variance / (variance + noise)
         sharpness = shrinkage / (2 * noise)
-        log_total, scores, fitted = self.columns.posterior(self.residual, self.log_prior, sharpness)
+        unit, residual = self.columns.unit, self.residual
+        scores, fitted = np.empty(len(unit)), np.empty(len(residual))
+        log_total = posterior_pass(unit, residual, self.log_prior, sharpness, scores, fitted)
         self.fitted[effect] = fitted = fitted * shrinkage
         squares = scores**2
         alpha = np.exp(self.log_prior + sharpness * squares - log_total)

@@ -1,7 +1,7 @@
 """The sum of single effects (SuSiE; Wang, Sarkar, Carbonetto and Stephens 2020)."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted, listing
 from locusfit.parameters import Values, checked, documented
+from locusfit.regression.credible_sets import SampledSet, sample_sets
 from locusfit.regression.display import Summarised, Summary, Table, facts, number
 from locusfit.regression.numeric import as_floats, frame_names, in_fitted_order
 from locusfit.regression.penalised.inputs import as_weights
@@ -23,7 +24,7 @@ class CredibleSet:
     """Columns of X, the likeliest first, that hold one effect with probability `coverage`.
 
     `alpha` is each one's probability of being that effect, and `purity` the smallest absolute
-    correlation between two of them. `effect` is a row of the fit's `alpha`.
+    correlation between two of them. `effect` is their row of the fit's `alpha`.
     """
 
     effect: int
@@ -87,6 +88,7 @@ class SusieFit(Summarised):
     effects="The most columns to choose.",
     coverage="The probability that a credible set holds its effect.",
     min_purity="Sets with a lower absolute correlation between two members are not reported.",
+    posterior="PIPs and sets from the sampled joint posterior, or the variational one (susieR).",
     prior_weights="Each column's prior chance of being an effect, up to a factor.",
     prior_method="Prior variances by one EM step a sweep (tensorQTL), or by maximising (susieR).",
     removed_dof="How many covariates were regressed out of X and y, without the intercept.",
@@ -100,6 +102,7 @@ def susie(
     *,
     coverage: float = 0.95,
     min_purity: float = 0.5,
+    posterior: Literal["sampled", "variational"] = "sampled",
     prior_weights: Values | None = None,
     prior_method: Literal["em", "optim"] = "em",
     removed_dof: int = 0,
@@ -120,42 +123,30 @@ def susie(
         raise InputError(f"removed_dof must be from 0 to {n - 3:,} for {n:,} rows.")
     weights = as_weights(prior_weights, "prior_weights", width, "columns of X")
     columns = DistinctColumns.of(values, weights)
-    options = coverage, min_purity, prior_method == "optim", removed_dof, tolerance, max_iterations
-    return replace(fit_susie(columns, response, weights, effects, *options), names=frame_names(X))
-
-
-def fit_susie(
-    columns: DistinctColumns,
-    response: Floats,
-    weights: Floats,
-    effects: int = 10,
-    coverage: float = 0.95,
-    min_purity: float = 0.5,
-    optimise: bool = False,
-    removed_dof: int = 0,
-    tolerance: float = 1e-3,
-    max_iterations: int = 500,
-) -> SusieFit:
-    """`susie` for arguments that have been checked."""
-    kept, group, n, width = columns.kept, columns.group, len(response), len(weights)
-    mass = np.bincount(group, weights[kept])
+    kept, group, (prior, portions) = columns.kept, columns.group, columns.prior(weights)
     spread = float(response.std(ddof=1))
     standard = (response - response.mean()) / spread
     count, dof = min(effects, len(kept)), n - removed_dof
-    state = SingleEffects(columns, standard, mass / mass.sum(), count, dof)
-    converged = state.solve(optimise, tolerance, max_iterations)
+    state = SingleEffects(columns, standard, prior, count, dof)
+    converged = state.solve(prior_method == "optim", tolerance, max_iterations)
     prior_variance = state.prior_variance / (n - 1)
     present = np.flatnonzero(prior_variance > _ABSENT)
     alpha, coef = np.zeros((count, width)), np.zeros(width)
-    alpha[:, kept] = state.alpha[:, group] * (weights[kept] / mass[group])
+    alpha[:, kept] = state.alpha[:, group] * portions
     coef[kept] = np.sum(alpha[:, kept] * state.mean[:, group], axis=0) * spread / columns.scale
-    with np.errstate(divide="ignore"):
-        pip = 0.0 - np.expm1(np.log1p(-alpha[present]).sum(axis=0))
+    if posterior == "sampled":
+        unit = standard / math.sqrt(n - 1)
+        pip, found = sample_sets(columns, unit, weights, dof - 1, effects, coverage, min_purity)
+        sets = tuple(_with_effect(each, alpha) for each in found)
+    else:
+        with np.errstate(divide="ignore"):
+            pip = 0.0 - np.expm1(np.log1p(-alpha[present]).sum(axis=0))
+        sets = _variational_sets(alpha, state.log_bf, present, columns, coverage, min_purity)
     return SusieFit(
         n=n,
-        names=None,
+        names=frame_names(X),
         pip=pip,
-        credible_sets=_credible_sets(alpha, state.log_bf, present, columns, coverage, min_purity),
+        credible_sets=sets,
         intercept=float(response.mean() - columns.means @ coef),
         coef=coef,
         alpha=alpha,
@@ -166,7 +157,12 @@ def fit_susie(
     )
 
 
-def _credible_sets(
+def _with_effect(found: SampledSet, alpha: Floats) -> CredibleSet:
+    effect, reached = int(alpha[:, found.members].sum(axis=1).argmax()), float(found.shares.sum())
+    return CredibleSet(effect, found.members, found.shares, reached, found.purity, found.log_bf)
+
+
+def _variational_sets(
     alpha: Floats,
     log_bf: Floats,
     present: Ints,

@@ -1,4 +1,4 @@
-"""Credible sets for a significant gene, from SuSiE on its adjusted window."""
+"""Credible sets for a significant gene, from the joint posterior of effects in its window."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,13 +8,12 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Array, Floats, Ints
-from locusfit.kernels.single_effect import posterior_pass
 from locusfit.qtl.cis.locus import Locus, gathered
 from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.results.columns import typed
+from locusfit.regression.credible_sets import sample_sets
 from locusfit.regression.single_effects import DistinctColumns
-from locusfit.regression.susie import fit_susie
 
 SET_SCHEMA = typed(
     "_analysis _row cs_id variant_id chrom pos effect_allele other_allele af pip slope "
@@ -38,7 +37,8 @@ class AdjustedVariants(DistinctColumns):
         weights = locus.fits().weights[:, 0]
         r = locus.dots[0] * weights
         order = np.argsort(np.abs(r), kind="stable")
-        differs = np.abs(np.diff(np.c_[np.abs(r), np.log(weights)][order], axis=0)).max(1) > _SAME
+        steps = (np.abs(np.diff(each[order])) for each in (np.abs(r), np.log(weights)))
+        differs = np.maximum(*steps) > _SAME
         starts, group = np.r_[True, differs], np.empty(len(r), np.intp)
         group[order] = starts.cumsum() - 1
         first, signed = order[starts], np.copysign(weights, r)
@@ -52,17 +52,8 @@ class AdjustedVariants(DistinctColumns):
         return self.null_model.residuals(self.unit[members] * self.factors[members, None])
 
     def scores(self, residual: Floats) -> Floats:
-        return self.unit @ self.null_model.whiten_transposed(residual) * self.factors
-
-    def posterior(
-        self, residual: Floats, log_prior: Floats, sharpness: float
-    ) -> tuple[float, Floats, Floats]:
         weights = self.null_model.whiten_transposed(residual).astype(np.float32)
-        scores, fitted = np.empty(len(self.unit)), np.empty(len(weights), np.float32)
-        total = posterior_pass(
-            self.unit, self.factors, weights, log_prior, sharpness, scores, fitted
-        )
-        return total, scores, self.null_model.residuals(fitted.astype(float))
+        return self.unit @ weights * self.factors
 
 
 def credible_sets(region: CisRegion, loci: Sequence[Locus]) -> pl.DataFrame:
@@ -81,18 +72,19 @@ def _sets(locus: Locus) -> list[tuple[Locus, Ints, dict[str, Array]]]:
     """Each set's places in the window, and its columns."""
     phenotype = locus.phenotype
     response = phenotype.null_model.residuals(phenotype.values) / phenotype.length
-    fit = fit_susie(AdjustedVariants.of_locus(locus), response, np.ones(len(locus.rows)))
+    variants, weights = AdjustedVariants.of_locus(locus), np.ones(len(locus.rows))
+    pip, found = sample_sets(variants, response, weights, phenotype.null_model.dof + 1)
     sets = []
-    for number, found in enumerate(sorted(fit.credible_sets, key=lambda each: -each.log_bf), 1):
+    for number, each in enumerate(found, 1):
         facts = {
             "cs_id": number,
-            "pip": fit.pip[found.columns],
-            "cs_size": len(found.columns),
-            "cs_coverage": found.coverage,
-            "cs_purity": found.purity,
-            "cs_log10_bf": found.log_bf / np.log(10),
-            "converged": fit.converged,
+            "pip": pip[each.members],
+            "cs_size": len(each.members),
+            "cs_coverage": each.shares.sum(),
+            "cs_purity": each.purity,
+            "cs_log10_bf": each.log_bf / np.log(10),
+            "converged": each.converged,
         }
-        numbers = {name: np.full(len(found.columns), value) for name, value in facts.items()}
-        sets.append((locus, found.columns, numbers))
+        numbers = {name: np.full(len(each.members), value) for name, value in facts.items()}
+        sets.append((locus, each.members, numbers))
     return sets

@@ -1,0 +1,195 @@
+"""Markov chain Monte Carlo over which columns hold the effects, with their sizes integrated out.
+
+A configuration has a few *slots*. Each is `EMPTY` or `chosen` to be a column, and has a `ridge`:
+the noise variance over its effect's prior variance. The noise variance has Jeffreys' prior.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from locusfit.arrays import Floats, Ints
+from locusfit.kernels.compiled import borrowing_kernel, scalar_step, vector_step
+
+EMPTY = -1  # as an index, the entry that follows the columns'
+# An effect's expected χ² is 25, 125, 625 and so on, each a quarter as likely as the last.
+RIDGES = 1 / (25 * 5.0 ** np.arange(8))
+RIDGE_PRIOR = 0.75 * 0.25 ** np.arange(8)
+# Of a pair's 1 − r². Closer pairs have their prior odds cut: they cost the fit next to nothing, so
+# one effect would pass for several, and a set that holds any of those would seem to cover.
+_DISTINCT = 0.2
+_NEGLIGIBLE_LOG = -100.0
+
+
+class CandidateColumns(NamedTuple):
+    """Unit columns' products with each other and with a unit response, and their prior.
+
+    A column has its `odds` against an empty slot, or its `clustered_odds` once another slot holds
+    a column of its `block`. `power` is half of the residual degrees of freedom.
+    """
+
+    gram: Floats
+    scores: Floats
+    odds: Floats
+    clustered_odds: Floats
+    block: Ints
+    power: int
+
+
+@vector_step
+def _weigh(
+    data: CandidateColumns, chosen: Ints, ridge: Floats, slot: int, work: Floats, chances: Floats
+) -> tuple[float, float]:
+    """Fill in the `chances` of what a slot holds, given the others.
+
+    Returns the log of the evidence summed over those choices, and the others' residual sum of
+    squares. Rows 0 and 1 of `work` are left with each column's variance and score given them.
+    """
+    width, free, score, base, odds = len(data.scores), work[0], work[1], work[2], work[3]
+    dilution = work[4]
+    for j in range(width):
+        free[j] = data.gram[j, j]
+    for j in range(width):
+        score[j], odds[j], dilution[j] = data.scores[j], data.odds[j], 1.0
+    filled, rss, occam = 5, 1.0, 1.0
+    for other in range(len(chosen)):
+        at = chosen[other]
+        if other == slot or at == EMPTY:
+            continue
+        row, products = work[filled], data.gram[at]
+        for j in range(width):
+            row[j] = products[j]
+        for earlier in range(5, filled):
+            factor, along = work[earlier], work[earlier, at]
+            for j in range(width):
+                row[j] -= along * factor[j]
+        scale = 1 / np.sqrt(free[at] + ridge[other])
+        effect = score[at] * scale
+        for j in range(width):
+            row[j] *= scale
+            free[j] -= row[j] * row[j]
+            score[j] -= effect * row[j]
+        filled, rss = filled + 1, rss - effect * effect
+        occam *= odds[at] * np.sqrt(ridge[other]) * scale
+        block = data.block[at]
+        for j in range(width):
+            apart = min(max(1 - products[j] * products[j], 0.0) * (1 / _DISTINCT), 1.0)
+            clustered = data.clustered_odds[j] * (data.block[j] == block) * dilution[j]
+            odds[j] = max(odds[j], clustered) * apart * apart
+            dilution[j] *= apart * apart
+        odds[at] = dilution[at] = 0.0  # whatever the rounding
+    own, least = ridge[slot], rss
+    for j in range(width):
+        base[j] = rss - score[j] * score[j] / (free[j] + own)
+    for j in range(width):
+        least = min(least, base[j] if odds[j] else rss)
+    # The likelihood ratio is a whole power of a ratio of sums of squares. Squaring vectorises.
+    floor = np.exp(_NEGLIGIBLE_LOG / data.power)
+    for j in range(width):
+        chances[j] = base[j] = min(max(least / base[j], floor), 1.0)
+    for bit in range(int(np.log2(data.power)) - 1, -1, -1):
+        if data.power >> bit & 1:
+            for j in range(width):
+                chances[j] *= chances[j] * base[j]
+        else:
+            for j in range(width):
+                chances[j] *= chances[j]
+    chances[width] = total = max(least / rss, floor) ** data.power
+    for j in range(width):
+        chances[j] *= odds[j] * np.sqrt(own / (free[j] + own))
+        total += chances[j]
+    share = 1 / total
+    for j in range(width + 1):
+        chances[j] *= share
+    return np.log(total * occam) - data.power * np.log(least), rss
+
+
+@scalar_step
+def _draw(chances: Floats, uniform: float) -> int:
+    """An index, or `EMPTY` for the last one."""
+    if uniform >= 1 - chances[EMPTY]:
+        return EMPTY
+    for j in range(len(chances) - 1):
+        uniform -= chances[j]
+        if uniform < 0:
+            return j
+    return EMPTY
+
+
+@scalar_step
+def _draw_ridge(free: float, explained: float, power: int, uniform: float, work: Floats) -> float:
+    """For a column with this variance and squared score, over the residual sum of squares."""
+    least, total = 1 - explained / (free + RIDGES[-1]), 0.0
+    for k in range(len(RIDGES)):
+        ratio = least / (1 - explained / (free + RIDGES[k]))
+        total += RIDGE_PRIOR[k] * np.sqrt(RIDGES[k] / (free + RIDGES[k])) * ratio**power
+        work[k] = total
+    k = 0
+    while work[k] < uniform * total:
+        k += 1
+    return RIDGES[k]
+
+
+@borrowing_kernel
+def pair_evidence(
+    data: CandidateColumns, chosen: Ints, ridge: Floats, slot: int, work: Floats, evidence: Floats
+) -> None:
+    """The log evidence with each column in the last slot, summed over what `slot` holds."""
+    for j in range(len(evidence)):
+        chosen[-1] = j
+        evidence[j] = _weigh(data, chosen, ridge, slot, work, work[-1])[0]
+    chosen[-1] = EMPTY
+
+
+@borrowing_kernel
+def sample(
+    data: CandidateColumns,
+    chosen: Ints,
+    ridge: Floats,
+    proposal: Floats,
+    uniforms: Floats,
+    work: Floats,
+    others: Ints,
+    chances: Floats,
+) -> None:
+    """Draw each slot in turn. Keep each step's `others`, and its slot's `chances` given them.
+
+    One column that tags two effects is a trap for such steps. So each first offers another slot a
+    column from `proposal`, and judges the offer with its own slot summed out.
+    """
+    slots = len(chosen)
+    for step in range(len(chances)):
+        slot, own, random = step % slots, chances[step], uniforms[step]
+        evidence, rss = _weigh(data, chosen, ridge, slot, work[0], own)
+        kept = work[0]
+        if slots > 1:
+            partner = (slot + 1 + int(random[0] * (slots - 1))) % slots
+            held, offered = chosen[partner], _draw(proposal, random[1])
+            if offered != held:
+                chosen[partner] = offered
+                trial, left = _weigh(data, chosen, ridge, slot, work[1], work[1, -1])
+                if random[2] * proposal[offered] < proposal[held] * np.exp(trial - evidence):
+                    kept, rss = work[1], left
+                    for j in range(len(own)):
+                        own[j] = kept[-1, j]
+                else:
+                    chosen[partner] = held
+        for other in range(slots):
+            others[step, other] = EMPTY if other == slot else chosen[other]
+        chosen[slot] = at = _draw(own, random[3])
+        free, score = (0.0, 0.0) if at == EMPTY else (kept[0, at], kept[1, at])
+        ridge[slot] = _draw_ridge(free, score * score / rss, data.power, random[4], kept[2])
+
+
+@borrowing_kernel
+def nearest_chances(others: Ints, chances: Floats, closeness: Floats, total: Floats) -> None:
+    """Add up each column's chance of being the closest that the configuration holds."""
+    for step in range(len(chances)):
+        bar, own = 0.0, chances[step]
+        for at in others[step]:
+            bar = max(bar, closeness[at])
+        for j in range(len(total) - 1):
+            total[j] += own[j] if closeness[j] > bar else 0.0
+        if bar == 0:  # every slot counts a configuration that has no such column
+            for j in range(len(total)):
+                total[EMPTY] += own[j] / others.shape[1] if closeness[j] == 0 else 0.0

@@ -1,0 +1,239 @@
+"""Credible sets from the joint posterior of several effects, sampled among the likely columns.
+
+SuSiE's variational fit treats its effects as independent and keeps one mode, so where a column
+tags two effects it is sure of the wrong one. Sampling whole configurations weighs both readings.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from locusfit.arrays import Floats, Ints
+from locusfit.kernels import configurations as chain
+from locusfit.kernels.configurations import EMPTY, RIDGE_PRIOR, RIDGES, CandidateColumns
+from locusfit.regression.single_effects import DistinctColumns
+
+# The prior is generous to further effects, so that sets also cover where there are some.
+_SPARE_SLOTS, _CLUSTER_ODDS, _BLOCK_R = 3, 1.5, 0.25
+_LEAST_LOG_BF = np.log(3)  # of a set and of all the leads, so that none rests on that prior alone
+_SWEEPS, _BURN_IN = 120, 10
+_RANKED, _RANKED_PER_LEAD, _MOST_RIVALS = 96, 48, 2048
+_RIVAL_GAP, _LEAST_CHI2 = 14.0, 10.0
+_LEAST_LEAD = -3.0  # the log of a column's prior times its Bayes factor
+_LEAST_FREE = 1e-4  # of a column's variance, given the leads
+_HALVES_AGREE = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class SampledSet:
+    """`members` hold an effect with at least the sum of their `shares` as its probability.
+
+    `log_bf` is the evidence for one effect beside those of the other sets. `converged` says that
+    the two halves of the chain agree on the probability.
+    """
+
+    members: Ints
+    shares: Floats
+    purity: float
+    converged: bool
+    log_bf: float = np.nan
+
+
+def sample_sets(
+    columns: DistinctColumns,
+    response: Floats,
+    weights: Floats,
+    dof: int,
+    effects: int = 10,
+    coverage: float = 0.95,
+    min_purity: float = 0.5,
+) -> tuple[Floats, list[SampledSet]]:
+    """Each column's inclusion probability, and disjoint sets with the best supported first.
+
+    The `response` is centred and of length 1, with `dof` degrees of freedom.
+    """
+    prior, portions = columns.prior(weights)
+    leads, products, chi2, log_bf = _forward_selection(columns, response, prior, dof, effects)
+    kept = _likely(chi2 + 2 * np.log(prior * len(prior)), leads)
+    rows, leads = columns.rows(kept), kept.searchsorted(leads)
+    block, clustered = _blocks(products, prior)
+    priors = prior[kept], (prior + clustered)[kept], block[kept]
+    data = CandidateColumns(rows @ rows.T, rows @ response, *priors, max(dof // 2, 1))
+    slots = min(len(leads) + _SPARE_SLOTS, effects)
+    others, chances = _run_chain(data, leads, chi2[:-1].max(axis=1), slots)
+    # The other columns are too weak to have any but the smallest prior variance.
+    factors = RIDGE_PRIOR[0] * np.exp(_log_bayes_factor(np.minimum(chi2[-1], 100), RIDGES[0]))
+    odds = max(slots - len(leads), 1) * (prior + clustered) * factors
+    inclusion = odds / (1 + odds)
+    inclusion[kept] = _inclusion(others, chances)
+    found = _pure_sets(data.gram, inclusion[kept], others, chances, coverage, min_purity)
+    pip, sets = np.zeros(len(weights)), []
+    pip[columns.kept] = inclusion[columns.group] * portions
+    for each in _supported(found, data, leads, dof) if log_bf >= _LEAST_LOG_BF else ():
+        shares = np.full(len(prior), -1.0)
+        shares[kept[each.members]] = each.shares
+        inside = np.flatnonzero(shares[columns.group] >= 0)  # identical columns stay together
+        inside = inside[np.argsort(-pip[columns.kept[inside]], kind="stable")]
+        own = shares[columns.group[inside]] * portions[inside]
+        sets.append(replace(each, members=columns.kept[inside], shares=own))
+    return pip, sets
+
+
+def _chi2_given(scores: Floats, products: Floats, given: Ints, dof: int) -> Floats:
+    """Each column's likelihood-ratio statistic beside some, which have these `products` with it."""
+    factor = np.linalg.inv(np.linalg.cholesky(products[:, given] + RIDGES[-1] * np.eye(len(given))))
+    along, fitted = factor @ products, factor @ scores[given]
+    free = np.maximum(1 - np.einsum("ij,ij->j", along, along), _LEAST_FREE)
+    share = (scores - fitted @ along) ** 2 / (free * max(1 - fitted @ fitted, RIDGES[-1]))
+    return -dof * np.log1p(-np.minimum(share, 1 - RIDGES[-1]))
+
+
+def _log_bayes_factor(chi2: Floats, ridge: Floats | float) -> Floats:
+    return chi2 / (2 + 2 * ridge) - np.log1p(1 / ridge) / 2
+
+
+def _forward_selection(
+    columns: DistinctColumns, response: Floats, prior: Floats, dof: int, effects: int
+) -> tuple[Ints, Floats, Floats, float]:
+    """The leads; every column's product with each; rows of every column's χ², in place of each
+    lead and then beside them all; and the largest log Bayes factor along the way."""
+    scores, log_prior, log_bfs = columns.scores(response), np.log(prior), [0.0]
+    leads, products = np.empty(0, np.intp), np.empty((0, len(prior)))
+    while True:
+        beside = _chi2_given(scores, products, leads, dof)
+        evidence = _log_bayes_factor(beside, RIDGES[0]) + log_prior
+        evidence[leads] = -np.inf
+        best = evidence.argmax()
+        weak = evidence[best] < _LEAST_LEAD or beside[best] < _LEAST_CHI2
+        if len(leads) and (weak or len(leads) >= min(effects, dof // 4)):
+            break
+        log_bfs.append(
+            log_bfs[-1] + evidence[best] + np.log(np.exp(evidence - evidence[best]).sum())
+        )
+        leads = np.append(leads, best)
+        products = np.vstack([products, columns.scores(columns.rows(leads[-1:])[0])])
+    rests = ~np.eye(len(leads), dtype=bool)
+    instead = [_chi2_given(scores, products[rest], leads[rest], dof) for rest in rests]
+    return leads, products, np.array([*instead, beside]), max(log_bfs)
+
+
+def _blocks(products: Floats, prior: Floats) -> tuple[Ints, Floats]:
+    """The lead that each column is linked to, or -1, and its odds as a further effect there.
+
+    Effects cluster, and those that do are the ones that a single column can pass for.
+    """
+    linked = np.abs(products).max(axis=0) >= _BLOCK_R
+    block = np.where(linked, np.abs(products).argmax(axis=0), -1)
+    return block, _CLUSTER_ODDS * linked * prior / np.bincount(block + 1, prior)[block + 1]
+
+
+def _likely(chi2: Floats, leads: Ints) -> Ints:
+    """The columns that rank high in any row, and every close rival of a lead."""
+    width, ranked = chi2.shape[1], _RANKED + _RANKED_PER_LEAD * len(leads)
+    rank = np.full(width, width)
+    for row in chi2:
+        top = np.argpartition(-row, min(ranked, width - 1))[:ranked]
+        top = top[np.argsort(-row[top])]
+        rank[top] = np.minimum(rank[top], np.arange(len(top)))
+    gaps = chi2[:-1].max(axis=1, keepdims=True) - chi2[:-1]
+    gap = np.where(chi2[:-1] >= _LEAST_CHI2, gaps, np.inf).min(axis=0)
+    rivals, listed = np.flatnonzero(gap <= _RIVAL_GAP), np.flatnonzero(rank < width)
+    rivals = rivals[np.argsort(gap[rivals])[:_MOST_RIVALS]]
+    return np.unique(np.r_[leads, rivals, listed[np.argsort(rank[listed], kind="stable")[:ranked]]])
+
+
+def _run_chain(
+    data: CandidateColumns, leads: Ints, strengths: Floats, slots: int
+) -> tuple[Ints, Floats]:
+    """For each step, the columns in the other slots and the chances of its own."""
+    width, count = len(data.scores), len(leads)
+    chosen, ridge = np.full(slots + 1, EMPTY), np.full(slots + 1, RIDGES[1])
+    chosen[:count] = leads
+    ridge[:count] = 1 / np.maximum(strengths, 1 / RIDGES[0])
+    work = np.empty((2, slots + 7, max(width + 1, len(RIDGES))))
+    # A column is offered as often as it belongs to a pair that could stand in for a lead.
+    evidence = np.empty((count, width))
+    for slot in range(count):
+        chain.pair_evidence(data, chosen, ridge, slot, work[0], evidence[slot])
+    offers = np.sqrt(special.softmax(evidence, axis=1).sum(axis=0))
+    proposal = np.append(0.7 * offers / offers.sum() + 0.05 / width, 0.25)
+    steps = (_SWEEPS + _BURN_IN) * slots
+    others, chances = np.empty((steps, slots), np.intp), np.empty((steps, width + 1))
+    uniforms = np.random.default_rng(0).random((steps, 5))
+    chain.sample(data, chosen[:-1], ridge[:-1], proposal, uniforms, work, others, chances)
+    return others[_BURN_IN * slots :], chances[_BURN_IN * slots :]
+
+
+def _inclusion(others: Ints, chances: Floats) -> Floats:
+    """From the odds of each column, in the steps where no other slot held it."""
+    steps, slots = others.shape
+    inside = chances.sum(axis=0)[:-1]
+    outside = np.maximum(
+        steps - np.bincount(others[others != EMPTY], None, len(inside)) - inside, 0
+    )
+    return 1 - outside / np.maximum(slots * inside + outside, 1e-300)
+
+
+def _pure_sets(
+    gram: Floats, pip: Floats, others: Ints, chances: Floats, coverage: float, min_purity: float
+) -> list[SampledSet]:
+    """Sets of candidates, each grown about an anchor.
+
+    A column's share is its chance of being the effect that is most correlated with the anchor.
+    Those events exclude each other, so shares add up.
+    """
+    correlation = np.abs(gram)
+    linked, unspent, free = correlation >= min_purity - 1e-9, pip.copy(), np.ones(len(pip), bool)
+    sets, untried, middle = [], free.copy(), len(others) // 2
+    while (anchors := untried & (linked @ unspent >= 0.9 * coverage)).any():
+        anchor = int(np.where(anchors, unspent, -1).argmax())
+        closeness = np.append((correlation[anchor] + 1e-9) * free, 0)
+        halves = np.zeros((2, len(closeness)))
+        for half, steps in zip(halves, (slice(middle), slice(middle, None)), strict=True):
+            chain.nearest_chances(others[steps], chances[steps], closeness, half)
+        shares = halves.sum(axis=0)[:-1] / halves.sum()
+        members, reached, allowed = [], 0.0, free.copy()
+        for column in np.argsort(-shares, kind="stable").tolist():
+            if reached >= coverage:
+                break
+            if allowed[column]:
+                members.append(column)
+                reached += shares[column]
+                allowed &= linked[column]
+        if reached >= coverage:
+            first, second = halves[:, members].sum(axis=1) / halves.sum(axis=1)
+            purity = min(correlation[np.ix_(members, members)].min(), 1) if members[1:] else 1
+            agree = bool(abs(first - second) < _HALVES_AGREE)
+            sets.append(SampledSet(np.array(members), shares[members], float(purity), agree))
+            free[members] = untried[members] = False
+        unspent = np.maximum(unspent - shares, 0) * free
+        untried[anchor] = False
+    return sets
+
+
+def _supported(
+    sets: list[SampledSet], data: CandidateColumns, leads: Ints, dof: int
+) -> list[SampledSet]:
+    """With their Bayes factors, the largest first, once the unsupported have left one by one."""
+
+    def log_bf(members: Ints, given: Ints) -> float:
+        chi2 = _chi2_given(data.scores, data.gram[given], given, dof)[members]
+        terms = np.log(np.outer(RIDGE_PRIOR, data.odds[members]))
+        return float(
+            np.logaddexp.reduce((terms + _log_bayes_factor(chi2, RIDGES[:, None])).ravel())
+        )
+
+    while sets:
+        tops, weighed = np.array([each.members[0] for each in sets]), []
+        # A lead that has no set may be an effect that masks this one, or only its rival.
+        without_set = np.delete(leads, np.abs(data.gram[tops][:, leads]).argmax(axis=1))
+        for k, each in enumerate(sets):
+            rest = np.delete(tops, k)
+            readings = (rest, np.union1d(rest, without_set)) if len(without_set) else (rest,)
+            weighed.append(replace(each, log_bf=max(log_bf(each.members, x) for x in readings)))
+        sets = sorted(weighed, key=lambda each: -each.log_bf)
+        if sets[-1].log_bf >= _LEAST_LOG_BF:
+            break
+        sets.pop()
+    return sets
