@@ -65,6 +65,42 @@ def within_reach(
     return variants, genes
 
 
+@vector_kernel
+def bound_correlations(
+    r: Floats,
+    drift: Floats,
+    variances: Floats,
+    levels: Ints,
+    losses: Floats,
+    out: Floats,
+    first: int,
+) -> None:
+    """The largest |r| in each gene's samples, as genes by variants, from column `first` of `out`.
+
+    `r` and `drift` are variants by genes, and `variances` variants by levels. A gene's `losses`
+    (blocks by variants by lanes) are in its own lane, modulo the width of `r`.
+    """
+    lost, bound = np.empty(LANES, np.float32), np.empty(r.shape, np.float32)
+    count, width = r.shape
+    for v in range(count):
+        total = filled(0)
+        for block in range(len(losses)):
+            total = add(total, load(losses, block * count + v))
+        store(lost, 0, total)
+        for start in range(width, LANES, width):
+            for gene in range(width):
+                lost[gene] += lost[start + gene]
+        for gene in range(len(levels)):
+            lost[gene] -= variances[v, levels[gene]]
+        for gene in range(width):
+            size = np.sqrt(max(-lost[gene], np.float32(0))) - drift[v, gene]
+            most = r[v, gene] + drift[v, gene]
+            bound[v, gene] = most / max(size, most)
+    for gene in range(len(out)):
+        for v in range(count):
+            out[gene, first + v] = bound[v, gene]
+
+
 @kernel
 def tally_gaps(
     values: Floats, rows: Ints, which: Ints, gaps: Ints, starts: Ints

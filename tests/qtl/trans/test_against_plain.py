@@ -1,16 +1,29 @@
 """The trans scan against least squares on every pair, and against shuffles done one by one."""
 
+from dataclasses import replace
+from unittest import mock
+
 import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from locusfit import ArrayGenotypes
 from locusfit.parallel import Workers
 from locusfit.qtl.options import TransOptions
 from locusfit.qtl.tools.simulate import simulate_study
-from locusfit.qtl.trans import gapped, null_groups, phenotypes, plan
+from locusfit.qtl.trans import (
+    gapped,
+    leads,
+    null_groups,
+    phenotypes,
+    plan,
+    projected,
+    scan as scan_module,
+)
 from locusfit.qtl.trans.hotspots import JointPermutations
 from locusfit.qtl.trans.plan import TransPlan
+from locusfit.qtl.trans.projected import ProjectedSearch
 from locusfit.qtl.trans.run import map_trans
 from tests.qtl import plain
 
@@ -153,10 +166,56 @@ def test_updates_for_gaps_equal_a_design_for_each_pattern(monkeypatch):
     monkeypatch.setattr(gapped, "_TILE_VALUES", 1 << 15)
     updated = map_trans(study, **options)
     monkeypatch.setattr(phenotypes, "_WORTH_A_DESIGN", 1)
+    monkeypatch.setattr(phenotypes, "_DIRECTIONS_PER_DESIGN", 0)
     apart = map_trans(study, **options)
     assert len(updated.significant_pairs)
     for name in ("genes", "pairs", "significant_pairs"):
         assert_frame_equal(getattr(updated, name), getattr(apart, name), rel_tol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("options", "calls"),
+    [
+        ({"kinship": "always"}, "hard"),
+        ({"kinship": "always", "model": "dominant"}, "dosages"),
+        ({"model": "dominant"}, "hard"),
+        ({"model": "recessive"}, "haploid"),
+        ({"model": "genotypic"}, "hard"),
+        ({"model": "genotypic"}, "dosages"),
+        ({}, "haploid"),
+    ],
+)
+def test_projecting_gaps_equals_a_design_for_each_pattern(monkeypatch, options, calls):
+    simulation, rng = simulate_study(120, 1500, 24, chromosomes=1), np.random.default_rng(0)
+    values = simulation.expression[:, 4:].to_numpy() + simulation.calls[::9].mean(0) * 8
+    values[rng.random(values.shape) < rng.choice([0.01, 0.1, 0.4], (24, 1))] = np.nan
+    expression = simulation.expression[:, :4].hstack(pl.DataFrame(values, simulation.samples))
+    counts, males = simulation.calls.astype(np.float32), np.arange(120) < 50
+    if calls == "haploid":
+        counts[:, males] = 2 * (counts[:, males] > 0)
+    if calls == "dosages":
+        counts = np.abs(counts - rng.uniform(0, 0.2, counts.shape).astype(np.float32))
+    counts[::2][rng.random(counts[::2].shape) < 0.1] = np.nan
+    source = ArrayGenotypes(simulation.sites, counts, simulation.samples)
+    if calls == "haploid":
+        read = source.read
+        monkeypatch.setattr(
+            type(source),
+            "read",
+            lambda _, *where: replace(b := read(*where), haploid=np.tile(males, (len(b), 1))),
+        )
+    study = simulation.study(genotypes=source, phenotypes=expression)
+    options = {"kinship": "none", "maf": 0.08, "pval": 3e-3, "exclude_cis": 20_000} | options
+    monkeypatch.setattr(projected, "_MOST_DIRECTIONS", 512)
+    with mock.patch.object(scan_module, "ProjectedSearch", wraps=ProjectedSearch) as search:
+        together = map_trans(study, permutations=0, **options)
+    assert search.called
+    monkeypatch.setattr(phenotypes, "_DIRECTIONS_PER_DESIGN", 0)
+    monkeypatch.setattr(leads, "can_project", lambda *_: False)
+    apart = map_trans(study, permutations=0, **options)
+    assert len(apart.pairs) > 20
+    for name in ("genes", "pairs"):
+        assert_frame_equal(getattr(together, name), getattr(apart, name), rel_tol=1e-7)
 
 
 @pytest.mark.parametrize(("kinship", "chunks"), [("none", 1), ("always", 25)])

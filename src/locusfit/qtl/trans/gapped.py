@@ -16,10 +16,10 @@ from locusfit.kernels import trans_gaps, variant_rows
 from locusfit.kernels.trans_scan import pair_dots
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Fits, Gram
-from locusfit.qtl.engine.coding import Verdict
+from locusfit.qtl.engine.coding import Recoder, Verdict
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.trans.genome import Spans
-from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, GappedBlock
+from locusfit.qtl.trans.phenotypes import GENES_PER_TABLE, UpdatedBlock
 from locusfit.qtl.trans.screen import CELL, CellScreen, Found, with_margin
 from locusfit.stats.basis import row_dots
 
@@ -29,11 +29,12 @@ _NEARLY_EXPLAINED = 1e-6
 _SHARE_MARGIN = 1 + 1e-3  # for sums in float32
 
 
-def with_candidates(design: VariantDesign, block: GappedBlock, workers: Workers) -> VariantDesign:
+def with_candidates(
+    design: VariantDesign, recoder: Recoder, most_gaps: int, workers: Workers
+) -> VariantDesign:
     """The design, also testing the variants that may pass the filters in some gene's samples."""
-    assert design.recoder is not None
-    coded, share_kept = design.coded, 1 - block.most_gaps / len(design.null_model.columns)
-    wanted = design.recoder.could_pass(coded, share_kept)
+    coded, share_kept = design.coded, 1 - most_gaps / len(design.null_model.columns)
+    wanted = recoder.could_pass(coded, share_kept)
     verdict = np.where(wanted, Verdict.TESTED, coded.verdict)
     if np.array_equal(verdict, coded.verdict):
         return design
@@ -44,7 +45,7 @@ def with_candidates(design: VariantDesign, block: GappedBlock, workers: Workers)
 def find_gapped_pairs(
     design: VariantDesign,
     variants: Spans,
-    block: GappedBlock,
+    block: UpdatedBlock,
     cis: Spans,
     floors: Floats,
     workers: Workers,
@@ -71,7 +72,7 @@ class _Search:
         self,
         design: VariantDesign,
         variants: Spans,
-        block: GappedBlock,
+        block: UpdatedBlock,
         cis: Spans,
         genes: slice,
         workers: Workers,

@@ -6,8 +6,10 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
+from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.engine.coding import Recoder
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import loosest_cutoff
 from locusfit.qtl.engine.pairs import Pairs
@@ -15,6 +17,7 @@ from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.trans.null import Rises, gene_tests
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
+from locusfit.qtl.trans.projected import can_project, in_own_samples
 from locusfit.qtl.trans.screen import TIED
 
 NO_DISTANT_VARIANTS = "no_variants_outside_cis"
@@ -74,25 +77,25 @@ def _described(
     analysis, options, phenotypes = prepared.analysis, plan.options, prepared.genes.phenotypes
     carriers, samples = analysis.carriers_for_best_model(options), len(analysis.samples)
 
+    recoder = Recoder(analysis.variants.source.ploidy, options)
+
     def in_batches(batch: pl.DataFrame) -> Iterator[tuple[Ints, Pairs]]:
         own, each = [phenotypes[row] for row in batch["_row"]], np.arange(len(batch))
-        if analysis.kinship is None and analysis.null_model is not None:
-            block = analysis.variants.read_sites(batch, analysis.samples)
-            design = VariantDesign.build(
-                analysis, analysis.null_model, block, each, options, workers
-            )
-            if design.recoder is not None or all(len(y.raw) == samples for y in own):
-                for rows in np.array_split(
-                    each, -(-len(each) // max(1, _VALUES_PER_FIT // samples))
-                ):
-                    unused = design.fits(rows, np.zeros((design.gram.terms, len(rows))))
-                    pairs = Pairs(
-                        design, [own[k] for k in rows], np.arange(len(rows)), rows, unused
-                    )
-                    yield rows, pairs.in_own_samples()
-                return
-        for refit in refit_leads(analysis, options, batch, phenotypes, workers):
-            yield refit.places, refit.pairs
+        complete = all(len(y.raw) == samples for y in own)
+        if not complete and (not can_project(analysis, options) or options.model == "genotypic"):
+            for refit in refit_leads(analysis, options, batch, phenotypes, workers):
+                yield refit.places, refit.pairs
+            return
+        assert analysis.null_model is not None
+        block = analysis.variants.read_sites(batch, analysis.samples)
+        design = VariantDesign.build(analysis, analysis.null_model, block, each, options, workers)
+        size = max(1, _VALUES_PER_FIT // samples)
+        for chrom, places in _runs(batch["chrom"]) if analysis.kinship else [(None, each)]:
+            for rows in np.array_split(places, -(-len(places) // size)):
+                fitted = analysis.modelled([own[k] for k in rows], chrom)
+                unused = design.fits(rows, np.zeros((design.gram.terms, len(rows))))
+                pairs = Pairs(design, fitted, np.arange(len(rows)), rows, unused)
+                yield rows, pairs if complete else in_own_samples(pairs, block, recoder)
 
     def describe(batch: pl.DataFrame) -> pl.DataFrame:
         parts = [(places, pairs.described(carriers)) for places, pairs in in_batches(batch)]
@@ -101,3 +104,9 @@ def _described(
 
     size = max(16, _VALUES_PER_BATCH // samples)
     return pl.concat(workers.map(describe, leads.iter_slices(size)))
+
+
+def _runs(chromosomes: pl.Series) -> Iterator[tuple[str, Ints]]:
+    """Each chromosome's key and places."""
+    for name, places in chromosomes.to_frame().with_row_index().group_by("chrom").all().rows():
+        yield chromosome_key(name), np.array(places)

@@ -8,7 +8,7 @@ from typing import Self, cast
 
 import numpy as np
 
-from locusfit.arrays import Floats, Ints
+from locusfit.arrays import Bools, Floats, Ints
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.gaps import GappedModel
@@ -20,6 +20,8 @@ GENES_PER_TABLE = 512
 _WIDTH_STEP = 128  # a multiple of every vector width
 _VALUES_PER_BLOCK = 1 << 16
 _WORTH_A_DESIGN = 1024  # genes with one pattern of gaps
+_DIRECTIONS_PER_DESIGN = 2048  # so many cost `projected` as much as a design does
+_MOST_BOUNDED_LOSS = 0.4  # of a typical variant's variance; past it, `gapped` rules out few pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,10 @@ class PhenotypeBlock:
         return places
 
     @cached_property
+    def dof(self) -> Ints:
+        return np.array([model.dof for model in self.members])[self.model_of]
+
+    @cached_property
     def rows(self) -> Ints:
         return np.array([phenotype.row for phenotype in self.phenotypes])
 
@@ -53,24 +59,32 @@ class PhenotypeBlock:
         return np.array([phenotype.residual for phenotype in self.phenotypes])
 
 
+@dataclass(frozen=True, eq=False)
 class GappedBlock(PhenotypeBlock):
+    """Phenotypes that each lack some of an analysis's `samples`."""
+
+    samples: int
+
+    @cached_property
+    def observed(self) -> Bools:
+        return np.array([y.null_model.observed(self.samples) for y in self.phenotypes])
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """In all samples, with 0 in the gaps."""
+        return np.array([y.null_model.widened(y.residual, self.samples) for y in self.phenotypes])
+
+    @cached_property
+    def most_gaps(self) -> int:
+        return self.samples - min(len(phenotype.raw) for phenotype in self.phenotypes)
+
+
+class UpdatedBlock(GappedBlock):
     """Phenotypes that each have a `GappedModel`, laid out as `kernels.trans_gaps` takes them."""
 
     @cached_property
     def _models(self) -> list[GappedModel]:
         return [cast(GappedModel, phenotype.null_model) for phenotype in self.phenotypes]
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """In all samples, with 0 in the gaps."""
-        residuals = np.zeros((len(self.phenotypes), len(self._models[0].whole.columns)))
-        for row, phenotype in zip(residuals, self.phenotypes, strict=True):
-            row[phenotype.null_model.columns] = phenotype.residual
-        return residuals
-
-    @cached_property
-    def dof(self) -> Ints:
-        return np.array([model.dof for model in self._models])
 
     @cached_property
     def gaps(self) -> Ints:
@@ -81,10 +95,6 @@ class GappedBlock(PhenotypeBlock):
         return np.cumsum([0, *(len(model.gaps) for model in self._models)])
 
     @cached_property
-    def most_gaps(self) -> int:
-        return int(np.diff(self.starts).max())
-
-    @cached_property
     def updates(self) -> tuple[Floats, Ints]:
         """Each distinct model's update, row by row, and where that of each gene starts."""
         updates = [cast(GappedModel, model).update.ravel() for model in self.members]
@@ -93,8 +103,7 @@ class GappedBlock(PhenotypeBlock):
     @cached_property
     def stretch(self) -> Floats:
         """The most by which each gene's update multiplies a sum of squares."""
-        updates = [cast(GappedModel, model).update for model in self.members]
-        return np.array([np.linalg.eigvalsh(u @ u.T)[-1] for u in updates])[self.model_of]
+        return np.array([_stretch(cast(GappedModel, m)) for m in self.members])[self.model_of]
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +112,7 @@ class PreparedPhenotypes:
 
     phenotypes: dict[int, AdjustedPhenotype]
     reasons: dict[int, str]
+    samples: int
 
     @classmethod
     def prepare(
@@ -115,7 +125,8 @@ class PreparedPhenotypes:
             [rows[first : first + size] for first in range(0, len(rows), size)],
         )
         phenotypes = {row: found[row] for found, _ in parts for row in sorted(found)}
-        return cls(phenotypes, {row: why for _, reasons in parts for row, why in reasons.items()})
+        reasons = {row: why for _, reasons in parts for row, why in reasons.items()}
+        return cls(phenotypes, reasons, len(analysis.samples))
 
     @cached_property
     def rows(self) -> Ints:
@@ -130,19 +141,39 @@ class PreparedPhenotypes:
         return {key: PhenotypeBlock(phenotypes) for key, phenotypes in groups.items()}
 
     @cached_property
-    def by_update(self) -> tuple[GappedBlock, dict[bytes, PhenotypeBlock]]:
-        """The genes that are better tested on the design of all samples, and the other `blocks`."""
+    def by_update(self) -> tuple[UpdatedBlock, dict[bytes, PhenotypeBlock]]:
+        """The genes that `gapped` suits, and the other `blocks`."""
         others = {
             key: block
             for key, block in self.blocks.items()
             if len(block.phenotypes) >= _WORTH_A_DESIGN
-            or not all(isinstance(y.null_model, GappedModel) for y in block.phenotypes)
+            or not isinstance(model := block.null_model, GappedModel)
+            or _stretch(model) * len(model.gaps) > _MOST_BOUNDED_LOSS * self.samples
         }
         rest = [y for y in self.phenotypes.values() if y.null_model.samples_key not in others]
-        return GappedBlock(rest), others
+        return UpdatedBlock(rest, self.samples), others
+
+    def by_projection(
+        self, blocks: dict[bytes, PhenotypeBlock]
+    ) -> tuple[GappedBlock, dict[bytes, PhenotypeBlock]]:
+        """The genes of these blocks that `projected` suits, and the other blocks."""
+        others: dict[bytes, PhenotypeBlock] = {}
+        rest: list[AdjustedPhenotype] = []
+        for key, block in blocks.items():
+            gaps = self.samples - len(block.null_model.columns)
+            if 0 < gaps * len(block.phenotypes) < _DIRECTIONS_PER_DESIGN:
+                rest += block.phenotypes
+            else:
+                others[key] = block
+        return GappedBlock(rest, self.samples), others
 
     def among(self, rows: Ints) -> "PreparedPhenotypes":
-        return PreparedPhenotypes({row: self.phenotypes[row] for row in sorted(rows.tolist())}, {})
+        chosen = {row: self.phenotypes[row] for row in sorted(rows.tolist())}
+        return PreparedPhenotypes(chosen, {}, self.samples)
+
+
+def _stretch(model: GappedModel) -> float:
+    return np.linalg.eigvalsh(model.update @ model.update.T)[-1]
 
 
 def as_table(residuals: Floats) -> Floats:

@@ -1,9 +1,10 @@
 """The passes over the genome: the scan, and a second for genes whose threshold is looser."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
+from locusfit.qtl.engine.coding import Recoder
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.engine.pairs import Pairs
@@ -22,13 +24,22 @@ from locusfit.qtl.trans.gapped import find_gapped_pairs, with_candidates
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null import Rises, Segments, group_rises, stand_in
 from locusfit.qtl.trans.null_groups import NullGroup
-from locusfit.qtl.trans.phenotypes import GappedBlock, PhenotypeBlock, PreparedPhenotypes
+from locusfit.qtl.trans.phenotypes import (
+    GappedBlock,
+    PhenotypeBlock,
+    PreparedPhenotypes,
+    UpdatedBlock,
+)
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransChunk, TransPlan
+from locusfit.qtl.trans.projected import ProjectedSearch, can_project, in_own_samples
 from locusfit.qtl.trans.screen import Found, find_pairs
 from locusfit.stats import tails
 
+Block = TypeVar("Block", bound=PhenotypeBlock)
+
 _FLOOR_SLACK = 1 - 1e-6  # the p-value itself then decides
 _VALUES_AT_ONCE = 1 << 21
+_GENES_AT_ONCE = 256  # with gaps, where each has a model of its own
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +115,14 @@ class _ChunkScan:
         self.genotypes = joined(blocks)
         self.sites = np.flatnonzero(self.genotypes.pos >= starts)
         self.offsets = offsets[self.sites]
+        self.recoder = Recoder(analysis.variants.source.ploidy, plan.options)
 
     def scan(self) -> ChunkTables:
         groups, whole = defaultdict(list), self._design(self.everyone)
         for group in self.prepared.groups:
             groups[group.null_model.samples_key].append(group)
-        gapped, blocks = self._blocks(self.prepared.genes, whole)
         pvals = np.full(len(self.plan.study.phenotypes), self.plan.options.pval)
+        gapped, blocks = self._with_gaps(self.prepared.genes, whole, pvals)
         models = {key: own[0].null_model for key, own in groups.items()}
         models |= {key: block.null_model for key, block in blocks.items()}
 
@@ -122,7 +134,7 @@ class _ChunkScan:
             return tables | (self._nominal(design, blocks[key], pvals) if key in blocks else {})
 
         parts = self.workers.map(test, dict.fromkeys([self.everyone.samples_key, *models]))
-        tables = combined([*parts, self._nominal(whole, gapped, pvals)])
+        tables = combined([*parts, *gapped])
         if "pairs" in tables:
             tables["pairs"] = self._published([tables["pairs"]])
         return tables | {"variants": whole.verdict_counts()}
@@ -130,45 +142,86 @@ class _ChunkScan:
     def rescan(self, genes: PreparedPhenotypes, pvals: Floats) -> list[pl.DataFrame]:
         """`pvals` has a threshold for each of these genes, by row of the study."""
         whole = self._design(self.everyone)
-        gapped, blocks = self._blocks(genes, whole)
+        gapped, blocks = self._with_gaps(genes, whole, pvals)
 
         def test(key: bytes) -> dict[str, pl.DataFrame]:
             block = blocks[key]
             design = whole if key == self.everyone.samples_key else self._design(block.null_model)
             return self._nominal(design, block, pvals)
 
-        parts = [*self.workers.map(test, blocks), self._nominal(whole, gapped, pvals)]
+        parts = [*self.workers.map(test, blocks), *gapped]
         return [self._published(part["pairs"] for part in parts if part)] if any(parts) else []
 
-    def _blocks(
-        self, genes: PreparedPhenotypes, whole: VariantDesign
-    ) -> tuple[GappedBlock, dict[bytes, PhenotypeBlock]]:
-        """The genes with gaps that use the `whole` design, and the others by `samples_key`."""
-        if whole.recoder is None or self.prepared.analysis.kinship is not None:
-            return GappedBlock([]), genes.blocks
-        return genes.by_update
+    def _with_gaps(
+        self, genes: PreparedPhenotypes, whole: VariantDesign, pvals: Floats
+    ) -> tuple[list[dict[str, pl.DataFrame]], dict[bytes, PhenotypeBlock]]:
+        """The tables of genes with gaps that can use the `whole` design, and the other blocks."""
+        analysis, parts, blocks = self.prepared.analysis, [], genes.blocks
+        if whole.recoder is not None and analysis.kinship is None:
+            updated, blocks = genes.by_update
+            parts += self._updated(whole, updated, pvals) if updated.phenotypes else []
+        if can_project(analysis, self.plan.options):
+            projected, blocks = genes.by_projection(blocks)
+            parts += self._projected(whole, projected, pvals) if projected.phenotypes else []
+        return parts, blocks
+
+    def _updated(
+        self, whole: VariantDesign, block: UpdatedBlock, pvals: Floats
+    ) -> list[dict[str, pl.DataFrame]]:
+        design = with_candidates(whole, self.recoder, block.most_gaps, self.workers)
+        if not len(design.tested):
+            return []
+        variants = Spans.of_tested(design, self.offsets)
+        search = partial(find_gapped_pairs, design, variants, workers=self.workers)
+        return [self._tables(design, block, pvals, search)]
+
+    def _projected(
+        self, whole: VariantDesign, block: GappedBlock, pvals: Floats
+    ) -> list[dict[str, pl.DataFrame]]:
+        design = with_candidates(whole, self.recoder, block.most_gaps, self.workers)
+        if not len(design.tested):
+            return []
+        variants, analysis = Spans.of_tested(design, self.offsets), self.prepared.analysis
+        search = ProjectedSearch(
+            design,
+            self.genotypes,
+            variants,
+            self.recoder,
+            analysis.spectrum(self.chrom),
+            block.most_gaps,
+            self.workers,
+        )
+
+        def test(first: int) -> dict[str, pl.DataFrame]:
+            own = analysis.modelled(block.phenotypes[first : first + _GENES_AT_ONCE], self.chrom)
+            return self._tables(design, GappedBlock(own, block.samples), pvals, search.find)
+
+        return self.workers.map(test, range(0, len(block.phenotypes), _GENES_AT_ONCE))
 
     def _nominal(
         self, design: VariantDesign, block: PhenotypeBlock, pvals: Floats
     ) -> dict[str, pl.DataFrame]:
-        """The block's `leads` and `pairs`, or nothing if there is nothing to test."""
-        if block.phenotypes and isinstance(block, GappedBlock):
-            design = with_candidates(design, block, self.workers)
-        if not block.phenotypes or not len(design.tested):
+        """The `_tables` of genes that have the design's samples, if there is anything to test."""
+        if not len(design.tested):
             return {}
-        variants, cis = Spans.of_tested(design, self.offsets), self.prepared.cis[block.rows]
+        variants, analysis = Spans.of_tested(design, self.offsets), self.prepared.analysis
+        if analysis.kinship is not None:
+            block = PhenotypeBlock(analysis.modelled(block.phenotypes, self.chrom))
+        search = partial(find_pairs, design, variants, workers=self.workers)
+        return self._tables(design, block, pvals, search)
+
+    def _tables(
+        self,
+        design: VariantDesign,
+        block: Block,
+        pvals: Floats,
+        search: Callable[[Block, Spans, Floats], tuple[Found, Ints]],
+    ) -> dict[str, pl.DataFrame]:
+        """The block's `leads` and `pairs`."""
         terms = design.scale.terms
-        dof = (
-            block.dof
-            if isinstance(block, GappedBlock)
-            else np.full(len(cis.first), design.scale.dof)
-        )
+        dof = block.dof - (design.dof - design.scale.dof)
         floors = _floors(pvals[block.rows], dof, terms)
-        if isinstance(block, GappedBlock):
-            found, tested = find_gapped_pairs(design, variants, block, cis, floors, self.workers)
-        else:
-            block, tested = self._modelled(block), variants.count_outside(cis)
-            found = find_pairs(design, variants, block, cis, floors, self.workers)
+        found, tested = search(block, self.prepared.cis[block.rows], floors)
         leads, strong = found.leads(len(dof)), found[found.score >= floors[found.gene]]
         pairs = self._table(design, block, strong)
         return {
@@ -182,12 +235,6 @@ class _ChunkScan:
                 pairs["pval_nominal"].to_numpy() <= pvals[block.rows[strong.gene]]
             ),
         }
-
-    def _modelled(self, block: PhenotypeBlock) -> PhenotypeBlock:
-        analysis = self.prepared.analysis
-        if analysis.kinship is None:
-            return block
-        return PhenotypeBlock(analysis.modelled(block.phenotypes, self.chrom))
 
     def _design(self, null_model: NullModel) -> VariantDesign:
         analysis, options = self.prepared.analysis, self.plan.options
@@ -226,7 +273,10 @@ class _ChunkScan:
         pairs: Iterable[Pairs] = [found.pairs(design, block)]
         if isinstance(block, GappedBlock) and len(found.gene):  # each pair gets a row of calls
             places = np.split(np.arange(len(found.gene)), range(size, len(found.gene), size))
-            pairs = (found[own].pairs(design, block).in_own_samples() for own in places)
+            pairs = (
+                in_own_samples(found[own].pairs(design, block), self.genotypes, self.recoder)
+                for own in places
+            )
         table = pl.concat(each.table(self.genotypes.sites, study.phenotypes) for each in pairs)
         offsets = self.offsets[design.tested[found.variant]]
         same_chromosome = pl.Series(self.prepared.chromosomes[block.rows[found.gene]] == offsets)

@@ -76,8 +76,8 @@ def find_pairs(
     cis: Spans,
     floors: Floats,
     workers: Workers,
-) -> Found:
-    """Outside each gene's `cis` region: its top pairs, and all that reach its floor."""
+) -> tuple[Found, Ints]:
+    """Each gene's top pairs outside `cis`, all that reach its floor, and its number of variants."""
     genes, tested, residuals = len(block.phenotypes), design.tested, block.residuals
     weights = design.weights_under(list(block.members), workers)
     cell, gene = _cells_to_fit(design, weights, variants, block, cis, floors, workers)
@@ -100,7 +100,7 @@ def find_pairs(
         return found[found.at_the_top(genes) | (found.score >= floors[which])]
 
     firsts = (np.unique(cell // cells_per_block) * cells_per_block).tolist()
-    return Found.joined(workers.map(fit, firsts or [0]))
+    return Found.joined(workers.map(fit, firsts or [0])), variants.count_outside(cis)
 
 
 class CellScreen:
@@ -113,8 +113,7 @@ class CellScreen:
         self.design, self.cells = design, len(starts)
         self._plan = SegmentPlan(design, tested, np.arange(len(tested)) // CELL, workers)
         self._scales = [self._plan.weights(design, own) for own in weights]
-        shrinkage = weights.max(0)[tested, ::2] * np.sqrt(design.gram.before[tested])
-        self._unreliable = np.maximum.reduceat(shrinkage.max(1), starts) > _MOST_SHRINKAGE
+        self._unreliable = np.logical_or.reduceat(is_unreliable(design, weights, tested), starts)
         self._lowest, self._highest = (
             Spans(end.reduceat(variants.first, starts), end.reduceat(variants.last, starts))
             for end in (np.minimum, np.maximum)
@@ -133,6 +132,12 @@ class CellScreen:
         covered[near] = (lowest.last >= low) & (highest.first <= high)
         best[unknown] = 0
         return best, unknown, covered
+
+
+def is_unreliable(design: VariantDesign, weights: Floats, rows: Ints) -> Bools:
+    """Do the covariates magnify the screen's rounding too much, under any of these weights?"""
+    shrinkage = weights.take(rows, axis=1)[..., ::2].max(0) * np.sqrt(design.gram.before[rows])
+    return shrinkage.max(1) > _MOST_SHRINKAGE
 
 
 def with_margin(scores: Floats) -> Floats:

@@ -1,0 +1,250 @@
+"""Finds the leads and strong pairs of phenotypes with missing values, under any model.
+
+What a gene's gaps take from a variant's variance is the sum of its squared products with one
+direction for each gap. The screen scans those directions as it does genes, and so bounds each
+pair's score closely. The pairs that may matter are then coded and fitted in the gene's samples.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.io.genotypes.source import VariantBlock
+from locusfit.kernels import trans_gaps, variant_rows
+from locusfit.kernels.lanes import LANES
+from locusfit.parallel import Workers
+from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.association import Fits, Gram, Scale
+from locusfit.qtl.engine.coding import CODES, Recoder, Verdict, code_genotypes, recode
+from locusfit.qtl.engine.design import VariantDesign
+from locusfit.qtl.engine.maxima import SegmentPlan
+from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
+from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
+from locusfit.qtl.engine.pairs import Pairs
+from locusfit.qtl.options import ScanOptions
+from locusfit.qtl.trans.genome import Spans
+from locusfit.qtl.trans.phenotypes import GappedBlock
+from locusfit.qtl.trans.screen import Found, is_unreliable, with_margin
+from locusfit.stats import tails
+
+_TILE, _MOST_DIRECTIONS = 1024, 4096  # variants, and what they meet at once
+_SHARE_MARGIN = 2e-3  # for sums in float32
+_NOT_TESTED = -1  # as a bound on |r|
+
+
+def can_project(analysis: Analysis, options: ScanOptions) -> bool:
+    """Ranks and medians change with the samples, and a mixed model mixes two terms anew."""
+    two_mixed = options.model == "genotypic" and analysis.kinship is not None
+    return analysis.variant_type == "snp" and options.test != "spearman" and not two_mixed
+
+
+def in_own_samples(pairs: Pairs, genotypes: VariantBlock, recoder: Recoder) -> Pairs:
+    """As `Pairs.in_own_samples`, for any genetic model. The design was built on `genotypes`."""
+    samples = genotypes.values.shape[1]
+    observed = np.array([y.null_model.observed(samples) for y in pairs.phenotypes])
+    design = _masked(pairs.design, genotypes, pairs.rows, observed[pairs.which], recoder)
+    return replace(pairs, design=design, rows=np.arange(len(pairs.rows)))
+
+
+def _masked(
+    design: VariantDesign, genotypes: VariantBlock, rows: Ints, observed: Bools, recoder: Recoder
+) -> VariantDesign:
+    """These rows of a design of all samples, each coded in its `observed` samples alone."""
+    sites = design.sites[rows]
+    values = genotypes.values[sites]
+    values = np.where(observed, values, values.dtype.type(design.coded.unranked.missing))
+    haploid = None if genotypes.haploid is None else genotypes.haploid[sites]
+    coded = code_genotypes(values, haploid, recoder.ploidy, recoder.options)
+    places = sites, design.pos[rows], design.end[rows]
+    return VariantDesign(design.null_model, coded, *places, Gram.zeros(0, 1))
+
+
+class ProjectedSearch:
+    """For a design `with_candidates`, and genes that lack at most `most_gaps` of its samples.
+
+    With a `spectrum`, the genes have mixed models of it.
+    """
+
+    def __init__(
+        self,
+        design: VariantDesign,
+        genotypes: VariantBlock,
+        variants: Spans,
+        recoder: Recoder,
+        spectrum: Spectrum | None,
+        most_gaps: int,
+        workers: Workers,
+    ) -> None:
+        self.design, self.genotypes, self.variants = design, genotypes, variants
+        self.recoder, self.spectrum = recoder, spectrum
+        self.filters = _Filters(design, genotypes, recoder, most_gaps)
+        self.tiles = [slice(k, k + _TILE) for k in range(0, len(design.tested), _TILE)]
+        self.plans, self.weights, self.variances = zip(
+            *workers.map(self._planned, self.tiles), strict=True
+        )
+
+    def _planned(self, tile: slice) -> tuple[SegmentPlan, list[Floats], Floats]:
+        """The last is variants by levels: each variance over that of least squares, or 0."""
+        design, rows = self.design, self.design.tested[tile]
+        plan, variances = SegmentPlan(design, rows, np.arange(len(rows)), Workers(1)), np.ones(1)
+        if self.spectrum is not None:
+            rotated = design.columns(rows)[0] @ self.spectrum.axes
+            variances = rotated**2 @ self.spectrum.weights.T / design.gram.after[rows]
+        reliable = ~is_unreliable(design, design.gram.weights[None], rows)
+        variances = variances * reliable[:, None] * (1 - _SHARE_MARGIN)
+        return plan, plan.weights(design), variances.astype(np.float32)
+
+    def find(self, block: GappedBlock, cis: Spans, floors: Floats) -> tuple[Found, Ints]:
+        """As `find_pairs`, and how many variants each gene met."""
+        gaps, parts, tested = (~block.observed).sum(1), [], np.empty(len(floors), np.int64)
+        width = 1 << int(np.log2(np.clip(_MOST_DIRECTIONS // gaps.max(), 1, LANES)))
+        for own in np.split(np.argsort(gaps, kind="stable"), range(width, len(gaps), width)):
+            bounds = self._bounds(block, own, width)
+            self.filters.apply(bounds, block.observed[own])
+            for gene, bound in zip(own.tolist(), bounds, strict=True):
+                pos = self.variants.first
+                bound[pos.searchsorted(cis.first[gene]) : pos.searchsorted(cis.last[gene] + 1)] = (
+                    _NOT_TESTED
+                )
+                found, tested[gene] = self._of_gene(block, gene, bound, floors[gene])
+                parts += found
+        return Found.joined(parts), tested
+
+    def _bounds(self, block: GappedBlock, own: Ints, width: int) -> Floats:
+        """Genes by variants: the largest |r| that a pair can have."""
+        models = [block.phenotypes[k].null_model for k in own]
+        levels = np.array([model.level if isinstance(model, MixedModel) else 0 for model in models])
+        gaps = ~block.observed[own]
+        table = _as_table(
+            [
+                block.residuals[own, None],
+                (gaps - gaps.mean(1, keepdims=True))[:, None] / np.sqrt(gaps.sum(1))[:, None, None],
+                [self._directions(*each) for each in zip(models, gaps, strict=True)],
+            ],
+            width,
+        )
+        # A missing call takes the mean of the gene's own samples, which moves the variant.
+        steepest = 1 if self.spectrum is None else self.spectrum.weights[levels].max(1)
+        moves = np.resize(np.sqrt(gaps.sum(1) * steepest).astype(np.float32), width)
+        bounds = np.empty((len(own), len(self.design.tested)), np.float32)
+        for tile, plan, weights, variances in zip(
+            self.tiles, self.plans, self.weights, self.variances, strict=True
+        ):
+            best = plan.maxima(self.design, weights, table)
+            r, in_gaps = with_margin(best[:2, :, :width])
+            drift = in_gaps * moves * self.filters.drifts[tile, None]
+            trans_gaps.bound_correlations(r, drift, variances, levels, best[2:], bounds, tile.start)
+        return bounds
+
+    def _directions(self, model: NullModel, gaps: Bools) -> Floats:
+        whole = self.design.null_model
+        if self.spectrum is not None and isinstance(model, MixedModel):
+            axes = self.spectrum.axes
+            precision = axes[gaps] * self.spectrum.weights[model.level] @ axes.T
+        else:
+            precision = whole.residuals(1.0 * (np.flatnonzero(gaps)[:, None] == whole.columns))
+        values, vectors = np.linalg.eigh(precision[:, gaps])
+        # Fewer than the gaps, if some covariate marks only those samples.
+        kept = slice(len(values) - (whole.dof - model.dof), None)
+        return (vectors[:, kept] / np.sqrt(values[kept])).T @ precision
+
+    def _of_gene(
+        self, block: GappedBlock, gene: int, bound: Floats, floor: Any
+    ) -> tuple[list[Found], int]:
+        phenotype, observed = block.phenotypes[gene], block.observed[gene]
+        top = np.array([np.argmax(bound * (bound < 1))])
+        # Only an exact fit shows how high a lead is.
+        least = self._fit(phenotype, observed, gene, top[bound[top] >= 0]).score.max(initial=0)
+        floor = min(floor, least * (1 - 1e-9))
+        scale = Scale.of(self.design.form, phenotype.null_model.dof)
+        # Where the test may have two terms, one term reaches the same score with the least r².
+        r2 = floor if scale.terms == 1 else tails.r2_of_p(np.exp(scale.log_p(floor)), scale.dof + 1)
+        wanted = np.flatnonzero(bound >= np.sqrt(r2))
+        parts = [
+            self._fit(phenotype, observed, gene, some)
+            for some in self.design.blocks(wanted) or [wanted]
+        ]
+        untestable = len(wanted) - sum(len(part.gene) for part in parts)
+        return [p[p.score >= floor] for p in parts], int(np.count_nonzero(bound >= 0)) - untestable
+
+    def _fit(self, phenotype: AdjustedPhenotype, observed: Bools, gene: int, some: Ints) -> Found:
+        """The pairs with these variants that can be tested."""
+        model, rows = phenotype.null_model, self.design.tested[some]
+        own = _masked(self.design, self.genotypes, rows, observed, self.recoder)
+        wide = own.columns(np.arange(len(rows)))
+        narrow = [model.narrowed(column) for column in wide]
+        gram = model.grams([model], wide if model.scans_all_samples else narrow)[0]
+        fits = Fits(own.form, gram.weights, np.array(narrow) @ phenotype.residual, model.dof)
+        found = Found(
+            np.full(len(rows), gene), some, fits.scores(Scale.of(own.form, model.dof)), fits
+        )
+        return found[(own.coded.verdict == Verdict.TESTED) & gram.estimable[:, 0]]
+
+
+class _Filters:
+    """Which tested variants of a design pass in each gene's samples, as `code_genotypes` has it."""
+
+    def __init__(
+        self, design: VariantDesign, genotypes: VariantBlock, recoder: Recoder, most_gaps: int
+    ) -> None:
+        self.recoder, options, coded, rows = recoder, recoder.options, design.coded, design.tested
+        hard = coded.main.values.dtype == np.int8
+        tally = variant_rows.tally_calls if hard else variant_rows.tally_dosages
+        classes = tally(coded.main.values)[0][rows]
+        called, minor, alleles = classes.sum(1), coded.ma_count[rows], coded.alleles[rows]
+        absent = genotypes.values.shape[1] - called
+        # How far a variant moves for each unit by which its centred values sum in the gaps.
+        self.drifts = (np.sqrt(absent) / np.maximum(called - most_gaps, 1)).astype(np.float32)
+        self.doubtful = np.flatnonzero(
+            (minor - 1 - recoder.ploidy * most_gaps < options.maf * alleles)
+            | (called - classes.max(1) - most_gaps < options.min_carriers)
+            | ((minor + 1 + most_gaps >= alleles / 2) & (options.model in CODES))
+        )
+        own = genotypes[design.sites[rows[self.doubtful]]]
+        self.swapped, self.missing = coded.swapped[rows[self.doubtful]], coded.unranked.missing
+        tables = {"all": own.values}
+        if own.haploid is not None:
+            tables["haploid"] = np.where(
+                own.haploid, own.values, own.values.dtype.type(self.missing)
+            )
+        for name in ("alt", "ref") if options.model in CODES else ():
+            tables[name] = recode(own.values, options.model, np.full(len(own), name == "ref"))
+        self.by_sample = {name: np.ascontiguousarray(table.T) for name, table in tables.items()}
+
+    def apply(self, bounds: Floats, observed: Bools) -> None:
+        ploidy, options = self.recoder.ploidy, self.recoder.options
+        tallies = {
+            name: variant_rows.tally_without(table, self.missing, ~observed)
+            for name, table in self.by_sample.items()
+        }
+        classes, total = tallies["all"]
+        called = classes.sum(0)
+        alleles, own = ploidy * called, bounds[:, self.doubtful]
+        if "haploid" in tallies:
+            alleles, total = (
+                alleles - tallies["haploid"][0].sum(0),
+                total - tallies["haploid"][1] / 2,
+            )
+        af = total / np.maximum(alleles, 1)
+        common = np.where(af > 0.5, classes[ploidy], classes[0])
+        if options.model in CODES:
+            common = np.where(af > 0.5, tallies["ref"][0].max(0), tallies["alt"][0].max(0))
+            own[(af > 0.5) != self.swapped] = 1  # the screen saw the other allele's code
+        fails = (called - common < options.min_carriers) | (
+            np.minimum(af, 1 - af) < options.maf - 1e-12
+        )
+        bounds[:, self.doubtful] = np.where(fails, _NOT_TESTED, own)
+
+
+def _as_table(parts: Sequence[Sequence[Floats] | Floats], width: int) -> Floats:
+    """Each part has rows for each gene, and starts a block of lanes. Gene k has every lane that is
+    k modulo `width`."""
+    sizes = [max(1, -(-max(map(len, part)) * width // LANES)) * LANES // width for part in parts]
+    table = np.zeros((parts[0][0].shape[1], sum(sizes), width), np.float32)
+    for part, first in zip(parts, np.cumsum([0, *sizes]), strict=False):
+        for gene, rows in enumerate(part):
+            table[:, first : first + len(rows), gene] = rows.T
+    return table.reshape(len(table), -1)
