@@ -70,9 +70,10 @@ def credible_sets(region: CisRegion, loci: Sequence[Locus]) -> pl.DataFrame:
 
 def _sets(locus: Locus) -> list[tuple[Locus, Ints, dict[str, Array]]]:
     """Each set's places in the window, and its columns."""
-    phenotype = locus.phenotype
+    fitted = locus.with_normal_errors()
+    phenotype = fitted.phenotype
     response = phenotype.null_model.residuals(phenotype.values) / phenotype.length
-    variants, weights = AdjustedVariants.of_locus(locus), np.ones(len(locus.rows))
+    variants, weights = AdjustedVariants.of_locus(fitted), np.ones(len(locus.rows))
     pip, found = sample_sets(variants, response, weights, phenotype.null_model.dof + 1)
     sets = []
     for number, each in enumerate(found, 1):

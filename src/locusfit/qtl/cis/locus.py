@@ -10,9 +10,11 @@ import numpy as np
 from locusfit.arrays import Floats, Ints
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Fits, Gram, Scale
+from locusfit.qtl.engine.count_model import CountModel, conditioned
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.engine.pairs import Pairs
+from locusfit.qtl.engine.windows import window_sums
 
 _TIED = 1e-11
 
@@ -48,6 +50,10 @@ class Locus:
         """Those of some variants, centred in the phenotype's samples."""
         return self._columns_at(self.rows[places])
 
+    def covariates(self, variants: Sequence[int]) -> list[Floats]:
+        """Every column of these rows of the design, in the phenotype's samples."""
+        return [*np.concatenate(self._columns_at(np.array(variants)))]
+
     def _columns_at(self, rows: Ints) -> Sequence[Floats]:
         design, rows = self._coded(rows)
         return [self.phenotype.null_model.narrowed(column) for column in design.columns(rows)]
@@ -69,26 +75,47 @@ class Locus:
 
     def given(self, variants: Sequence[int]) -> "Locus":
         """With these rows of the design among the covariates. It costs a pass over the window."""
-        design, known = self.design, self.phenotype.null_model
-        null_model = known.given([*np.concatenate(self._columns_at(np.array(variants)))])
-        phenotype = self.phenotype.under(null_model)
-        added = null_model.whiten_transposed(null_model.basis[:, known.basis.shape[1] :].T)
-        vectors = known.widened(
-            np.vstack([added, phenotype.residual]), len(design.null_model.columns)
-        )
-        coded, rows = self._coded(self.rows)
-        products = coded.products(rows, vectors)
-        gram = (self.own_gram or design.gram[self.rows]).less(products[:, :-1].swapaxes(1, 2))
-        testable = phenotype.length > 0 and Scale.of(design.form, null_model.dof).dof > 0
+        phenotype = conditioned(self.phenotype, self.covariates(variants))
+        dots, gram = self._sums_under(phenotype)
+        dof = Scale.of(self.design.form, phenotype.null_model.dof).dof
+        testable = phenotype.length > 0 and dof > 0
         kept = np.flatnonzero(gram.estimable[:, 0] & testable)
         return replace(
             self,
             phenotype=phenotype,
             rows=self.rows[kept],
-            dots=products[:, -1, kept],
+            dots=dots[:, kept],
             own_gram=gram[kept],
             conditioning=tuple(variants),
         )
+
+    def with_normal_errors(self) -> "Locus":
+        """For fine-mapping. Under their null weights, counts vary most where a strong allele raises
+        them, and chance would there put a neighbour of the causal variant far ahead of it."""
+        model = self.phenotype.null_model
+        if not isinstance(model, CountModel):
+            return self
+        scores = model.normal_scores(self.phenotype.values)
+        phenotype = replace(self.phenotype, scores=scores).under(model)
+        coded, rows = self._coded(self.rows)
+        residual = model.widened(phenotype.residual, len(self.design.null_model.columns))
+        return replace(self, phenotype=phenotype, dots=coded.products(rows, residual[None])[:, 0])
+
+    def _sums_under(self, phenotype: AdjustedPhenotype) -> tuple[Floats, Gram]:
+        """The products and variances in a null model that has further covariates."""
+        design, known, model = self.design, self.phenotype.null_model, phenotype.null_model
+        if isinstance(model, CountModel):  # its weights have changed too
+            dots, gram = window_sums(design, [phenotype], [self.rows], Workers(1))[0]
+            assert gram is not None
+            return dots, gram
+        added = model.whiten_transposed(model.basis[:, known.basis.shape[1] :].T)
+        vectors = known.widened(
+            np.vstack([added, phenotype.residual]), len(design.null_model.columns)
+        )
+        coded, rows = self._coded(self.rows)
+        products = coded.products(rows, vectors)
+        gram = self.own_gram or design.gram[self.rows]
+        return products[:, -1], gram.less(products[:, :-1].swapaxes(1, 2))
 
 
 @dataclass(frozen=True, eq=False)

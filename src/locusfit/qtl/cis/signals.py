@@ -12,6 +12,7 @@ from locusfit.qtl.cis.permutation import permutation_tests
 from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.cis.scan import lead_rows
 from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.engine.count_model import full_fit
 from locusfit.qtl.engine.gene_level import score_thresholds
 from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.engine.shapes import FEWEST_SAMPLES
@@ -46,6 +47,7 @@ def independent_signals(
             rest = PhenotypeGroup(loci)
             if (
                 many
+                and not region.analysis.negbin  # other weights give another null
                 and tests[k] >= _TESTS_PER_SIGNAL * len(variants)
                 and rest.scale.terms == group.scale.terms
             ):
@@ -73,6 +75,21 @@ def independent_signals(
     if signals := [signal for own in resolved for signal in own]:
         table = lead_rows(region, signals, best_models=False).filter(status=OK)
         table = table.hstack(permutation_tests(region, signals, permutations, 0))
+        if region.analysis.negbin:
+            table = _with_full_fits(table, signals)
         ranks = [rank for own in resolved for rank in range(1, len(own) + 1)]
         tables.append(table.with_columns(rank=np.array(ranks)))
     return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _with_full_fits(table: pl.DataFrame, signals: Sequence[PhenotypeGroup]) -> pl.DataFrame:
+    """As for a gene's lead, the slope of counts is that of a full fit, and not of one step."""
+    fits = []
+    for signal in signals:
+        locus = signal.lead_locus
+        lead, *others = locus.covariates([signal.lead, *locus.conditioning])
+        fits.append(full_fit(locus.phenotype, others, lead))
+    slope, error, r2 = np.array(fits).T
+    return table.with_columns(
+        slope=slope, slope_se=error, slope_raw=slope, slope_raw_se=error, r2_raw=r2
+    )

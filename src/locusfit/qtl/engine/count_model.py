@@ -7,36 +7,58 @@ misjudged dispersion costs little. Among relatives, those residuals get a mixed 
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
 from locusfit.kernels import permuted
 from locusfit.qtl.engine.association import Gram
+from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.study.counts import CountScale, as_counts
 from locusfit.stats.basis import row_dots
 from locusfit.stats.negative_binomial import fit_counts
+from locusfit.stats.ranks import rank_normal
 
 _FEWEST_EXPRESSING = 10
 
 
+class Reads(NamedTuple):
+    """A gene's counts and their library sizes, and among relatives the spectrum of the kinship."""
+
+    counts: Floats
+    sizes: Floats
+    spectrum: Spectrum | None
+
+
+class Unadjusted(NullModel):
+    """The model behind the kinship of counts, whose covariates each gene weights for itself.
+
+    It lacks even an intercept. Among Pearson residuals a constant follows the weights, so it would
+    take up a part of any effect that has moved them.
+    """
+
+    def __init__(self, plain: NullModel) -> None:
+        super().__init__(plain.columns, plain.covariates[:, :0], plain.strata)
+        self._basis = self._basis[:, :0]
+
+
 class CountModel(NullModel):
-    """One gene's weights on the covariates of a `plain` model."""
+    """One gene's weights on the covariates of a `plain` model, which may hold some variants."""
 
     scans_all_samples = True
 
-    def __init__(
-        self, plain: NullModel, weights: Floats, working: Floats, spectrum: Spectrum | None
-    ) -> None:
-        self._plain, self._roots = plain, np.sqrt(weights / weights.mean())
+    def __init__(self, plain: NullModel, weights: Floats, working: Floats, reads: Reads) -> None:
+        self._plain, self._roots = plain.least_squares, np.sqrt(weights / weights.mean())
+        self.reads, spectrum = reads, reads.spectrum
         self.columns, self.strata = plain.columns, plain.strata
         self.variable, self.redundant = None, plain.redundant
         self._basis = np.linalg.qr(plain.basis * self._roots[:, None])[0]
         self._mixed: MixedModel | None = None
         if spectrum is not None:
-            self._mixed = spectrum.model_given(plain, self._basis.T, working * self._roots)
+            self._mixed = spectrum.model_given(self._plain, self._basis.T, working * self._roots)
             self._basis, self.heritability = self._mixed.basis, self._mixed.heritability
             self.informative_share = self._mixed.informative_share
 
@@ -85,6 +107,10 @@ class CountModel(NullModel):
             grams.append(Gram(before, after[:, None], after))
         return grams
 
+    def normal_scores(self, working: Floats) -> Floats:
+        """The working response whose Pearson residuals are rank-based inverse normal."""
+        return rank_normal(working * self._roots) / self._roots
+
     def independent(self, values: Floats) -> Floats:
         """The whitened residuals by sample, of length 1, which permutations exchange."""
         errors = self.by_sample(self.residuals(values))
@@ -107,12 +133,45 @@ def has_enough_counts(values: Floats) -> Bools:
 
 
 def under_count_model(
-    phenotype: AdjustedPhenotype, weights: Floats, working: Floats, spectrum: Spectrum | None
+    phenotype: AdjustedPhenotype,
+    weights: Floats,
+    working: Floats,
+    reads: Reads,
+    given: Sequence[Floats] = (),
 ) -> AdjustedPhenotype:
     """The phenotype as its working response, which is in natural logarithms."""
-    model = CountModel(phenotype.null_model.least_squares, weights, working, spectrum)
+    model = CountModel(phenotype.null_model.least_squares.given(given), weights, working, reads)
     residual, length = model.unit_residuals(working)
     return AdjustedPhenotype(phenotype.row, model, working, working, 1, residual, float(length))
+
+
+def conditioned(phenotype: AdjustedPhenotype, variants: Sequence[Floats]) -> AdjustedPhenotype:
+    """With the columns of some variants among the covariates, in any null model.
+
+    Counts are fitted again, since those variants move the means, and so the weights.
+    """
+    model = phenotype.null_model
+    if not isinstance(model, CountModel):
+        return phenotype.under(model.given(variants))
+    counts, sizes, _ = model.reads
+    fit = fit_counts(counts[None], model.least_squares.given(variants).basis, sizes)
+    working = counts / fit.means[0] - 1
+    return under_count_model(phenotype, fit.weights[0], working, model.reads, variants)
+
+
+def full_fit(
+    phenotype: AdjustedPhenotype, given: Sequence[Floats], variant: Floats
+) -> tuple[float, float, float]:
+    """A variant's slope, standard error and r² at the fit of the counts that includes it."""
+    model = phenotype.null_model
+    assert isinstance(model, CountModel)
+    counts, sizes, _ = model.reads
+    fit = fit_counts(counts[None], model.least_squares.given(given).basis, sizes, variant[None])
+    working = fit.effects[0] * variant + counts / fit.means[0] - 1
+    fitted = under_count_model(phenotype, fit.weights[0], working, model.reads, given)
+    fits = fitted.null_model.fit(Form.SINGLE, [variant[None]], fitted.residual[None])
+    found = fits.effects(np.array(fitted.length))
+    return found["slope"][0], found["slope_se"][0], fits.r2[0]
 
 
 def fit_null_models(
@@ -127,8 +186,9 @@ def fit_null_models(
         by_samples[phenotype.null_model.samples_key].append(phenotype)
     for own in by_samples.values():
         plain = own[0].null_model.least_squares
-        counts = as_counts(np.array([y.raw for y in own]), scale, sizes[plain.columns])
-        fits = fit_counts(counts, plain.basis, sizes[plain.columns])
-        for y, *fit in zip(own, fits.weights, counts / fits.means - 1, strict=True):
-            fitted[y] = under_count_model(y, fit[0], fit[1], spectrum)
+        depths = sizes[plain.columns]
+        counts = as_counts(np.array([y.raw for y in own]), scale, depths)
+        fits = fit_counts(counts, plain.basis, depths)
+        for y, row, means, weights in zip(own, counts, fits.means, fits.weights, strict=True):
+            fitted[y] = under_count_model(y, weights, row / means - 1, Reads(row, depths, spectrum))
     return [fitted[phenotype] for phenotype in phenotypes]

@@ -34,6 +34,8 @@ class Spectrum:
 
     def __init__(self, kinship: Floats, null_model: NullModel, donors: Ints) -> None:
         self.null_model, self.donors, basis = null_model, donors, null_model.basis
+        if not basis.size:  # with no intercept to take it, what all samples share is taken here
+            kinship = kinship - kinship.mean(0) - kinship.mean(1, keepdims=True) + kinship.mean()
         along = kinship @ basis
         # The covariates' own directions are sent far below 0, and so come first.
         corner = basis.T @ along - np.abs(np.diag(kinship)).sum() * np.eye(basis.shape[1])

@@ -10,6 +10,7 @@ from locusfit.errors import InputError, counted
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
+from locusfit.qtl.engine.count_model import Unadjusted
 from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
@@ -151,10 +152,8 @@ class _ModelChooser:
                 "No autosomal variant is common enough to give a kinship. Give --kinship a file."
             )
         aliases = {key: chromosome_key(own[0]) for key, own in study.genotypes.names.items() if own}
-        if analysis.negbin:  # each gene weights the covariates, and so projects them out itself
-            null_model = NullModel(
-                null_model.columns, np.empty((len(samples), 0)), null_model.strata
-            )
+        if analysis.negbin:
+            null_model = Unadjusted(null_model)
         kinship = Kinship(source, null_model, found.donors, aliases)
         return replace(analysis, relatedness=found, kinship=kinship)
 

@@ -13,6 +13,7 @@ from locusfit.io.chromosomes import chromosome_key, match_chromosomes
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.coding import Form
+from locusfit.qtl.engine.count_model import conditioned
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
 from locusfit.qtl.ld.reference import ROUNDING, LdReference
 from locusfit.qtl.ld.tags import WELL_TAGGED, best_tags
@@ -152,29 +153,31 @@ def _compare(
     """The partial r² of each and of both, then each one's p-value given the other."""
     adjusted = [column for terms in (snp, cnv) if terms for column in terms.adjusted]
 
-    def fit(*leads: _Terms | None) -> tuple[float, int]:
-        columns = adjusted + [column for terms in leads if terms for column in terms.tested]
-        fitted = phenotype.under(phenotype.null_model.given(columns))
-        return max((fitted.length / phenotype.length) ** 2, 1e-15), fitted.null_model.dof + 1
+    neither = phenotype.under(phenotype.null_model.given(adjusted))
 
-    neither, with_snp, with_cnv, with_both = fit(), fit(snp), fit(cnv), fit(snp, cnv)
-
-    def gain(before: tuple[float, int], after: tuple[float, int]) -> float:
-        return max(0.0, 1 - after[0] / before[0])
-
-    def pval_given(other: tuple[float, int]) -> float | None:
-        dof, terms = with_both[1], other[1] - with_both[1]
-        if not (snp and cnv and dof > 0 and terms > 0):
+    def pval_given(lead: _Terms | None, other: _Terms | None) -> float | None:
+        if not (lead and other):
             return None
-        return float(np.exp(tails.log_p_of_r2(np.array([gain(other, with_both)]), dof, terms))[0])
+        r2, dof, terms = _gain(conditioned(phenotype, adjusted + other.tested), lead)
+        if dof < 1 or terms < 1:
+            return None
+        return float(np.exp(tails.log_p_of_r2(np.array([r2]), dof, terms))[0])
 
     return (
-        gain(neither, with_snp) if snp else None,
-        gain(neither, with_cnv) if cnv else None,
-        gain(neither, with_both),
-        pval_given(with_cnv),
-        pval_given(with_snp),
+        _gain(neither, snp)[0] if snp else None,
+        _gain(neither, cnv)[0] if cnv else None,
+        _gain(neither, snp, cnv)[0],
+        pval_given(snp, cnv),
+        pval_given(cnv, snp),
     )
+
+
+def _gain(before: AdjustedPhenotype, *leads: _Terms | None) -> tuple[float, int, int]:
+    """The partial r² of these leads, the degrees of freedom that they leave, and their terms."""
+    known = before.null_model
+    model = known.given([column for lead in leads if lead for column in lead.tested])
+    left = before.under(model).length / before.length if before.length else 1
+    return max(0.0, 1 - max(left**2, 1e-15)), model.dof + 1, known.dof - model.dof
 
 
 def _arranged(genes: pl.DataFrame, population: str | None) -> pl.DataFrame:

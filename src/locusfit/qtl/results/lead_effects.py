@@ -14,7 +14,7 @@ from locusfit.io.genotypes.reading import as_floats
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.coding import Form, Verdict
-from locusfit.qtl.engine.count_model import has_enough_counts, under_count_model
+from locusfit.qtl.engine.count_model import Reads, has_enough_counts, under_count_model
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, by_null_model
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.refit import Refit, refit_leads
@@ -129,10 +129,12 @@ def _on_counts(
     fits = fit_counts(counts, design.null_model.basis, sizes, genotypes, effect)
     column = effect(fits.effects, genotypes)[1]
     working = fits.effects[:, None] * column + counts / fits.means - 1
-    return [
-        under_count_model(y, weights, values, analysis.spectrum(chromosome_key(chrom)))
-        for y, weights, values, chrom in zip(own, fits.weights, working, chroms, strict=True)
-    ], [column - column.mean(1, keepdims=True)]
+    reads = (
+        Reads(row, sizes, analysis.spectrum(chromosome_key(chrom)))
+        for row, chrom in zip(counts, chroms, strict=True)
+    )
+    fitted = list(map(under_count_model, own, fits.weights, working, reads))
+    return fitted, [column - column.mean(1, keepdims=True)]
 
 
 def fold_changes(
