@@ -7,9 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import locusfit as lf
+from locusfit.io.genotypes.write import write_vcf
 from locusfit.stats.basis import orthonormal_basis
 from locusfit.stats.negative_binomial import fit_counts
 from tests.qtl.cohorts import Cohort
+from tests.qtl.plain import Toy
 
 rng = np.random.default_rng(0)
 COHORT = Cohort.families(samples=120, genes=8, chromosomes=4, variants=120)
@@ -95,18 +97,21 @@ def test_score_tests_and_full_fits_with_missing_counts():
         assert 0 < gene["pval_beta"] <= 1
 
 
-def test_other_options():
-    groups = {"g0000": "x", "g0001": "x"}
-    populations = COHORT.by_sample(population=["a", "b"] * 60)
-    gaps = np.where(rng.random(COUNTS.shape) < 0.01, np.nan, COUNTS)
-    plain = negbin(study()).genes
-    for given, options in (
-        (study(gaps, groups=groups), {"kinship": "always", "fine_map": True, "report": True}),
-        (study(populations=populations), {"report": True}),
-    ):
-        genes = negbin(given, **options).genes[-6:]
-        assert genes["significant"].all()
-        assert_allclose(genes["log2_afc"], plain["log2_afc"][-6:], atol=0.5)
+def test_fine_mapping_ranks_the_residuals():
+    """Strong alleles skew them. Under equal weights, their ranks are those of the counts."""
+    toy, rng = Toy.make(samples=150, genes=12), np.random.default_rng(2)
+    means = 20 * np.exp(1.3 * toy.calls[[toy.causal(gene) for gene in range(12)]])
+    toy = toy.but(
+        values=rng.poisson(means * rng.gamma(3, 1 / 3, means.shape)), covariates=means[:0].T
+    )
+    given = toy.study(library_sizes=toy.by_sample(size=np.full(150, 1e6)))
+    found = toy.map(given, family="negbin", fine_map=True).credible_sets
+    expected = toy.map(transform="rank-normal", fine_map=True).credible_sets
+    assert found["phenotype_id"].n_unique() == 12
+    assert_allclose(found["pos", "pip", "cs_log10_bf"], expected["pos", "pip", "cs_log10_bf"], 1e-3)
+
+
+def test_only_the_additive_model_has_an_allelic_fold_change():
     assert "log2_afc" not in negbin(study(), model="dominant", expression_pcs=1).genes
 
 
@@ -131,6 +136,29 @@ def test_prepared_expression_leads_back_to_its_counts(tmp_path):
     assert "log2_afc" not in lf.map_cis(COHORT.study(phenotypes=path), permutations=0).genes
 
 
+@pytest.mark.parametrize("command", ["cis", "trans", "train"])
+def test_prepared_counts_never_pass_for_normalised(cli, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    counts = COHORT.bed(COUNTS)
+    counts[:, 3:].write_csv("counts.csv")
+    counts.select("id", chrom="#chr", pos="end").write_csv("genes.csv")
+    write_vcf(tmp_path / "g.vcf", COHORT.sites, np.concatenate(COHORT.calls), COHORT.samples)
+    assert (
+        cli("prepare", "counts.csv", "--genes", "genes.csv", "--counts", "-o", "c.bed").status == 0
+    )
+    refused = cli(command, "g.vcf", "c.bed", "-o", "out")
+    assert refused.status == 2 and "run prepare without --counts" in refused.err
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("depths", "named"), [(SIZES, True), (np.full(120, 1e5), False)])
+def test_other_raw_counts_are_named(depths, named):
+    cohort = Cohort.families(samples=120, genes=100, chromosomes=2, variants=20)
+    counts = np.random.default_rng(1).poisson(depths * 1e-4, (100, 120))
+    result = lf.map_cis(cohort.but(values=counts).study(), permutations=0)
+    assert ("look like raw read counts" in str(result)) == named
+
+
 def test_sparse_genes_and_refusals():
     counts = COUNTS.copy()
     counts[0], counts[1, 5:], counts[2] = 0, 0, COUNTS[2] * (SHARES[2] == 0)
@@ -140,9 +168,8 @@ def test_sparse_genes_and_refusals():
     for given, options, message in (
         (study(COUNTS / 3), {}, "takes raw counts"),
         (study(), {"family": "gaussian"}, "is for --family negbin"),
-        (study(), {"independent": True}, "not go with --independent"),
+        (study(), {"model": "genotypic"}, "not go with --model genotypic"),
         (study(), {"transform": "rank-normal"}, "not go with --transform"),
-        (study(interaction=COHORT.by_sample(x=SIZES)), {}, "not go with --interaction"),
         (COHORT.but(values=COUNTS * (np.arange(120) > 0)).study(), {}, "s0000 is not above 0"),
     ):
         with pytest.raises(lf.InputError, match=message):

@@ -68,7 +68,7 @@ def test_significant_means_a_small_q_even_where_nearly_all_are_real(fdr):
 
 def test_the_summary_gives_the_null_share():
     result = plain.Toy.make().map()
-    assert f"without an effect, is {result.run['analyses'][0]['pi0']:.2g}." in str(result)
+    assert f"no effect, is {result.run['analyses'][0]['pi0']:.2g}." in str(result)
 
 
 def test_mostly_zero_genes_never_beat_their_own_permutations():

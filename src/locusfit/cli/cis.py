@@ -40,6 +40,7 @@ def cis(
         A table of samples and their sizes, for --family negbin. By default, the sums of all rows.
     """
     from locusfit.qtl.cis.run import map_cis
+    from locusfit.qtl.study.conflicts import refuse_conflicts
 
     extra = {
         "cnv": cnv,
@@ -47,4 +48,7 @@ def cis(
         "groups": groups,
         "library_sizes": library_sizes,
     }
+    # Reading can take minutes, and a shard would leave its converted genotypes behind.
+    named = {"phenotypes": phenotypes, **vars(files or shared.StudyFiles()), **extra}
+    refuse_conflicts(named, options or CisOptions())
     shared.run_on_study(map_cis, genotypes, phenotypes, out, files, options, execution, **extra)

@@ -34,6 +34,7 @@ def build_app(arguments: Sequence[str]) -> App:
         default_parameter=Parameter(negative=()),
         config=refuse_fractions,
         result_action="return_none",
+        suppress_keyboard_interrupt=False,
     )
     chosen = [name for names in COMMANDS.values() for name in names if name in arguments[:1]]
     for title, names in COMMANDS.items():

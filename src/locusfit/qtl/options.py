@@ -174,17 +174,7 @@ class CisOptions(ScanOptions):
             object.__setattr__(self, flag, bool(getattr(self, flag)))
         self._needs_permutations("independent")
         self._needs_permutations("fine_map")
-        if self.fine_map and self.model == "genotypic":
-            raise InputError("--fine-map needs one term per variant, so not --model genotypic.")
         self._choice("family", Family)
-        not_for_counts = {
-            "--test spearman": (self.test == "spearman", "counts are not ranked"),
-            "--model genotypic": (self.model == "genotypic", "its test has one term"),
-            "--independent": (self.independent, "its weights leave out the other signals"),
-        }
-        for option, (given, reason) in not_for_counts.items():
-            if given and self.family == "negbin":
-                raise InputError(f"--family negbin does not go with {option}: {reason}.")
 
 
 def fits_counts(options: PreparationOptions) -> bool:

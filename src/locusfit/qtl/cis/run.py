@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import polars as pl
 
-from locusfit.errors import InputError, counted
+from locusfit.errors import counted
 from locusfit.io.output.atomic import write_parquet, write_tsv
 from locusfit.parameters import TableSource
 from locusfit.qtl.cis.scan import CisScan
@@ -14,7 +14,7 @@ from locusfit.qtl.contexts.sharing import contexts_record, sharing
 from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import CisOptions, Family, Model, Test, Transform
 from locusfit.qtl.results import columns
-from locusfit.qtl.results.findings import Finding, count_findings, finding
+from locusfit.qtl.results.findings import Finding, finding
 from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
@@ -22,6 +22,7 @@ from locusfit.qtl.results.significance import KEYS, GeneResults, gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.runner.entry import takes_study
 from locusfit.qtl.runner.run import Run
+from locusfit.qtl.study.conflicts import refuse_conflicts
 from locusfit.qtl.study.counts import from_counts
 from locusfit.qtl.study.kinship import with_kinship
 from locusfit.qtl.study.phenotypes import with_own_groups
@@ -61,7 +62,7 @@ def map_cis(
     """Test the variants near each phenotype, with permutations and a false discovery rate."""
     study, kinship = with_kinship(with_own_groups(study), kinship)
     settings = CisOptions.among(locals())
-    _check(study, settings)
+    refuse_conflicts(study.arguments, settings)
     if family == "negbin":
         study = from_counts(study)
     report = out is not None if report is None else report
@@ -86,7 +87,7 @@ def map_cis(
         if settings.independent or settings.fine_map or flanked:
             results, findings = _follow_up(run, scan, results)
         checks = write_gene_tables(run, settings, scan.analyses, results, effects)
-        checks["findings"] += [*findings, *count_findings(study)]
+        checks["findings"] += findings
         if study.contexts:
             table, correlation = sharing(study, store.read("leads"), store.read("random_pairs"))
             write_tsv(with_gene_names(table, study.phenotypes), run.folder.stage("sharing.tsv"))
@@ -98,28 +99,6 @@ def map_cis(
         made = store.read("sketches") if report else None
         sketches = None if made is None else results.labelled(made)
         return ScanResult.publish(run, results.genes, record, report, scan.analyses, sketches)
-
-
-def _check(study: Study, options: CisOptions) -> None:
-    if study.variable is not None and (options.independent or options.fine_map):
-        raise InputError(
-            "--independent and --fine-map work on main effects, so not with --interaction."
-        )
-    if study.contexts and options.model != "additive":
-        raise InputError(
-            f"--model {options.model} does not go with {{context}}: sharing needs one effect that "
-            "is coded alike in every context. Map one context at a time."
-        )
-    if options.family != "negbin":
-        if study.arguments["library_sizes"] is not None:
-            raise InputError("--library-sizes is for --family negbin.")
-    elif options.transform == "rank-normal":
-        raise InputError("--family negbin does not go with --transform: it takes the counts.")
-    elif study.variable is not None or study.copy_numbers is not None:
-        raise InputError(
-            "--family negbin does not go with --interaction or --cnv: its weights leave out the "
-            "main effect, or the SNP, that those tests are given. Map the result of prepare."
-        )
 
 
 def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) -> None:
@@ -166,6 +145,7 @@ def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResul
                 "cis-eQTLs, and get no credible set."
             )
             findings.append(finding("flank", message))
+    over = f", over all {len(scan.analyses)} analyses" * (len(scan.analyses) > 1)
     if scan.options.independent:
         found = store.read("signals")
         signals = results.labelled(
@@ -175,14 +155,15 @@ def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResul
             columns.NOT_IN_SIGNALS, strict=False
         )
         write_tsv(table.collect(), run.folder.stage("signals.tsv"))
-        several = counted(len(signals.filter(rank=2)), "gene")
-        message = f"{counted(len(signals), 'independent signal')}; {several} with more than one."
+        several = counted(signals.filter(rank=2)["phenotype_id"].n_unique(), "gene")
+        total = counted(len(signals), "independent signal")
+        message = f"{total}{over}; {several} with more than one."
         findings.append(finding("signals", message))
     if scan.options.fine_map:
         found = store.read("credible_sets")
         sets = pl.DataFrame(schema=SET_SCHEMA) if found is None else found
         write_tsv(results.labelled(sets), run.folder.stage("credible_sets.tsv"))
-        genes = counted(sets.n_unique(KEYS), "gene")
+        genes = counted(sets["_row"].n_unique(), "gene")
         found_sets = counted(sets.n_unique([*KEYS, "cs_id"]), "credible set")
-        findings.append(finding("credible_sets", f"{found_sets} in {genes}."))
+        findings.append(finding("credible_sets", f"{found_sets} in {genes}{over}."))
     return results, findings

@@ -22,7 +22,7 @@ from locusfit.qtl.models.options import TrainOptions
 from locusfit.qtl.models.result import ExpressionModels
 from locusfit.qtl.options import Transform
 from locusfit.qtl.results.covariates import write_covariates
-from locusfit.qtl.results.findings import relatedness_findings
+from locusfit.qtl.results.findings import count_findings, relatedness_findings
 from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.results.significance import gene_results
 from locusfit.qtl.runner.chunks import ChunkStore
@@ -116,7 +116,7 @@ def train(
         )
         _write_models(run, store, named, list(sizes))
         record = run.record()
-        findings = list(relatedness_findings(study, [job.analysis]))
+        findings = [*relatedness_findings(study, [job.analysis]), *count_findings(study)]
         record.update(analyses=results.analyses, populations=sizes, findings=findings)
         record["samples"]["left_out"] |= left_out
         record["samples"]["used"] = sorted(study.samples[k] for k in job.analysis.samples)

@@ -10,6 +10,7 @@ from scipy import special
 from locusfit.errors import counted, listing
 from locusfit.qtl.engine.analysis import OK, Analysis
 from locusfit.qtl.results.swaps import SwapCheck
+from locusfit.qtl.study.counts import look_like_counts
 from locusfit.qtl.study.study import Study
 
 WARNINGS = ("swap", "genome_build")  # the kinds that call for mending the inputs
@@ -75,9 +76,12 @@ def relatedness_findings(study: Study, analyses: Sequence[Analysis]) -> Iterator
 
 
 def count_findings(study: Study) -> Iterator[Finding]:
-    if study.count_scale == "counts":
-        message = "The phenotypes are raw counts, whose ranks follow the library sizes."
-        yield finding("counts", f"{message} Map them with --family negbin.")
+    if study.count_scale is None and look_like_counts(study.values):
+        yield finding(
+            "counts",
+            "The phenotypes look like raw read counts. They were taken as they are, so differences "
+            "in library size are noise in them. Run prepare first, or use cis --family negbin.",
+        )
     rows = len(study.phenotypes)
     if study.read_as_counts and study.arguments["library_sizes"] is None and rows < _FEW_GENES:
         yield finding(

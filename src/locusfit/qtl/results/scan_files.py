@@ -12,6 +12,7 @@ from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.copy_number import snp_and_cnv
 from locusfit.qtl.results.covariates import write_covariates
 from locusfit.qtl.results.findings import (
+    count_findings,
     finding,
     genome_build_findings,
     relatedness_findings,
@@ -61,6 +62,7 @@ def write_gene_tables(
         swaps[k] = check_swaps(study, analyses[k], options, own, run.workers)
         findings += swap_findings(study, swaps[k])
     findings += relatedness_findings(study, analyses)
+    findings += count_findings(study)
     if _compares_cnvs(study, options):
         table, sentences = snp_and_cnv(study, options, analyses, results, run.workers)
         write_tsv(with_gene_names(table, study.phenotypes), run.folder.stage("snp_and_cnv.tsv"))

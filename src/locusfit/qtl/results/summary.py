@@ -208,7 +208,7 @@ def notes(record: Record) -> Iterator[str]:
         if "pi0" in analysis
     ]
     if shares:
-        yield f"π₀, the estimated share of genes without an effect, is {', '.join(shares)}."
+        yield f"π₀, the share of genes taken to have no effect, is {', '.join(shares)}."
     scale = slope_scale(record)
     own = "" if scale == SLOPE_SCALES["none"] else "; slope_raw is in the phenotype's own units"
     if scale == _LOG_FOLD:

@@ -8,6 +8,7 @@ from typing import Any, cast
 from locusfit.errors import InputError, listing
 from locusfit.parameters import FilePath, Function, check_argument, documented
 from locusfit.qtl.options import CisOptions, PreparationOptions
+from locusfit.qtl.study.counts import refuse_prepared_counts
 from locusfit.qtl.study.study import Study
 
 _RUN_PARAMETERS = {
@@ -46,6 +47,8 @@ def takes_study(options: type[PreparationOptions]) -> Callable[[Function], Funct
                     f"Unknown option {listing(sorted(unknown))}. The options are "
                     f"{', '.join([*known][1:])}; files such as covariates go to read_study."
                 )
+            if kwargs.get("family") != "negbin":
+                refuse_prepared_counts(study)
             client = kwargs.get("client")
             if client is not None and not hasattr(client, "submit"):
                 raise InputError(

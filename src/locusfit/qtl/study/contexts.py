@@ -16,12 +16,6 @@ from locusfit.qtl.study.study import Study
 from locusfit.qtl.study.variants import AlignedVariants
 
 _BY_CONTEXT = ("phenotypes", "covariates", "library_sizes", "sample_map", "samples")
-_NOT_WITH_CONTEXTS = {
-    "populations": "effects are compared along one of the two. Give the population as a "
-    "covariate, or map each with --samples",
-    "cnv": "sharing is estimated for SNPs. Map the copy numbers in one context at a time",
-    "interaction": "sharing is estimated for main effects. Map one context at a time",
-}
 
 
 def context_arguments(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -32,9 +26,6 @@ def context_arguments(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
             f"{CONTEXT} goes in the path of the phenotypes or the covariates, and then also "
             "--library-sizes, --sample-map or --samples may have it."
         )
-    for name, reason in _NOT_WITH_CONTEXTS.items():
-        if given[name] is not None:
-            raise InputError(f"--{name} does not go with {CONTEXT}: {reason}.")
     files = {name: context_files(patterns[name]) for name in _BY_CONTEXT if name in patterns}
     first = next(iter(files))
     contexts = _without_other_inputs(files[first], first, files, given)

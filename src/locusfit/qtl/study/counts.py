@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Floats
+from locusfit.arrays import Bools, Floats
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.prepared import list_paths
 from locusfit.io.table.cells import name_key
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 CountScale = Literal["log2-cpm", "cpm", "counts"]
 _SIZE_NAMES = ("librarysize", "libsize", "size", "total", "depth")
 _FACTOR_NAMES = ("tmmfactor", "normfactors")
+_ENOUGH_GENES, _UNEVEN_TOTALS = 100, 1.5
 
 
 def as_counts(values: Floats, scale: CountScale, sizes: Floats) -> Floats:
@@ -77,8 +78,30 @@ def prepared_scale(
     return None, None
 
 
+def refuse_prepared_counts(study: "Study") -> None:
+    """Every model but the count model would take them for normalised expression."""
+    if any(part.count_scale == "counts" for part in study.contexts.values() or [study]):
+        raise InputError(
+            "The phenotypes are the raw counts of prepare --counts, which only cis --family negbin "
+            "takes. For anything else, run prepare without --counts."
+        )
+
+
+def look_like_counts(values: Floats) -> bool:
+    """Are they many genes' whole numbers, whose totals differ as library sizes do?"""
+    some = values[:: max(1, len(values) // _ENOUGH_GENES)]
+    if len(some) < _ENOUGH_GENES or _are_no_counts(some).any():
+        return False
+    totals = np.nansum(values, axis=0)
+    return bool(totals.max() > _UNEVEN_TOTALS * totals.min())
+
+
+def _are_no_counts(values: Floats) -> Bools:
+    return (values < 0) | (values > np.floor(values))
+
+
 def _require_counts(values: Floats, ids: Sequence[str], samples: Sequence[str]) -> None:
-    wrong = (values < 0) | (values > np.floor(values))
+    wrong = _are_no_counts(values)
     if wrong.any():
         row, column = divmod(int(wrong.argmax()), wrong.shape[1])
         raise InputError(

@@ -28,6 +28,7 @@ from locusfit.parameters import (
 )
 from locusfit.qtl.options import KINSHIP_CHOICES
 from locusfit.qtl.study.arguments import NOT_FILES, recorded
+from locusfit.qtl.study.conflicts import refuse_conflicts
 from locusfit.qtl.study.contexts import all_phenotypes, context_arguments, side_by_side
 from locusfit.qtl.study.counts import given_sizes, prepared_scale
 from locusfit.qtl.study.covariates import describe_covariates, encode_covariates, encode_variable
@@ -71,6 +72,7 @@ def read_study(
     given = {name: value for name, value in locals().items() if name != "scratch"}
     if isinstance(kinship, str) and kinship.lower() in KINSHIP_CHOICES:
         raise InputError(f"read_study takes a kinship matrix. Give kinship={kinship!r} to map_cis.")
+    refuse_conflicts(given)
     if any(map(has_context, given.values())):
         return _read_contexts(given, scratch)
     span, store = parse_region(region), Path(scratch).expanduser() if scratch else None
