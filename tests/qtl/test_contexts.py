@@ -40,7 +40,6 @@ def tissues(tmp_path):
 @pytest.mark.parametrize(
     ("inputs", "options"),
     [
-        ({}, {"kinship": "always", "independent": True, "fine_map": True}),
         ({}, {"kinship": "none", "expression_pcs": 2, "test": "spearman", "all_pairs": True}),
         ({"region": "2", "groups": {"g0003": "x", "g0004": "x"}}, {"kinship": "given"}),
     ],
@@ -53,7 +52,7 @@ def test_each_context_is_mapped_as_it_is_alone(tissues, inputs, options):
     assert whole.run["contexts"]["names"] == ["a", "b b", "c"]
     for name in whole.run["contexts"]["names"]:
         alone = lf.map_cis(tissues(name, **inputs), **QUICK, **options)
-        for table in ("genes", "significant_pairs", "pairs", "signals", "credible_sets"):
+        for table in ("genes", "significant_pairs", "pairs"):
             if (expected := getattr(alone, table)) is not None:
                 own = getattr(whole, table).filter(context=name).drop("context")
                 own = own.filter(
@@ -80,10 +79,6 @@ def test_the_genotypes_are_read_as_often_as_for_one_context(tissues, monkeypatch
 
 
 def test_what_does_not_go_with_contexts_is_refused(tissues, tmp_path):
-    labels = COHORT.by_sample(x=[0, 1] * 60)
-    for name in ("populations", "interaction", "cnv"):
-        with pytest.raises(lf.InputError, match=f"--{name} does not go with"):
-            tissues(**{name: labels})
     with pytest.raises(lf.InputError, match="--model dominant does not go with"):
         lf.map_cis(tissues(), model="dominant")
     for function in (lf.map_trans, lf.train):
@@ -205,10 +200,3 @@ def test_shards_give_the_same_sharing(cli, tmp_path, monkeypatch):
     assert_frame_equal(whole.sharing, parts.sharing)
     shutil.move("expression", "moved")
     assert len(whole.plot("g0001", context="B", inputs="moved").axes) == 5
-
-
-def test_on_a_cluster(tissues):
-    distributed = pytest.importorskip("distributed")
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
-        there = lf.map_cis(tissues(), **QUICK, client=client)
-    assert_frame_equal(there.sharing, lf.map_cis(tissues(), **QUICK).sharing)

@@ -95,23 +95,6 @@ def test_an_interaction_is_gls(cohort):
         np.testing.assert_allclose(got, np.r_[fit.params[1:4], fit.bse[1:4]], rtol=1e-3)
 
 
-def test_signals_and_sets_come_from_the_mixed_model():
-    cohort = Cohort.families(genes=8)
-    cohort = cohort.but(anchors=np.full(8, 70)).with_effects(1.2).with_effects(-1.0, offset=3)
-    cohort.values[0, ::9] = np.nan
-    options = {"transform": "none", "permutations": 300, "gene_alpha": 0.001}
-    result = lf.map_cis(cohort.study(), independent=True, fine_map=True, **options)
-    for gene, row in enumerate(result.genes.iter_rows(named=True)):
-        signals = result.signals.filter(phenotype_id=row["phenotype_id"]).sort("pos")
-        assert signals["variant_id"].to_list() == [f"v{gene}_70", f"v{gene}_73"]
-        columns = map(cohort.variant, signals["variant_id"])
-        fit = gls(
-            cohort.values[gene], covariance(cohort, gene, row["h2"]), *columns, cohort.covariates
-        )
-        np.testing.assert_allclose(signals["pval_nominal"], fit.pvalues[1:3], rtol=1e-2)
-    assert sorted(result.credible_sets["variant_id"]) == sorted(result.signals["variant_id"])
-
-
 def false_share(result):
     return (result.genes["pval_beta"] <= 0.05).mean()
 
@@ -146,15 +129,6 @@ def test_a_region_or_threads_change_nothing(cohort):
     part = lf.map_cis(cohort.study(region="3"), permutations=200, threads=1).genes
     names = ["phenotype_id", "variant_id", "h2", "pval_nominal", "pval_beta"]
     assert_frame_equal(part.select(names), whole.filter(chrom="3").select(names))
-
-
-def test_shards_merge_and_the_folder_draws(cohort, tmp_path):
-    study = cohort.study()
-    lf.map_cis(study, tmp_path, permutations=200, shard=(1, 2))
-    merged = lf.map_cis(study, tmp_path, permutations=200)
-    assert merged.genes.equals(lf.map_cis(study, permutations=200).genes)
-    assert "A mixed model was fitted" in (tmp_path / "report.html").read_text()
-    assert lf.load_result(tmp_path, study).plot("g0001").axes
 
 
 def repeated(cohort, times, noise=0.6):

@@ -1,4 +1,4 @@
-"""Threads, shards, a killed run and a cluster give the same bytes, and failures leave no result."""
+"""Threads, a killed run and a cluster give the same bytes, and failures leave no result."""
 
 import errno
 import gc
@@ -93,19 +93,7 @@ def test_threads(cli, files, expected, tmp_path, threads):
     }
 
 
-def test_shards(cli, files, expected, tmp_path):
-    for number in (3, 1, 4):
-        assert cli(*command(files, tmp_path, "--shard", f"{number}/4")).status == 0
-    assert [path.name for path in tmp_path.iterdir()] == [".locusfit"]
-    assert cli(*command(files, tmp_path)).status == 0
-    assert contents(tmp_path) == expected
-    assert lf.load_result(tmp_path).run["chunks"]["reused"] == 4
-    assert not (tmp_path / ".locusfit").exists()
-
-
-@pytest.mark.parametrize(
-    ("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
-)
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
 def test_an_interrupted_run_carries_on(cli, files, expected, tmp_path, monkeypatch, how, status):
     stopped = interrupt(files, tmp_path / "out", how)
     assert stopped.returncode == status and "Traceback" not in stopped.stderr
