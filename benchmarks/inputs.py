@@ -122,3 +122,61 @@ def in_contigs(study, length=15_000):
     genes = genes.with_columns(contig("#chr", "end"), start=place, end=place + 1)
     genes.write_csv(draft / "expression.bed", separator="\t")
     return draft / "genotypes.bed", draft / "expression.bed"
+
+
+def _expression(study):
+    table = pl.read_csv(study / "expression.bed", separator="\t", infer_schema_length=None)
+    values = table[:, 4:].to_numpy().astype(float)
+    spread = values.std(axis=1, keepdims=True)
+    return table, (values - values.mean(axis=1, keepdims=True)) / np.where(spread, spread, 1)
+
+
+def counts(study):
+    """Negative binomial reads whose logarithms follow the study's expression."""
+    (table, values), rng = _expression(study), np.random.default_rng(0)
+    depths = rng.lognormal(0, 0.3, values.shape[1]) * rng.lognormal(4, 1.5, (len(values), 1))
+    reads = rng.negative_binomial(10, 10 / (10 + depths * np.exp(0.4 * values.clip(-4, 4))))
+    own = table[:, :4].hstack(pl.DataFrame(reads, table.columns[4:], orient="row"))
+    own.write_csv(study / "counts.bed", separator="\t")
+    return study / "counts.bed"
+
+
+def contexts(study, count):
+    """The study's expression with noise added, and with other donors left out of each context."""
+    (table, values), rng = _expression(study), np.random.default_rng(1)
+    for k in range(count):
+        noisy = (values + rng.normal(0, 0.5, values.shape)).round(4)
+        donors = rng.permutation(table.columns[4:])[:-20].tolist()
+        own = table[:, :4].hstack(pl.DataFrame(noisy, table.columns[4:], orient="row")[donors])
+        own.write_csv(study / f"of{count}_tissue{k}.bed", separator="\t")
+    return study / f"of{count}_{{context}}.bed"
+
+
+def single_cells(folder, cells, genes=20_000, per_cell=100):
+    """An .h5ad file with 1,000 cells for each donor, in ten types, and the genes' positions."""
+    import anndata
+    import h5py
+    import pandas as pd
+
+    path, rng = folder / f"cells{cells}.h5ad", np.random.default_rng(1)
+    names = [f"g{k}" for k in range(genes)]
+    places = pl.DataFrame({"id": names, "chrom": "1", "pos": range(1, genes + 1)})
+    places.write_csv(folder / "genes.csv")
+    kinds = {"donor": rng.integers(cells // 1000, size=cells), "type": rng.integers(10, size=cells)}
+    obs = pd.DataFrame(kinds, np.arange(cells).astype(str)).astype("category")
+    anndata.AnnData(obs=obs, var=pd.DataFrame(index=names)).write_h5ad(path)
+    with h5py.File(path, "a") as file:  # a block at a time, so that this process stays small too
+        matrix = file.create_group("X")
+        matrix.attrs.update({"encoding-type": "csr_matrix", "encoding-version": "0.1.0"})
+        matrix.attrs["shape"] = cells, genes
+        matrix["indptr"] = np.arange(cells + 1) * per_cell
+        indices = matrix.create_dataset("indices", (cells * per_cell,), np.int32)
+        data = matrix.create_dataset("data", (cells * per_cell,), np.float32)
+        shape, width = (50_000, per_cell), genes // per_cell
+        # One gene in each run of genes, mostly the first few: some are expressed, and most rare.
+        chosen = np.arange(per_cell) * width + np.minimum(rng.geometric(0.05, shape), width) - 1
+        values = rng.geometric(0.5, shape)
+        for first in range(0, len(data), chosen.size):
+            indices[first : first + chosen.size] = chosen.ravel()
+            data[first : first + chosen.size] = values.ravel()
+    return path, folder / "genes.csv"
