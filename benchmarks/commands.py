@@ -50,7 +50,7 @@ def counts(folder, genes):
 
 
 def contexts(folder, count):
-    return study_files(study := tiled(folder, 2), inputs.contexts(study, count))
+    return study_files(study := tiled(folder, 1), inputs.contexts(study, count))
 
 
 def genes_in_contexts(folder, genes):
@@ -106,10 +106,10 @@ def mixed(terms):
 
 
 CASES = {
-    "`cis`, for comparison": Case("cis", 2 * GENES_PER_TILE, "genes", expression, map_cis),
-    "`cis --family negbin`": Case("cis", 2 * GENES_PER_TILE, "genes", counts, map_cis),
+    "`cis`, for comparison": Case("cis", GENES_PER_TILE, "genes", expression, map_cis),
+    "`cis --family negbin`": Case("cis", GENES_PER_TILE, "genes", counts, map_cis),
     "`cis`, more contexts": Case("cis", 2, "contexts", contexts, map_cis),
-    "`cis`, three contexts": Case("cis", 2 * GENES_PER_TILE, "genes", genes_in_contexts, map_cis),
+    "`cis`, three contexts": Case("cis", GENES_PER_TILE, "genes", genes_in_contexts, map_cis),
     "`prepare` from cells": Case("prepare", 100_000, "cells", cells, prepare),
     "`coloc`": Case("coloc", 4 * GENES_PER_TILE, "genes", coloc, lf.coloc),
     "`twas`": Case("twas", 4 * gwas.MODELS_PER_TILE, "models", twas, lf.twas),

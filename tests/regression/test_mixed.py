@@ -247,3 +247,28 @@ def test_a_group_spelt_two_ways_is_not_two_groups(formula, cluster):
     data = {"y": np.arange(181.0) % 7, "donor": [*(f"D{k % 60}" for k in range(180)), "d0"]}
     with pytest.raises(lf.InputError, match="has both 'd0' and 'D0'"):
         lf.fit(formula, data, cluster=cluster)
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "(1 | donor) + (1 | plate)",
+        "(x | donor) + (1 | plate)",
+        "(1 | donor) + (1 | site) + (1 | nothing)",
+        "(x | nothing) + (1 | donor)",
+    ],
+)
+def test_the_shorter_search_of_large_models_finds_the_same_fit(monkeypatch, terms):
+    rng = np.random.default_rng(0)
+    donor, plate, nothing = (rng.integers(count, size=2000) for count in (300, 40, 6))
+    groups = {"donor": donor, "site": donor // 60, "plate": plate}
+    x, z = rng.normal(size=2000), rng.normal(size=5)[donor // 60]
+    y = sum(rng.normal(size=300)[own] for own in groups.values()) + rng.normal(size=2000)
+    data = groups | {"nothing": nothing, "x": x, "z": z, "y": y + x * rng.normal(size=300)[donor]}
+    plain = lf.fit(f"y ~ x + z + {terms}", data)
+    monkeypatch.setattr("locusfit.regression.mixed.reml._MANY_EFFECTS", 0)
+    short = lf.fit(f"y ~ x + z + {terms}", data)
+    assert short.reml_criterion == pytest.approx(plain.reml_criterion, abs=1e-6)
+    assert_allclose([short.coef, short.se], [plain.coef, plain.se], 1e-4)
+    assert_allclose(short.df, plain.df, 1e-3)
+    assert short.singular == plain.singular

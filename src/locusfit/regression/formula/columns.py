@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class Factor:
         return Factor(self.codes[rows], self.levels)
 
     def observed(self) -> tuple[str, ...]:
-        return tuple(self.levels[code] for code in np.unique(self.codes) if code >= 0)
+        return tuple(compress(self.levels, np.bincount(self.codes + 1)[1:].tolist()))
 
     def recoded(self, levels: Sequence[str]) -> "Factor":
         """The same categories against other levels, with -1 for those not among them."""

@@ -15,11 +15,14 @@ from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.glm.irls import bfgs_update
 from locusfit.regression.least_squares import Solution
 from locusfit.regression.mixed.equations import EffectLayout, MixedEquations
+from locusfit.regression.mixed.start import rough_factors
 
 _LARGEST_FACTOR = 1e5  # a variance 1e10 times the residual's: the equations lose their digits
 _ZERO_FACTOR = 1e-6
 _DIFFERENCE = 1e-4
 _FLAT = 1e-6  # a curvature, as a share of what a well-determined variance has
+_MANY_EFFECTS = 5000  # from here it pays to spare evaluations of the criterion
+_WELL_DETERMINED = 1e-2  # a curvature far above the error of one-sided differences
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,10 @@ class MixedLikelihood:
             inverse=inverse,
         )
 
+    def rough_factors(self) -> tuple[Floats, Floats]:
+        squares = float(self.weights @ self.fixed.residuals**2)
+        return rough_factors(self.layout, self.gram, self.products[:, -1], squares, self.dof)
+
     def _factors(self, position: Floats) -> list[Floats]:
         factors: list[Floats] = []
         entries = np.sinh(position)
@@ -138,19 +145,26 @@ class MixedOptimum:
 def minimise_criterion(likelihood: MixedLikelihood) -> MixedOptimum:
     """Quasi-Newton steps, then a check of the curvature, since Λ = 0 is always stationary."""
     shapes = likelihood.layout.shapes
-    start = np.concatenate([np.eye(k)[np.tril_indices(k)] for _, k in shapes])
+    is_diagonal = np.concatenate([np.equal(*np.tril_indices(k)) for _, k in shapes])
     # The criterion bends by about 4 for each group in the log of a well-determined SD.
     units = np.concatenate([np.full(k * (k + 1) // 2, (4 * count) ** -0.5) for count, k in shapes])
+    start, spreads = 1.0 * is_diagonal, units**2
+    if sparing := likelihood.layout.edges[-1] >= _MANY_EFFECTS:
+        factors, bends = likelihood.rough_factors()
+        start[is_diagonal] = factors
+        spreads[is_diagonal] = factors**2 / (1 + factors**2) / bends
     try:
-        point, inverse = likelihood.at(np.arcsinh(start)), np.diag(units**2)
+        point, inverse = likelihood.at(np.arcsinh(start)), np.diag(spreads)
         for _ in range(20):
-            point = _descend(likelihood, point, inverse)
-            hessian, changes = _differences(likelihood, point)
+            point = _descend(likelihood, point, inverse, 1e-6 if sparing else 1e-9)
+            hessian, changes = _differences(likelihood, point, one_sided=sparing)
             bends, directions = np.linalg.eigh(hessian * np.outer(units, units))
             directions *= units[:, None]
             root = directions[:, bends > _FLAT] / np.sqrt(bends[bends > _FLAT])
             inverse = directions / np.maximum(np.abs(bends), _FLAT) @ directions.T
-            if bends[0] < -_FLAT and (lower := _escape(likelihood, point, directions[:, 0])):
+            if sparing and bends[0] < _WELL_DETERMINED:
+                sparing = False
+            elif bends[0] < -_FLAT and (lower := _escape(likelihood, point, directions[:, 0])):
                 point = lower
             elif np.sum((point.gradient @ root) ** 2) < 1e-5:
                 position = point.position - root @ (point.gradient @ root)
@@ -163,10 +177,12 @@ def minimise_criterion(likelihood: MixedLikelihood) -> MixedOptimum:
     raise ConvergenceError("The variances did not settle. Use fewer random slopes.")
 
 
-def _descend(likelihood: MixedLikelihood, point: MixedPoint, inverse: Floats) -> MixedPoint:
+def _descend(
+    likelihood: MixedLikelihood, point: MixedPoint, inverse: Floats, tolerance: float
+) -> MixedPoint:
     for _ in range(100 + 20 * len(inverse)):
         step = -inverse @ point.gradient
-        if -step @ point.gradient < 1e-9:
+        if -step @ point.gradient < tolerance:
             break
         step /= max(1.0, np.abs(step).max())
         for _ in range(12):
@@ -184,13 +200,17 @@ def _descend(likelihood: MixedLikelihood, point: MixedPoint, inverse: Floats) ->
     return point
 
 
-def _differences(likelihood: MixedLikelihood, point: MixedPoint) -> tuple[Floats, Floats]:
+def _differences(
+    likelihood: MixedLikelihood, point: MixedPoint, one_sided: bool
+) -> tuple[Floats, Floats]:
     """The Hessian, and the derivatives of the fixed effects' covariance."""
+    length, width = (_DIFFERENCE / 10,) * 2 if one_sided else (_DIFFERENCE, 2 * _DIFFERENCE)
     hessian, changes = [], []
-    for step in _DIFFERENCE * np.eye(len(point.position)):
-        above, below = likelihood.at(point.position + step), likelihood.at(point.position - step)
-        hessian.append((above.gradient - below.gradient) / (2 * _DIFFERENCE))
-        changes.append((above.covariance - below.covariance) / (2 * _DIFFERENCE))
+    for step in length * np.eye(len(point.position)):
+        above = likelihood.at(point.position + step)
+        below = point if one_sided else likelihood.at(point.position - step)
+        hessian.append((above.gradient - below.gradient) / width)
+        changes.append((above.covariance - below.covariance) / width)
     return (np.array(hessian) + np.array(hessian).T) / 2, np.array(changes)
 
 
