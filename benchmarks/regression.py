@@ -1,7 +1,9 @@
 """Least squares, GLMs and stepwise selection beside statsmodels, glum and R, on one thread.
 
 Each fit runs in its own process on the same stored arrays, after a warm-up on a few rows. Our
-times include standard errors and p-values; glum's are for the coefficients alone.
+times include standard errors and p-values; glum's are for the coefficients alone. Stepwise
+selection has 60 columns, so that the run takes about a minute; `--full` gives it 100, for which R
+needs two more.
 """
 
 import argparse
@@ -121,13 +123,14 @@ def compare(title, family, shape, peer, target, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to check that it runs")
+    parser.add_argument("--full", action="store_true", help="100 columns for stepwise selection")
     parser.add_argument("--peers", nargs="+", default=["statsmodels", "glum", "R"])
     options = parser.parse_args()
     workloads = [
         ("Least squares", "gaussian", (1_000_000, 50), "statsmodels", 10),
         ("Logistic", "binomial", (500_000, 50), "glum", 1.5),
         ("Poisson", "poisson", (500_000, 50), "glum", 1.5),
-        ("Backward AIC", "gaussian", (5000, 100), "R", 100),
+        ("Backward AIC", "gaussian", (5000, 100 if options.full else 60), "R", 100),
     ]
     rows = []
     for title, family, shape, peer, target in workloads:
