@@ -16,10 +16,11 @@ import locusfit as lf
 from locusfit.errors import InputError
 from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.formats.covariates import read_covariates
-from locusfit.io.formats.phenotypes import read_phenotypes, write_bed
+from locusfit.io.formats.phenotypes import write_bed
 from locusfit.io.genotypes.open import open_copy_numbers, open_genotypes
 from locusfit.io.table.tables import read_table
 from locusfit.qtl.models.impute import impute
+from tests.io.phenotypes import read_phenotypes
 
 NUMBERED = ["2", "3", "5"]
 NAN = np.nan

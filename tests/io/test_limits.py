@@ -14,9 +14,9 @@ import xlsxwriter
 from scipy import sparse
 
 from locusfit.errors import InputError
-from locusfit.io.formats.phenotypes import read_phenotypes
 from locusfit.io.table import hdf5
 from locusfit.io.table.tables import read_table
+from tests.io.phenotypes import read_phenotypes
 
 CAPPED = """
 import resource, sys

@@ -9,10 +9,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from locusfit.errors import InputError
-from locusfit.io.formats.phenotypes import read_phenotypes
 from locusfit.io.formats.positions import read_genes_or_table, read_positions
 from locusfit.io.table import text
 from locusfit.io.table.matrices import iter_matrix, read_matrix
+from tests.io.phenotypes import read_phenotypes
 
 GENES, SAMPLES = ("ENSG01.5", "ENSG02.1"), ("001", "1e5", "s3")
 VALUES = np.array([[1.5, np.nan, 3], [4, 5, -6.25]])

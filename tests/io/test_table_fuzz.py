@@ -10,11 +10,11 @@ from hypothesis import given, settings, strategies as st
 
 from locusfit.errors import InputError
 from locusfit.io.formats.covariates import read_covariates
-from locusfit.io.formats.phenotypes import read_phenotypes
 from locusfit.io.formats.positions import read_positions
 from locusfit.io.formats.samples import read_labels, read_sample_list, read_sample_map
 from locusfit.io.table.matrices import read_matrix
 from locusfit.io.table.tables import read_table
+from tests.io.phenotypes import read_phenotypes
 
 EXAMPLES = int(os.environ.get("LOCUSFIT_FUZZ_EXAMPLES", 40))
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=EXAMPLES)

@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 
 from locusfit.errors import InputError
 from locusfit.io.table import text
-from locusfit.io.table.tables import read_table
+from locusfit.io.table.tables import hold_table, read_table
 
 CLEAN = pl.DataFrame(
     {
@@ -254,7 +254,7 @@ def test_only_the_named_columns_are_typed_and_checked(tmp_path):
     )
     frame = {"y": [1.234, 2.345, 3.456], "age": ["30", "old", "41"], "sex": ["male", "Male", None]}
     for source in (path, frame):
-        table = read_table(source, columns=["y", "absent"])
+        table = hold_table(source).typed(columns=["y", "absent"])
         assert table.select(*frame).to_dict(as_series=False) == frame
         with pytest.raises(InputError, match="'old' is not a number"):
-            read_table(source, columns=["y", "age"])
+            hold_table(source).typed(columns=["y", "age"])

@@ -7,9 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from locusfit.errors import InputError
-from locusfit.io.formats.phenotypes import read_phenotypes
 from locusfit.qtl.tools.prepare import prepare
 from locusfit.stats.tmm import tmm_factors
+from tests.io.phenotypes import read_phenotypes
 
 GENES = pd.DataFrame(
     {

@@ -10,6 +10,7 @@ from scipy import special
 from locusfit.arrays import Bools, Floats
 from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.display import number, pvalue
+from locusfit.regression.estimates import Comparison, check_nested, coefficient_tests
 from locusfit.regression.glm.families import Binomial, Counts, Family
 from locusfit.regression.glm.firth import MAX_WORK, Profile, firth_fit
 from locusfit.regression.glm.irls import (
@@ -24,7 +25,7 @@ from locusfit.regression.glm.links import Link
 from locusfit.regression.hypotheses import column_span
 from locusfit.regression.influence import Influence
 from locusfit.regression.matrix import DesignMatrix, with_gaps
-from locusfit.regression.model import Comparison, Model, check_nested, coefficient_tests
+from locusfit.regression.model import Model
 from locusfit.regression.predictor import Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.response import without_settled_levels
@@ -67,15 +68,16 @@ class LikelihoodModel(Model):
             raise InputError("A likelihood ratio ignores the clusters. Use term_tests().")
         df = round(self.parameters - reduced.parameters)
         if self.predictor.dof is None:
-            change = max(2 * (self.loglik - reduced.loglik), 0.0)
-            return Comparison(change, df, None, change)
-        change = max(reduced.deviance - self.deviance, 0.0)
-        return Comparison(change / df / getattr(self, "dispersion", 1), df, self.df_resid, change)
+            return self._test_of_change(2 * (self.loglik - reduced.loglik), df)
+        return self._test_of_change(reduced.deviance - self.deviance, df)
 
     def _term_test(self, smaller: Bools, larger: Bools) -> Comparison:
         """The likelihood ratio; for Firth's fit, under the penalty of the whole model."""
         (low, few), (high, many) = self._deviance_with(smaller), self._deviance_with(larger)
-        df, change = many - few, max(low - high, 0.0) if many > few else np.nan
+        return self._test_of_change(low - high, many - few)
+
+    def _test_of_change(self, deviance: float, df: int) -> Comparison:
+        change = max(deviance, 0.0) if df > 0 else np.nan
         if self.predictor.dof is None:
             return Comparison(change, df, None, change)
         scale = max(df, 1) * getattr(self, "dispersion", 1)

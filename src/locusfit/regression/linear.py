@@ -9,10 +9,10 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.regression.display import Table, number
+from locusfit.regression.estimates import Comparison, check_nested, coefficient_tests
 from locusfit.regression.gls import VarianceModel, Whitener, estimate_variances
 from locusfit.regression.influence import Influence
 from locusfit.regression.least_squares import least_squares
-from locusfit.regression.model import Comparison, check_nested, coefficient_tests
 from locusfit.regression.predictor import Noise, Predictor
 from locusfit.regression.problem import Problem
 from locusfit.regression.single import SingleModel, coefficient_errors

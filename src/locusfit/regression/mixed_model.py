@@ -14,6 +14,7 @@ from locusfit import report
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.regression.display import Table, number
+from locusfit.regression.estimates import Comparison, check_nested, coefficient_tests
 from locusfit.regression.formula.random import RandomDesign
 from locusfit.regression.least_squares import Factorisation, least_squares
 from locusfit.regression.linear import LinearModel
@@ -21,7 +22,7 @@ from locusfit.regression.matrix import with_gaps
 from locusfit.regression.mixed.effects import RandomEffects
 from locusfit.regression.mixed.equations import EffectLayout
 from locusfit.regression.mixed.reml import MixedLikelihood, MixedOptimum, minimise_criterion
-from locusfit.regression.model import Comparison, Model, check_nested, coefficient_tests
+from locusfit.regression.model import Model
 from locusfit.regression.predictor import Noise, Predictor
 from locusfit.regression.problem import Problem
 from locusfit.stats.tails import critical_value

@@ -8,12 +8,12 @@ import numpy as np
 from locusfit import report
 from locusfit.arrays import Bools, Floats
 from locusfit.regression.display import number
+from locusfit.regression.estimates import coefficient_tests
 from locusfit.regression.generalised import LikelihoodModel
 from locusfit.regression.glm.firth import MAX_WORK, Profile, check_work
 from locusfit.regression.glm.links import LINKS
 from locusfit.regression.glm.multinomial import Multinomial
 from locusfit.regression.least_squares import Factorisation, factorise
-from locusfit.regression.model import coefficient_tests
 from locusfit.regression.predictor import Predictor
 from locusfit.regression.problem import Problem
 

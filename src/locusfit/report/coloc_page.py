@@ -13,7 +13,7 @@ from locusfit.qtl.gwas.results import SHARED_H4, ColocResult, gene_label
 from locusfit.report.charts import MLOG10P, Axis, Chart, Colour, Layer, scatter
 from locusfit.report.command import typed_command
 from locusfit.report.gene_charts import LD_COLOURS, LD_LABELS
-from locusfit.report.page import Block, Browser, Column, Detail, Text, write_page
+from locusfit.report.page import Block, Browser, Column, Detail, Text, status_or, write_page
 
 _DETAILED_GENES, _MOST_ROWS = 40, 50_000
 _PAGE_CELLS = 50
@@ -46,27 +46,23 @@ _RAISES = {
 def write_coloc_page(result: ColocResult, path: FilePath) -> None:
     h3, h4 = pl.col("pp_h3"), pl.col("pp_h4")
     outcome = (
-        pl.when(pl.col("status") != "ok")
-        .then(pl.col("status").str.replace_all("_", " "))
-        .when(h4 >= SHARED_H4)
+        pl.when(h4 >= SHARED_H4)
         .then(pl.lit("shared"))
         .when(h3 >= SHARED_H4)
         .then(pl.lit("distinct"))
         .otherwise(pl.lit("undecided"))
     )
-    table = result.best.head(_MOST_ROWS).with_columns(result=outcome)
+    table = result.best.head(_MOST_ROWS).with_columns(status_or(outcome))
     details = {}
     for place, row in enumerate(result.best.head(_DETAILED_GENES).to_dicts()):
         if len(variants := variants_of(result, row)):
             charts = coloc_charts(result, row, variants, _PAGE_CELLS)
             details[place] = Detail(gene_label(row), [*_described(result, row), *charts])
     elsewhere = "This page draws the genes with the highest H4. `locusfit plot` draws more."
-    columns = [column for column in _COLUMNS if column.name in table.columns]
-    filters = [name for name in ("result", "population", "context") if name in table.columns]
-    keys = [name for name in _KEYS[1:] if name in table.columns]
+    filters, keys = ("result", *_KEYS[1:]), _KEYS[1:]
     summary = result.summary()
     sections: dict[str, Sequence[Block]] = {
-        "Genes": [Browser("gene", table, columns, details, filters, elsewhere, keys)]
+        "Genes": [Browser("gene", table, _COLUMNS, details, filters, elsewhere, keys)]
         if len(table)
         else [],
         "The run": [

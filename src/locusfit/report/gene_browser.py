@@ -15,7 +15,7 @@ from locusfit.report.gene_charts import expression_label, fit_label, locus_label
 from locusfit.report.gene_sketches import page_sketches, thinnest_bytes
 from locusfit.report.gene_tables import EFFECT_TITLES, RELATED_BYTES, related_tables
 from locusfit.report.hotspots import with_hotspots
-from locusfit.report.page import Block, Browser, Column, Text
+from locusfit.report.page import Block, Browser, Column, Text, status_or
 
 _TABLE_BYTES, _ALL_BYTES = 9_000_000, 22_500_000
 _BYTES_PER_CELL = 6
@@ -127,11 +127,8 @@ def gene_blocks(context: Leads, genes: pl.DataFrame) -> list[Block]:
 
 
 def _ranked(genes: pl.DataFrame, options: Mapping[str, Any]) -> pl.DataFrame:
-    status = pl.col("status")
     outcome = (
-        pl.when(status != "ok")
-        .then(status.str.replace_all("_", " "))
-        .when(pl.col("significant"))
+        pl.when(pl.col("significant"))
         .then(pl.lit("eGene"))
         .when(pl.col("significant").is_null())
         .then(pl.lit("tested"))
@@ -141,7 +138,7 @@ def _ranked(genes: pl.DataFrame, options: Mapping[str, Any]) -> pl.DataFrame:
     mlog10q = -pl.col("qval").log10() - 1e-13 * (pl.col("qval") > options["fdr"])
     if "heterogeneity_pval" in genes:
         genes = genes.with_columns(heterogeneity=-pl.col("heterogeneity_pval").log10())
-    return genes.with_columns(result=outcome, mlog10q=mlog10q).sort(
+    return genes.with_columns(status_or(outcome), mlog10q=mlog10q).sort(
         "mlog10p_beta", "mlog10p", descending=True, nulls_last=True, maintain_order=True
     )
 

@@ -67,6 +67,7 @@ class Detail:
 class Browser:
     """A table to search, sort and export. `details` are by row number.
 
+    Any of `columns`, `filters` and `keys` that the table lacks is passed over.
     `filters` names the columns that get a menu. `without_detail` is shown for other rows. In the
     address, the first column names a row, with its `keys` where several rows share that name.
     Columns named `chrom` and `pos` can be searched by position. `hint` stands in the search box.
@@ -93,15 +94,23 @@ class Browser:
             "columns": [
                 column_data(self.table, c) | {"filter": c.name in self.filters}
                 for c in self.columns
+                if c.name in self.table
             ],
             "details": details,
             "withoutDetail": self.without_detail,
-            "keys": self.keys,
+            "keys": [name for name in self.keys if name in self.table],
             "hint": self.hint,
         }
 
 
 Block = Text | Table | LinkedTable | Chart | Browser
+
+
+def status_or(outcome: pl.Expr) -> pl.Expr:
+    """A row's `result`: the outcome if its status is `ok`, and otherwise that status in words."""
+    status = pl.col("status")
+    words = status.str.replace_all("_", " ")
+    return pl.when(status != "ok").then(words).otherwise(outcome).alias("result")
 
 
 def column_data(table: pl.DataFrame, column: Column) -> dict[str, Any]:

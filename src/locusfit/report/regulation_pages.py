@@ -55,7 +55,6 @@ def write_motif_page(result: MotifResult, path: FilePath) -> None:
         Column("coefficient", "Coefficient", "number"),
         Column("standardised", "Standardised", "number"),
     ]
-    motif_columns = [column for column in motif_columns if column.name in selected.columns]
     headline = "No condition could be fitted."
     if len(fitted):
         best = fitted.row(0, named=True)

@@ -9,7 +9,7 @@ from locusfit.parameters import FilePath
 from locusfit.qtl.gwas.results import ReplicationResult
 from locusfit.report.charts import Axis, Chart, Colour, Layer, histogram, scatter
 from locusfit.report.command import typed_command
-from locusfit.report.page import Block, Browser, Column, Text, write_page
+from locusfit.report.page import Block, Browser, Column, Text, status_or, write_page
 
 _MOST_ROWS, _BINS = 80_000, 20
 _COLUMNS = (
@@ -27,18 +27,13 @@ _COLUMNS = (
 
 def write_replication_page(result: ReplicationResult, path: FilePath) -> None:
     signs = {True: "same sign", False: "opposite sign"}
-    outcome = (
-        pl.when(pl.col("status") != "ok")
-        .then(pl.col("status").str.replace_all("_", " "))
-        .otherwise(pl.col("same_sign").replace_strict(signs, default="sign unknown"))
-    )
+    outcome = pl.col("same_sign").replace_strict(signs, default="sign unknown")
     table = result.table.sort("replication_pval", nulls_last=True, maintain_order=True)
-    table = table.head(_MOST_ROWS).with_columns(result=outcome)
-    columns = [column for column in _COLUMNS if column.name in table.columns]
+    table = table.head(_MOST_ROWS).with_columns(status_or(outcome))
     summary, run = result.summary(), result.run
     sections: dict[str, Sequence[Block]] = {
         "Replication": [*summary.tables, *replication_charts(result), *typed_command(run)],
-        "Pairs": [Browser("pair", table, columns, filters=("result",))],
+        "Pairs": [Browser("pair", table, _COLUMNS, filters=("result",))],
     }
     counts = {
         "with p < 0.05 there": run["num_nominal"],

@@ -12,7 +12,7 @@ from locusfit.qtl.results.names import rows_of_gene
 from locusfit.report.charts import COLOURS, Axis, Chart, Layer, histogram, scatter
 from locusfit.report.command import typed_command
 from locusfit.report.factor_charts import factor_charts
-from locusfit.report.page import Block, Browser, Column, Detail, Text, write_page
+from locusfit.report.page import Block, Browser, Column, Detail, Text, status_or, write_page
 
 _DETAILED_GENES = 100
 _MOST_ROWS = 80_000
@@ -27,12 +27,8 @@ _COLUMNS = (
 
 
 def write_train_page(result: ExpressionModels, path: FilePath) -> None:
-    outcome = (
-        pl.when(pl.col("status") != "ok")
-        .then(pl.col("status").str.replace_all("_", " "))
-        .otherwise(pl.when(USEFUL).then(pl.lit("predictable")).otherwise(pl.lit("not predictable")))
-    )
-    table = result.genes.with_columns(result=outcome, mlog10p=-pl.col("cv_pval").log10())
+    outcome = pl.when(USEFUL).then(pl.lit("predictable")).otherwise(pl.lit("not predictable"))
+    table = result.genes.with_columns(status_or(outcome), mlog10p=-pl.col("cv_pval").log10())
     table = table.sort("cv_r2", descending=True, nulls_last=True, maintain_order=True)
     table = table.head(_MOST_ROWS)
     details = {
@@ -40,7 +36,6 @@ def write_train_page(result: ExpressionModels, path: FilePath) -> None:
         for row, gene in enumerate(table.filter(status="ok")["phenotype_id"].head(_DETAILED_GENES))
     }
     elsewhere = "This page holds the best models, which are in blue. weights.tsv has them all."
-    columns = [column for column in _COLUMNS if column.name in table.columns]
     summary = result.summary()
     counts = {
         "predictable genes": len(result.genes.filter(USEFUL)),
@@ -49,7 +44,7 @@ def write_train_page(result: ExpressionModels, path: FilePath) -> None:
     }
     sections: dict[str, Sequence[Block]] = {
         "The run": [*summary.tables, *typed_command(result.run)],
-        "Genes": [Browser("gene", table, columns, details, ("result",), elsewhere)],
+        "Genes": [Browser("gene", table, _COLUMNS, details, ("result",), elsewhere)],
         "Accuracy": accuracy_charts(result.genes),
         "Checks": factor_charts(result.run),
     }

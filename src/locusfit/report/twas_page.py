@@ -10,7 +10,7 @@ from locusfit.parameters import FilePath
 from locusfit.qtl.gwas.results import TWAS_FDR, TwasResult
 from locusfit.report.charts import MLOG10P, Axis, Chart, Colour, Layer, histogram, scatter
 from locusfit.report.command import typed_command
-from locusfit.report.page import Block, Browser, Column, Text, write_page
+from locusfit.report.page import Block, Browser, Column, Text, status_or, write_page
 
 _MOST_ROWS, _MOST_LABELS = 80_000, 10
 _LABEL_WIDTH, _LABEL_HEIGHT = 0.011, 0.07  # of a letter and a line, as shares of the axes
@@ -28,20 +28,14 @@ _COLUMNS = (
 
 
 def write_twas_page(result: TwasResult, path: FilePath) -> None:
-    outcome = (
-        pl.when(pl.col("status") != "ok")
-        .then(pl.col("status").str.replace_all("_", " "))
-        .when(pl.col("qval") <= TWAS_FDR)
-        .then(pl.lit("associated"))
-        .otherwise(pl.lit("not associated"))
-    )
+    called = pl.col("qval") <= TWAS_FDR
+    outcome = pl.when(called).then(pl.lit("associated")).otherwise(pl.lit("not associated"))
     table = result.table.sort("mlog10p", descending=True, nulls_last=True, maintain_order=True)
-    table = table.head(_MOST_ROWS).with_columns(result=outcome)
-    columns = [column for column in _COLUMNS if column.name in table.columns]
+    table = table.head(_MOST_ROWS).with_columns(status_or(outcome))
     summary = result.summary()
     sections: dict[str, Sequence[Block]] = {
         "Associations": [manhattan_chart(result)],
-        "Genes": [Browser("gene", table, columns, filters=("result",))],
+        "Genes": [Browser("gene", table, _COLUMNS, filters=("result",))],
         "The run": [
             _coverage_chart(result),
             *(each for each in summary.tables if not each.header),

@@ -60,20 +60,8 @@ def expression_table(source: Source) -> Source:
     return rereadable(source.expression if is_result else source)
 
 
-def read_phenotypes(
-    source: Source, positions: Source | None = None, samples: Collection[str] | None = None
-) -> Phenotypes:
-    """Read a phenotype BED file, or any matrix with `positions` from a table, GTF or GFF3.
-
-    `positions` replaces a BED file's own. `samples`, or else the IDs in `positions`, tell which
-    way round a matrix lies.
-    """
-    known = None if positions is None else Positions.read(positions)
-    return as_phenotypes(read_phenotype_matrix(source), known, samples)
-
-
 def read_phenotype_matrix(source: Source) -> Matrix:
-    """The first half of `read_phenotypes`, which needs no other file."""
+    """Read a phenotype BED file or any matrix, as it lies in the file."""
     with open_sheet(source) as sheet:
         if sheet.columns is None:  # a frame has a header, even if its samples are 1, 2, 3
             _check_header(sheet.header, sheet.name)
@@ -91,7 +79,10 @@ def read_phenotype_matrix(source: Source) -> Matrix:
 def as_phenotypes(
     matrix: Matrix, positions: Positions | None, samples: Collection[str] | None
 ) -> Phenotypes:
-    """The second half of `read_phenotypes`."""
+    """The matrix as phenotypes by samples. `positions` replaces a BED file's own.
+
+    `samples`, or else the IDs in `positions`, tell which way round the matrix lies.
+    """
     is_bed = matrix.labels is not None and names.bed_offset(matrix.labels.columns) is not None
     if is_bed:
         matrix = replace(matrix, columns=respelt(matrix.columns, samples or ()))

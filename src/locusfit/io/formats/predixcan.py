@@ -58,10 +58,10 @@ def with_keys(weights: pl.DataFrame) -> pl.DataFrame:
     for key in keys:
         rank = pl.col("weight").abs().rank("ordinal", descending=True).over("gene", key)
         keyed = keyed.with_columns(pl.when(rank == 1).then(key).otherwise(own).alias(key))
-    return keyed.with_columns(_unspaced("gene", *keys))
+    return keyed.with_columns(unspaced("gene", *keys))
 
 
-def _unspaced(*names: str) -> pl.Expr:
+def unspaced(*names: str) -> pl.Expr:
     return pl.col(*names).str.replace_all(r'[\s"]', "_")
 
 
@@ -69,9 +69,7 @@ def write_database(path: Path, weights: pl.DataFrame, models: pl.DataFrame) -> N
     """`weights` is from `with_keys`. `models` has `num_weights`, `cv_r2`, `cv_pval` and `qval`."""
     rows = weights.select("gene", "rsid", "varID", "other_allele", "effect_allele", "weight")
     name = pl.coalesce("^gene_name$", "phenotype_id").alias("genename")
-    extra = models.select(
-        _unspaced("phenotype_id"), name, "num_weights", "cv_r2", "cv_pval", "qval"
-    )
+    extra = models.select(unspaced("phenotype_id"), name, "num_weights", "cv_r2", "cv_pval", "qval")
     try:
         with closing(sqlite3.connect(path)) as database, database:
             database.executescript(_SCHEMA)
@@ -93,7 +91,7 @@ def write_covariances(
                 names = weights.select("phenotype_id", pl.col("variant_id").alias(side), new=key)
                 part = part.join(names, ["phenotype_id", side], maintain_order="left")
                 part = part.drop(side).rename({"new": side})
-            rows = part.select(_unspaced("phenotype_id"), "RSID1", "RSID2", "VALUE")
+            rows = part.select(unspaced("phenotype_id"), "RSID1", "RSID2", "VALUE")
             file.write(rows.write_csv(separator=" ", include_header=False).encode())
 
 

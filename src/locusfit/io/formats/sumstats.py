@@ -9,14 +9,14 @@ from itertools import chain
 
 import numpy as np
 import polars as pl
-from scipy import special
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.sumstat_columns import find_sumstat_columns
+from locusfit.io.formats.sumstat_values import Statistics
+from locusfit.io.table.blocks import Block
 from locusfit.io.table.cells import MISSING, decimal_mark, parse_numbers, why_not_a_number
-from locusfit.io.table.sheets import Block, Sheet, Source, open_sheet
-from locusfit.stats.tails import log_p_of_z
+from locusfit.io.table.sheets import Sheet, Source, open_sheet
 
 _TEXT = ("chrom", "variant_id", "effect_allele", "other_allele", "test", "phenotype_id")
 _SIGNED = {"beta", "odds_ratio", "z"}
@@ -25,8 +25,7 @@ _VCF_FIELDS = ("ES", "SE", "LP", "AF", "SS", "EZ", "NC")
 _VCF_SITE = 5  # CHROM to ALT
 _PLACE = r"^((?i:chr)?(?:\d{1,2}|[XY]|MT?))[:_](\d+)(?:[:_]([ACGT]+)[:_/]([ACGT]+))?(?:[:_].*)?$"
 _MAIN_EFFECT = r"(?i)^(ADD|DOM|REC)(-WGR.*|-CONDTL)?$"  # the other rows test covariates
-_Z_95 = float(special.ndtri(0.975))
-_LEAST_CHECKED, _MOST_CHECKED = 50, 5_000
+_MOST_CHECKED = 5_000
 
 
 class SumstatReader:
@@ -125,10 +124,11 @@ class SumstatReader:
             reference_first = self.columns["variant_id"].lower() in ("variant", "variant_id")
             self._alleles_in_id = has_alleles and reference_first and "effect_allele" not in text
         numbers = self._numbers(text, lines)
-        if "z" in numbers and _is_chi_square(numbers["z"], self._log_p(text, numbers, None)):
+        if Statistics(numbers, text).has_chi_square():
             self._ignore({"z"}, text)
             del numbers["z"]
-        self._sizes_alone = _never_negative(numbers)
+        statistics = Statistics(numbers, text)
+        self._sizes_alone = statistics.never_negative()
         self.is_case_control = any(
             np.isfinite(numbers[role]).any() for role in ("odds_ratio", "cases") if role in numbers
         )
@@ -139,37 +139,13 @@ class SumstatReader:
             self.samples = sum(map(float, totals.values()))
             self.cases = float(totals.get("Cases", 0)) or None
         self.is_case_control |= "StudyType=CaseControl" in stated
-        self._check_scale(text, numbers)
+        statistics.check_scale(self.name, self.columns)
 
     def _ignore(self, roles: set[str], text: dict[str, pl.Series]) -> None:
         place = {role: j for role, j in self._columns.place.items() if role not in roles}
         self._columns = replace(self._columns, place=place)
         for role in roles:
             text.pop(role, None)
-
-    def _check_scale(self, text: dict[str, pl.Series], numbers: dict[str, Floats]) -> None:
-        """Effects must agree with their p-values, as they do not if a column is misnamed."""
-        beta = _beta(numbers)
-        if beta is None or np.isfinite(beta).sum() < _LEAST_CHECKED:
-            return
-        used = self.columns.get("beta") or self.columns["odds_ratio"]
-        if "beta" in numbers and np.nanmin(beta) > 0 and abs(np.nanmedian(beta) - 1) < 0.1:
-            raise InputError(
-                f"{self.name}: every {used} is positive and they centre on 1, as odds ratios do. "
-                f"If they are, give --column odds_ratio={used}."
-            )
-        log_p = self._log_p(text, numbers, None)
-        if log_p is None or "se" not in numbers:
-            return
-        with np.errstate(all="ignore"):
-            ratio = np.abs(beta / numbers["se"]) / _z_of_log_p(log_p)
-        ratio = ratio[np.isfinite(ratio) & (log_p < np.log(0.5))]
-        if len(ratio) >= _LEAST_CHECKED and not 0.5 < np.median(ratio) < 2:
-            raise InputError(
-                f"{self.name}: {used} / {self.columns['se']} is typically {np.median(ratio):.2g} "
-                "times the z of the p-value, so one of those columns is not what its name says. "
-                "Name the right ones with --column, as in --column se=NAME."
-            )
 
     def _numbers(self, text: dict[str, pl.Series], lines: Ints) -> dict[str, Floats]:
         numbers = {}
@@ -191,29 +167,9 @@ class SumstatReader:
         where = self._sheet.place(int(lines[wrong.argmax()]))
         raise InputError(f"{where}, column {self.columns[role]!r}: {cause}")
 
-    def _log_p(
-        self, text: dict[str, pl.Series], numbers: dict[str, Floats], rows: Ints | None
-    ) -> Floats | None:
-        """The natural logarithm, read from the digits where p is too small for a float."""
-        chosen = slice(None) if rows is None else rows
-        log_p = -np.abs(numbers["mlog10p"][chosen]) * np.log(10) if "mlog10p" in numbers else None
-        if "pval" not in numbers:
-            return log_p
-        p = numbers["pval"][chosen]
-        with np.errstate(divide="ignore"):
-            own = np.log(p)
-            if len(tiny := np.flatnonzero(p < 1e-300)):
-                cells = text["pval"].gather(tiny if rows is None else rows[tiny])
-                parts = cells.str.replace(",", ".").str.extract_groups(r"^([\d.]+)[eE](-\d+)$")
-                digits, power = parts.struct.unnest().cast(pl.Float64).to_numpy().T
-                own[tiny] = np.where(
-                    np.isnan(power), own[tiny], np.log(digits) + power * np.log(10)
-                )
-        return own if log_p is None else np.where(np.isfinite(log_p), log_p, own)
-
     def _frame(self, text: dict[str, pl.Series], lines: Ints) -> pl.DataFrame:
         numbers = self._numbers(text, lines)
-        values = self._effects(text, numbers, len(lines))
+        values = Statistics(numbers, text).effects(self.is_signed, self._with_log_p)
         if "n" not in numbers and {"cases", "controls"} <= numbers.keys():
             numbers["n"] = numbers["cases"] + numbers["controls"]
         values |= {k: numbers[k] for k in ("pos", "af", "maf", "n", "cases") if k in numbers}
@@ -245,41 +201,6 @@ class SumstatReader:
                 lost |= rows.to_numpy()
         return (frame.filter(~lost) if lost.any() else frame).drop("test", strict=False)
 
-    def _effects(
-        self, text: dict[str, pl.Series], numbers: dict[str, Floats], rows: int
-    ) -> dict[str, Floats]:
-        """Each row's z is from the first that it has of: effect and SE, z, p, an interval."""
-        nothing, beta = np.full(rows, np.nan), _beta(numbers)
-        effect, se = nothing if beta is None else beta, numbers.get("se", nothing)
-        with np.errstate(all="ignore"):
-            z = np.where(np.isfinite(se) & (se > 0), effect / se, np.nan)
-            if "z" in numbers:  # some programs write |z| beside a signed effect
-                stated = numbers["z"]
-                stated = np.where(np.abs(effect) > 0, np.copysign(stated, effect), stated)
-                z = np.where(np.isfinite(z), z, stated)
-            # An SE of 0 marks an effect that was rounded away, or a fit that failed.
-            lacking = np.flatnonzero(np.isnan(z) & ~(se <= 0))
-            if len(lacking) and (log_p := self._log_p(text, numbers, lacking)) is not None:
-                size = _z_of_log_p(log_p)
-                if beta is not None and self.is_signed:
-                    size *= np.where(
-                        (beta[lacking] == 0) & (size > 1), np.nan, np.sign(beta[lacking])
-                    )
-                z[lacking] = np.nan if beta is None and "z" in numbers else size
-            if {"odds_ratio", "ci_lower", "ci_upper"} <= numbers.keys():
-                width = np.log(numbers["ci_upper"] / numbers["ci_lower"]) / (2 * _Z_95)
-                z = np.where(~np.isfinite(z) & (width > 0) & ~(se <= 0), effect / width, z)
-            values = {"z": z}
-            if beta is not None:
-                beta = np.where(np.isfinite(beta), beta, np.nan)  # as from an odds ratio of 0
-                se = np.where(se > 0, se, np.abs(beta / z))
-                values |= {"beta": beta, "se": np.where(np.isfinite(se) & (se > 0), se, np.nan)}
-        if self._with_log_p:
-            own = self._log_p(text, numbers, None)
-            own = nothing if own is None else own
-            values["log_p"] = np.where(np.isfinite(own), own, log_p_of_z(z))
-        return values
-
 
 @contextmanager
 def open_sumstats(
@@ -293,38 +214,6 @@ def open_sumstats(
 def no_usable_rows(reader: SumstatReader) -> InputError:
     reasons = listing(f"{count:,} with {reason}" for reason, count in reader.dropped.items())
     return InputError(f"{reader.name} has no usable row: {reasons}.")
-
-
-def _beta(numbers: dict[str, Floats]) -> Floats | None:
-    beta = numbers.get("beta")
-    if "odds_ratio" not in numbers:
-        return beta
-    with np.errstate(divide="ignore"):
-        logged = np.log(numbers["odds_ratio"])
-    return logged if beta is None else np.where(np.isnan(beta), logged, beta)
-
-
-def _is_chi_square(statistic: Floats, log_p: Floats | None) -> bool:
-    """Whether a column such as STAT holds the square of its p-value's z."""
-    if log_p is None or (statistic < 0).any():
-        return False
-    with np.errstate(all="ignore"):
-        given, z = np.log(statistic), np.log(_z_of_log_p(log_p))
-    usable = np.isfinite(given) & np.isfinite(z)
-    given, z = given[usable], z[usable]
-    return bool(len(z) and np.median(np.abs(given - 2 * z)) < np.median(np.abs(given - z)) / 4)
-
-
-def _never_negative(numbers: dict[str, Floats]) -> bool:
-    """Whether the column that gives the signs has too many positive values for chance, alone."""
-    for values in (_beta(numbers), numbers.get("z")):
-        if values is not None and np.isfinite(values).any():
-            return bool((values > 0).sum() >= _LEAST_CHECKED and not (values < 0).any())
-    return False
-
-
-def _z_of_log_p(log_p: Floats) -> Floats:
-    return np.abs(special.ndtri_exp(log_p - np.log(2)))
 
 
 def _vcf_fields(cells: pl.Series, width: int) -> list[pl.Series]:

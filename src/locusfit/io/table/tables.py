@@ -9,6 +9,7 @@ import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError
+from locusfit.io.table.blocks import Block
 from locusfit.io.table.cells import (
     CODE,
     as_levels,
@@ -21,7 +22,7 @@ from locusfit.io.table.cells import (
     why_not_a_number,
 )
 from locusfit.io.table.frames import as_text
-from locusfit.io.table.sheets import Block, Sheet, Source, open_sheet, refuse_repeats
+from locusfit.io.table.sheets import Sheet, Source, open_sheet, refuse_repeats
 
 _ID_NAME = re.compile(r"(?i:#?([fi]?id|sample|.*[_. ]id))|.*[a-z]I[Dd]")
 # Under these names a mixture of numbers and words is normal: chromosomes 1, 2 and X.
@@ -29,18 +30,15 @@ LABEL_NAME = re.compile(rf"{_ID_NAME.pattern}|(?i:#?(.*[_. ])?(chr|chrom|chromos
 _EXACT_INTEGERS = 2.0**53
 
 
-def read_table(
-    source: Source, *, text_columns: Iterable[str | int] = (), columns: Iterable[str] | None = None
-) -> pl.DataFrame:
+def read_table(source: Source, *, text_columns: Iterable[str | int] = ()) -> pl.DataFrame:
     """Read a table from a path, or from a pandas or polars frame.
 
     Numeric columns come back as Int64 or Float64, the others as String, and missing values as
     null. `text_columns` (names or positions) stay text whatever they hold; those that the table
-    lacks are ignored. If `columns` is given, only those are typed and checked, and the others
-    stay text. A first column without a name, such as R's row names, is called `id`; the
+    lacks are ignored. A first column without a name, such as R's row names, is called `id`; the
     row numbers that a filtered pandas frame keeps are no column.
     """
-    return hold_table(source).typed(text_columns, columns)
+    return hold_table(source).typed(text_columns)
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class HeldTable:
     def typed(
         self, text_columns: Iterable[str | int] = (), columns: Iterable[str] | None = None
     ) -> pl.DataFrame:
-        """As `read_table` describes."""
+        """As `read_table` describes. Given `columns`, the others stay text and go unchecked."""
         sheet, names = self.sheet, column_names(self.sheet)
         labels = _positions(text_columns, names)
         unused = set() if columns is None else set(range(len(names))) - _positions(columns, names)

@@ -10,7 +10,7 @@ import polars as pl
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError
 from locusfit.io.chromosomes import chromosome_key
-from locusfit.io.formats.predixcan import read_covariances, read_database
+from locusfit.io.formats.predixcan import read_covariances, read_database, unspaced
 from locusfit.qtl.models.result import ExpressionModels
 
 UNPLACED = "unplaced"
@@ -75,18 +75,14 @@ def _as_trained(
         pl.first("chrom", "pos"), pl.mean("af"), place=place.first()
     )
     known = pl.concat([known, known.with_columns(place="variant_id")]).with_columns(
-        _unspaced("place")
+        unspaced("place")
     )
-    weights = weights.drop("variant_id", "chrom", "pos").with_columns(_unspaced("place"))
+    weights = weights.drop("variant_id", "chrom", "pos").with_columns(unspaced("place"))
     weights = weights.join(
         known.unique("place", keep="first"), "place", "left", maintain_order="left"
     )
-    ids = models.genes.select(_unspaced("phenotype_id").alias("key"), "phenotype_id").unique("key")
+    ids = models.genes.select(unspaced("phenotype_id").alias("key"), "phenotype_id").unique("key")
     return genes.with_columns(pl.col("phenotype_id").replace(*ids.get_columns())), weights
-
-
-def _unspaced(name: str) -> pl.Expr:
-    return pl.col(name).str.replace_all(r'[\s"]', "_")
 
 
 def _placed(weights: pl.DataFrame) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from locusfit.arrays import Floats, Ints
+from locusfit.arrays import Array, Floats, Ints
 from locusfit.regression.mixed.cholesky import FillPattern, SparseCholesky
 
 
@@ -23,7 +23,7 @@ class EffectLayout:
     def edges(self) -> list[int]:
         return [0, *itertools.accumulate(groups * width for groups, width in self.shapes)]
 
-    def split(self, values: Floats) -> list[Floats]:
+    def split(self, values: Array) -> list[Array]:
         """Effects by columns, as each term's groups by effects by columns."""
         parts = np.split(values, self.edges[1:-1])
         return [part.reshape(*shape, -1) for part, shape in zip(parts, self.shapes, strict=True)]
