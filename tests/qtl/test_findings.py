@@ -32,12 +32,14 @@ def test_the_flank_of_a_distant_qtl_gets_no_credible_set():
     cohort = Cohort.cross(genes=48).but(anchors=np.full(48, 100))
     kind, away = np.arange(48) % 3, 20_000_000 // SPACING
     cohort = cohort.with_effects((kind != 1)[:, None]).with_effects(1.3 * (kind > 0)[:, None], away)
-    result = lf.map_cis(cohort.study(), permutations=300, fine_map=True)
+    result = lf.map_cis(cohort.study(), permutations=300, fine_map=True, report=True)
+    assert "report.html" in result.run["files"]
     genes = result.genes.sort("phenotype_id")
     assert genes["significant"].all() and "flank" in kinds(result)
     near, distant, both = (genes["peak"].to_numpy()[kind == k] for k in range(3))
     assert set(near) == {"local"} and set(distant) == {"flank"}
     assert np.mean(both == "local") > 0.8  # two linked QTLs can pass for one between them
+    assert str(result).startswith(f"Found {len(genes.filter(peak='local'))} eGenes")
     flanks = genes.filter(kind == 1)
     assert (flanks["peak_pos"] - SPACING * (101 + away)).abs().max() < 5_000_000
     assert set(result.credible_sets["phenotype_id"]) == set(

@@ -11,6 +11,7 @@ import polars as pl
 from locusfit.qtl.inspect.effects import halves
 from locusfit.qtl.inspect.genotype_groups import FEWEST_PEOPLE, population_names
 from locusfit.qtl.inspect.leads import Leads
+from locusfit.qtl.results.columns import FLANK
 from locusfit.report.gene_charts import expression_label, fit_label, locus_label
 from locusfit.report.gene_sketches import page_sketches, thinnest_bytes
 from locusfit.report.gene_tables import EFFECT_TITLES, RELATED_BYTES, related_tables
@@ -128,7 +129,9 @@ def gene_blocks(context: Leads, genes: pl.DataFrame) -> list[Block]:
 
 def _ranked(genes: pl.DataFrame, options: Mapping[str, Any]) -> pl.DataFrame:
     outcome = (
-        pl.when(pl.col("significant"))
+        pl.when(pl.col("peak") == FLANK if "peak" in genes else False)
+        .then(pl.lit(FLANK))
+        .when(pl.col("significant"))
         .then(pl.lit("eGene"))
         .when(pl.col("significant").is_null())
         .then(pl.lit("tested"))

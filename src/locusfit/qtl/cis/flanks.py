@@ -19,8 +19,8 @@ from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.windows import window_sums
 from locusfit.qtl.results import columns
+from locusfit.qtl.results.columns import FLANK, LOCAL
 
-LOCAL, FLANK = "local", "flank"
 _MARKERS = 4000  # on a chromosome
 _LOD_DROP = 1.5  # the usual support interval of a QTL
 _LINKED_R2 = 0.04

@@ -10,12 +10,13 @@ import polars as pl
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.fine_map import credible_sets
-from locusfit.qtl.cis.flanks import FLANK, peaks
+from locusfit.qtl.cis.flanks import peaks
 from locusfit.qtl.cis.locus import PhenotypeGroup
 from locusfit.qtl.cis.plan import first_of_group
 from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.cis.signals import independent_signals
+from locusfit.qtl.results.columns import FLANK
 from locusfit.qtl.runner.job import ChunkTables, combined
 
 

@@ -125,7 +125,6 @@ def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) 
 
 def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResults, list[Finding]]:
     from locusfit.qtl.cis.fine_map import SET_SCHEMA
-    from locusfit.qtl.cis.flanks import FLANK
     from locusfit.qtl.cis.follow_up import FollowUp
 
     # A high share of eGenes loosens the cut-off, but says nothing about further signals.
@@ -137,15 +136,20 @@ def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResul
     findings = []
     if (peaks := store.read("peaks")) is not None:
         rows = results.rows.join(peaks, KEYS, "left", maintain_order="left")
-        results = replace(results, rows=rows)
-        if flanks := len(peaks.filter(peak=FLANK)):
+        flanks = peaks.filter(peak=columns.FLANK)
+        analyses = [
+            each | {"flanks": len(flanks.filter(_analysis=k))}
+            for k, each in enumerate(results.analyses)
+        ]
+        results = replace(results, rows=rows, analyses=analyses)
+        if len(flanks):
             message = (
-                f"In {flanks:,} of {counted(len(peaks), 'eGene')}, the window holds only the flank "
-                "of a stronger QTL further along the chromosome (peak in genes.tsv). Those are no "
-                "cis-eQTLs, and get no credible set."
+                f"In {len(flanks):,} of {counted(len(peaks), 'significant gene')}, the window "
+                "holds only the flank of a stronger QTL further along the chromosome (peak in "
+                "genes.tsv). Those are not counted as eGenes, and get no credible set."
             )
             findings.append(finding("flank", message))
-    over = f", over all {len(scan.analyses)} analyses" * (len(scan.analyses) > 1)
+    over = f", across {len(scan.analyses)} analyses" * (len(scan.analyses) > 1)
     if scan.options.independent:
         found = store.read("signals")
         signals = results.labelled(

@@ -33,8 +33,6 @@ _KINSHIP_MARKERS, _MARKERS_PER_SAMPLE, _KINSHIP_REGIONS = 40_000, 12, 1_000
 def plan_scan(study: Study, options: ScanOptions, workers: Workers) -> list[Analysis]:
     if options.model != "additive" and study.genotypes.source.ploidy == 1:
         raise InputError(f"The genotypes are haploid, so --model {options.model} does not apply.")
-    if options.model == "genotypic" and study.variable is not None:
-        raise InputError("--interaction needs one term per variant, so not --model genotypic.")
     return plan_analyses(
         study, options, workers, 1 + (options.model == "genotypic" or study.variable is not None)
     )

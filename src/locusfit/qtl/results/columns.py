@@ -4,6 +4,8 @@ from typing import Any
 
 import polars as pl
 
+LOCAL, FLANK = "local", "flank"  # the values of `peak`
+
 LABELS: dict[str, Any] = {
     "phenotype_id": pl.String,
     "gene_name": pl.String,

@@ -53,7 +53,7 @@ def main_analysis(record: Record) -> Record:
 def totals(record: Record) -> Record:
     """The counts of the main analysis or, with contexts, of them all, with each gene once."""
     if not (contexts := record.get("contexts")):
-        return main_analysis(record)
+        return _without_flanks(main_analysis(record))
     return {
         "significant": contexts["significant"],
         "phenotypes_tested": contexts["tested"],
@@ -61,6 +61,11 @@ def totals(record: Record) -> Record:
         "variants_tested": max(each["variants_tested"] for each in record["analyses"]),
         "samples": len(record["samples"]["used"]),
     }
+
+
+def _without_flanks(analysis: Record) -> Record:
+    """A window that holds only the flank of a distant QTL is significant, but no cis-eQTL."""
+    return {**analysis, "significant": analysis["significant"] - analysis.get("flanks", 0)}
 
 
 def analysis_name(record: Record, analysis: Record) -> str:
@@ -71,10 +76,9 @@ def analysis_name(record: Record, analysis: Record) -> str:
 
 def headline(record: Record) -> str:
     options = record["options"]
-    main = main_analysis(record)
-    name = analysis_name(record, main)
+    main, name = totals(record), analysis_name(record, main_analysis(record))
     if contexts := record.get("contexts"):
-        main, name = totals(record), f"{counted(len(contexts['names']), 'context')}"
+        name = counted(len(contexts["names"]), "context")
     tested = counted(
         main["phenotypes_tested"], "group" if record["arguments"]["groups"] else "gene"
     )
@@ -172,7 +176,7 @@ def _by_analysis(record: Record) -> Table:
     keys = ("samples", "variants_tested", "phenotypes_tested", "significant")
     rows = [
         [analysis_name(record, analysis), *(f"{analysis[key]:,}" for key in keys)]
-        for analysis in record["analyses"]
+        for analysis in map(_without_flanks, record["analyses"])
     ]
     width = 5 if record["options"]["permutations"] else 4
     return Table(

@@ -35,9 +35,9 @@ _CONFLICTS = [
         "levels as --populations to resolve each.",
     ),
     (
-        ["--fine-map"],
+        ["--fine-map", "--interaction"],
         ["--model genotypic"],
-        "SuSiE takes one term for each variant. Fine-map under another model.",
+        "it needs one term per variant. Choose another model.",
     ),
     (
         [_COUNTS],
