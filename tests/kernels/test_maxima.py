@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from locusfit.kernels import differences, excerpts, maxima, permuted, variant_rows
+from locusfit.kernels import coarse, differences, excerpts, maxima, permuted, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.qtl.tools.simulate import simulate_calls
 from tests.qtl.plain import restricted
@@ -57,18 +57,24 @@ def test_single_maxima(n, variants, kind):
 
 
 @pytest.mark.parametrize("kind", ["calls", "gaps"])
-def test_coarse_maxima_are_exact_for_their_table(kind):
+def test_coarse_maxima_are_exact_to_a_step(kind):
     rng, n = np.random.default_rng(1), 358
     calls = simulate_calls(rng, 3000, n)
     calls[:, 1:][rng.random((3000, n - 1)) < 0.05 * (kind == "gaps")] = -1
     program, values = encoded(calls)
     table = np.hstack([unit_table(rng, n), unit_table(rng, n)])
-    table = np.rint(table * 30_000 / np.abs(values @ table).max()).astype(np.int16)
+    unit = np.abs(values @ table).max() / 30_000
+    table = np.rint(table / unit).astype(np.int16)
+    scale = (1 / np.maximum(values.var(1) * n, 1)).astype(np.float32)
     best, segment = maxima.aligned_zeros(4, 40, LANES), rng.permutation(3000) % 40
-    work, scale = maxima.workspace(n).view(np.int16), np.ones(3000, np.float32)
-    maxima.coarse_maxima(program, table, work, scale, segment, best)
-    expected = plain_maxima((values @ table) ** 2, segment)
-    np.testing.assert_allclose(np.hstack(best), expected, rtol=1e-5)
+    sizes, work = best[:2].view(np.int16).copy(), maxima.workspace(n).view(np.int16)
+    coarse.maxima(coarse.program(program), table, work, coarse.gains(scale, unit), segment, sizes)
+    coarse.merge(sizes, best)
+    expected = plain_maxima((values @ table * unit) ** 2 * scale[:, None], segment)
+    error = np.sqrt(np.hstack(best)) - np.sqrt(expected)
+    assert (
+        np.abs(error).max() < (1e-3 if kind == "gaps" else 1 / 32767) and abs(error.mean()) < 1e-5
+    )
 
 
 @pytest.mark.parametrize("share", [1, 0.3, 0.01])
@@ -110,7 +116,7 @@ def test_dense_and_window_maxima():
     best, out = maxima.aligned_zeros(2, 5, LANES), np.empty((2, 2 * LANES), np.float32)
     maxima.dense_maxima(dots, scale, segment, best)
     holds = np.array([[1, 1, 0, 0, 1], [0, 0, 1, 0, 0]], bool)
-    maxima.window_maxima(best, holds, out)
+    maxima.window_maxima(best, np.array([0, 3, 4]), np.array([0, 1, 4, 2]), out, 0)
     expected = plain_maxima(dots**2 * scale[:, None], segment)
     np.testing.assert_allclose(out, [expected[row].max(0) for row in holds], rtol=1e-6)
 

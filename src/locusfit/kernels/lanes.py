@@ -1,6 +1,7 @@
 """Portable vector types for Numba. LLVM lowers them to AVX-512, AVX2 or NEON registers.
 
-Arrays passed here are C-contiguous, and their rows are one vector wide.
+Arrays passed here are C-contiguous, and their rows are one vector wide: `LANES` float32, or as
+many bytes of another type.
 """
 
 from collections.abc import Callable
@@ -12,24 +13,22 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 64  # permutations that travel together; wider rows leave the first-level cache too soon
-SLOTS = 128  # earlier vectors that one variant is compared with at once
+SLOTS = 2 * LANES  # earlier vectors that one variant is compared with at once, as int16
 WORD = 64
 
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
-_COUNTS = ir.VectorType(ir.IntType(8), SLOTS)
+_SHORT = ir.IntType(16)
 _BYTES = ir.VectorType(ir.IntType(8), WORD)
 
 
 class _Vector(types.Type):
-    def __init__(self, name: str, layout: ir.VectorType) -> None:
-        self.layout = layout
-        super().__init__(name)
+    def __init__(self, dtype: Any, element: ir.Type) -> None:
+        self.dtype, self.layout = dtype, ir.VectorType(element, 32 * LANES // dtype.bitwidth)
+        super().__init__(f"lanes of {dtype}")
 
 
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.layout))
-_floats, _counts = _Vector(f"floats{LANES}", _FLOATS), _Vector("counts", _COUNTS)
-_shorts = _Vector("shorts", _SHORTS)
+_floats, _shorts = _Vector(types.float32, ir.FloatType()), _Vector(types.int16, _SHORT)
+_VECTORS = {x.dtype: x for x in (_floats, _shorts, _Vector(types.float64, ir.DoubleType()))}
 
 
 def _lowered(signature: Any, emit: Callable[..., Any]) -> tuple[Any, Callable[..., Any]]:
@@ -52,37 +51,47 @@ def _address(builder: Any, data: Any, row: Any, layout: ir.VectorType) -> Any:
     return builder.bitcast(first, layout.as_pointer())
 
 
-def _load(builder: Any, data: Any, row: Any, layout: ir.VectorType = _FLOATS) -> Any:
+def _load(builder: Any, data: Any, row: Any, layout: ir.VectorType) -> Any:
     return builder.load(_address(builder, data, row, layout), align=1, typ=layout)
 
 
-def _splat(builder: Any, value: Any, layout: ir.VectorType = _FLOATS) -> Any:
+def _splat(builder: Any, value: Any, layout: ir.VectorType) -> Any:
     first = builder.insert_element(layout(None), value, ir.IntType(32)(0))
     everywhere = ir.VectorType(ir.IntType(32), layout.count)(None)
     return builder.shuffle_vector(first, layout(None), everywhere)
 
 
-def _multiply_add(builder: Any, total: Any, weight: Any, vector: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-    fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{LANES}f32")
-    return builder.call(fused, [_splat(builder, weight), vector, total])
+def _call(builder: Any, name: str, *arguments: Any, returns: Any = None, **options: Any) -> Any:
+    """One of LLVM's own functions, for the vector type of its first argument."""
+    layout = arguments[0].type
+    kind = ir.FunctionType(returns or layout, [argument.type for argument in arguments])
+    name = f"llvm.{name}.v{layout.count}{layout.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, arguments, **options)
 
 
-def _larger(builder: Any, a: Any, b: Any) -> Any:
-    # A compare and select would become a masked store, which is very slow on AMD processors.
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * 2)
-    larger = cgutils.get_or_insert_function(builder.module, kind, f"llvm.maxnum.v{LANES}f32")
-    return builder.call(larger, [a, b], fastmath=("nnan", "nsz"))
+def _high_half(builder: Any, widen: Any, vector: Any, factor: Any) -> Any:
+    wide = ir.VectorType(ir.IntType(32), vector.type.count)
+    factors = _splat(builder, factor, vector.type)
+    product = builder.mul(widen(vector, wide), widen(factors, wide))
+    return builder.trunc(builder.lshr(product, wide([16] * wide.count)), vector.type)
 
 
 @intrinsic
 def filled(_: Any, value: Any) -> Any:
-    return _lowered(_floats(types.float32), _splat)
+    return _lowered(_floats(types.float32), lambda b, value: _splat(b, value, _floats.layout))
+
+
+@intrinsic
+def filled_like(_: Any, array: Any, value: Any) -> Any:
+    kind = _VECTORS[array.dtype]
+    return _lowered(kind(array, kind.dtype), lambda b, _, value: _splat(b, value, kind.layout))
 
 
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    return _lowered(_floats(array, types.int64), _load)
+    kind = _VECTORS[array.dtype]
+    return _lowered(kind(array, types.int64), lambda b, data, row: _load(b, data, row, kind.layout))
 
 
 @intrinsic
@@ -95,7 +104,8 @@ def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
 
 @intrinsic
 def add(_: Any, a: Any, b: Any) -> Any:
-    return _lowered(_floats(_floats, _floats), lambda builder, a, b: builder.fadd(a, b))
+    whole = a == _shorts
+    return _lowered(a(a, a), lambda builder, x, y: (builder.add if whole else builder.fadd)(x, y))
 
 
 @intrinsic
@@ -110,71 +120,88 @@ def divide(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def add_scaled(_: Any, total: Any, weight: Any, vector: Any) -> Any:
-    return _lowered(_floats(_floats, types.float32, _floats), _multiply_add)
+    """In int16 the weight is whole, and the sum is modulo 2¹⁶."""
+    whole = total == _shorts
+
+    def emit(builder: Any, total: Any, weight: Any, vector: Any) -> Any:
+        weights = _splat(builder, weight, vector.type)
+        if whole:
+            return builder.add(total, builder.mul(weights, vector))
+        return _call(builder, "fmuladd", weights, vector, total)
+
+    return _lowered(total(total, total.dtype, total), emit)
 
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    """Neither may hold a NaN."""
-    return _lowered(_floats(_floats, _floats), _larger)
+    """Floats may hold no NaN, and int16 count as unsigned."""
+    # A compare and select would become a masked store, which is very slow on AMD processors.
+    name, flags = ("umax", ()) if a == _shorts else ("maxnum", ("nnan", "nsz"))
+    return _lowered(a(a, a), lambda builder, x, y: _call(builder, name, x, y, fastmath=flags))
 
 
 @intrinsic
-def no_shorts(_: Any) -> Any:
-    return _lowered(_shorts(), lambda _: _SHORTS(None))
+def fraction_of(_: Any, vector: Any, share: Any) -> Any:
+    """Int16 times `share` / 2¹⁶, rounded down."""
+    return _lowered(_shorts(_shorts, types.int16), lambda b, *both: _high_half(b, b.sext, *both))
 
 
 @intrinsic
-def add_shorts(_: Any, total: Any, weight: Any, array: Any, row: Any) -> Any:
-    """Add a whole multiple of a row of twice `LANES` int16, modulo 2¹⁶."""
+def scaled_size(_: Any, vector: Any, whole: Any, share: Any) -> Any:
+    """Absolute values of int16, times `whole` and then `share` / 2¹⁶, all unsigned."""
 
-    def emit(builder: Any, total: Any, weight: Any, data: Any, row: Any) -> Any:
-        multiple = builder.mul(_splat(builder, weight, _SHORTS), _load(builder, data, row, _SHORTS))
-        return builder.add(total, multiple)
+    def emit(builder: Any, vector: Any, whole: Any, share: Any) -> Any:
+        size = _call(builder, "abs", vector, ir.IntType(1)(0))
+        size = builder.mul(size, _splat(builder, whole, vector.type))
+        return _high_half(builder, builder.zext, size, share)
 
-    return _lowered(_shorts(_shorts, types.int16, array, types.int64), emit)
+    return _lowered(_shorts(_shorts, types.uint16, types.uint16), emit)
 
 
 @intrinsic
-def load_short_half(_: Any, array: Any, half: Any) -> Any:
-    """`LANES` int16 as floats."""
+def count_unequal(_: Any, counts: Any, lows: Any, highs: Any, low: Any, high: Any) -> Any:
+    """Add the number of two-bit codes that differ. A code's bits lie in two words."""
 
-    def emit(builder: Any, data: Any, half: Any) -> Any:
-        return builder.sitofp(
-            _load(builder, data, half, ir.VectorType(ir.IntType(16), LANES)), _FLOATS
+    def emit(builder: Any, counts: Any, lows: Any, highs: Any, low: Any, high: Any) -> Any:
+        first = builder.xor(lows, _splat(builder, low, lows.type))
+        second = builder.xor(highs, _splat(builder, high, highs.type))
+        return builder.add(counts, _call(builder, "ctpop", builder.or_(first, second)))
+
+    return _lowered(_shorts(_shorts, _shorts, _shorts, types.int16, types.int16), emit)
+
+
+@intrinsic
+def least(_: Any, counts: Any) -> Any:
+    """The smallest unsigned count times `SLOTS`, plus the first lane that has it."""
+
+    def emit(builder: Any, counts: Any) -> Any:
+        smallest, long = (
+            _call(builder, "vector.reduce.umin", counts, returns=_SHORT),
+            ir.IntType(64),
+        )
+        there = builder.icmp_unsigned("==", counts, _splat(builder, smallest, counts.type))
+        lane = builder.cttz(builder.bitcast(there, ir.IntType(SLOTS)), ir.IntType(1)(1))
+        return builder.add(
+            builder.mul(builder.zext(smallest, long), long(SLOTS)), builder.trunc(lane, long)
         )
 
-    return _lowered(_floats(array, types.int64), emit)
+    return _lowered(types.int64(_shorts), emit)
 
 
 @intrinsic
-def no_counts(_: Any) -> Any:
-    return _lowered(_counts(), lambda _: _COUNTS(None))
+def bits_above(_: Any, array: Any, word: Any, bound: Any) -> Any:
+    """One bit for each of `WORD` entries of an int8 array that exceeds the bound."""
+
+    def emit(builder: Any, data: Any, word: Any, bound: Any) -> Any:
+        entries, bounds = _load(builder, data, word, _BYTES), _splat(builder, bound, _BYTES)
+        return builder.bitcast(builder.icmp_signed(">", entries, bounds), ir.IntType(WORD))
+
+    return _lowered(types.int64(array, types.int64, types.int8), emit)
 
 
 @intrinsic
-def count_overlap(_: Any, counts: Any, array: Any, row: Any, value: Any) -> Any:
-    """Add 1 where the row is non-zero, and 1 more where it equals `value`."""
-
-    def emit(builder: Any, counts: Any, data: Any, row: Any, value: Any) -> Any:
-        entries = _load(builder, data, row, _COUNTS)
-        for operator, other in (("!=", _COUNTS(None)), ("==", _splat(builder, value, _COUNTS))):
-            holds = builder.icmp_signed(operator, entries, other)
-            counts = builder.add(counts, builder.zext(holds, _COUNTS))
-        return counts
-
-    return _lowered(_counts(_counts, array, types.int64, types.int8), emit)
-
-
-@intrinsic
-def unequal_bits(_: Any, array: Any, word: Any, other_word: Any) -> Any:
-    """One bit for each of `WORD` bytes that differs between two words of an int8 array."""
-
-    def emit(builder: Any, data: Any, word: Any, other_word: Any) -> Any:
-        a, b = (_load(builder, data, index, _BYTES) for index in (word, other_word))
-        return builder.bitcast(builder.icmp_signed("!=", a, b), ir.IntType(WORD))
-
-    return _lowered(types.int64(array, types.int64, types.int64), emit)
+def count_bits(_: Any, bits: Any) -> Any:
+    return _lowered(types.int64(types.int64), lambda builder, bits: builder.ctpop(bits))
 
 
 @intrinsic

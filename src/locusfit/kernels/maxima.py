@@ -23,14 +23,12 @@ from locusfit.kernels.lanes import (
     LANES,
     add,
     add_scaled,
-    add_shorts,
     divide,
     filled,
+    filled_like,
     larger,
     load,
-    load_short_half,
     multiply,
-    no_shorts,
     store,
 )
 
@@ -51,24 +49,31 @@ def workspace(samples: int) -> Floats:
 
 
 @inlined
-def _take_block(table: Floats, block: int, work: Floats) -> None:
-    blocks = table.shape[1] // LANES
+def take_block(table: Array, block: int, work: Array) -> None:
+    blocks = table.shape[1] // work.shape[1]
     for s in range(len(table)):
         store(work, s, load(table, s * blocks + block))
 
 
 @inlined
-def run_step(steps: Ints, rows: Ints, weights: Floats, i: int, work: Floats) -> Any:
-    """The dot products of variant `i` with the block of columns in `work`."""
-    total = filled(0)
-    middle = np.uint32(steps[i, DIFFERENCE_END])
-    for term in range(np.uint32(steps[i - 1, REMAINDER_END] if i else 0), middle):
+def run_whole_part(steps: Ints, rows: Ints, weights: Array, i: int, work: Array) -> Any:
+    """As `run_step`, without the terms for values that are not whole."""
+    total = filled_like(work, 0)
+    first = np.uint32(steps[i - 1, REMAINDER_END] if i else 0)
+    for term in range(first, np.uint32(steps[i, DIFFERENCE_END])):
         total = add_scaled(total, weights[term], load(work, rows[term]))
     parent = load(work, steps[i, PARENT])
     store(work, steps[i, DIFFERENCE_ROW], total)
     total = add(total, parent)
     store(work, steps[i, OWN_ROW], total)
-    for term in range(middle, np.uint32(steps[i, REMAINDER_END])):
+    return total
+
+
+@inlined
+def run_step(steps: Ints, rows: Ints, weights: Floats, i: int, work: Floats) -> Any:
+    """The dot products of variant `i` with the block of columns in `work`."""
+    total = run_whole_part(steps, rows, weights, i, work)
+    for term in range(np.uint32(steps[i, DIFFERENCE_END]), np.uint32(steps[i, REMAINDER_END])):
         total = add_scaled(total, weights[term], load(work, rows[term]))
     return total
 
@@ -80,44 +85,12 @@ def single_maxima(
     """r² is the squared dot product times `scale`."""
     steps, rows, weights = program
     for block in range(len(best)):
-        _take_block(table, block, work)
+        take_block(table, block, work)
         first = block * best.shape[1]
         for i in range(len(steps)):
             dot = run_step(steps, rows, weights, i, work)
             r2 = multiply(multiply(dot, dot), filled(scale[i]))
             store(best, first + segment[i], larger(r2, load(best, first + segment[i])))
-
-
-@kernel
-def coarse_maxima(
-    program: Program, table: Ints, work: Ints, scale: Floats, segment: Ints, best: Floats
-) -> None:
-    """As `single_maxima` for a table of int16, of which twice as many fit in the cache.
-
-    Sums wrap round, which is exact as long as each variant's own product fits.
-    """
-    steps, rows, weights = program
-    multiples, one = weights.astype(np.int16), np.int16(1)
-    for pair in range(len(best) // 2):
-        for s in range(len(table)):
-            store(work, s, add_shorts(no_shorts(), one, table, s * (len(best) // 2) + pair))
-        for i in range(len(steps)):
-            total, middle = no_shorts(), np.uint32(steps[i, DIFFERENCE_END])
-            for term in range(np.uint32(steps[i - 1, REMAINDER_END] if i else 0), middle):
-                total = add_shorts(total, multiples[term], work, rows[term])
-            whole = add_shorts(total, one, work, steps[i, PARENT])
-            store(work, steps[i, DIFFERENCE_ROW], total)
-            store(work, steps[i, OWN_ROW], whole)
-            for half in range(2):
-                dot = load_short_half(work, 2 * steps[i, OWN_ROW] + half)
-                for term in range(middle, np.uint32(steps[i, REMAINDER_END])):
-                    dot = add_scaled(
-                        dot, weights[term], load_short_half(work, 2 * rows[term] + half)
-                    )
-                at = (2 * pair + half) * best.shape[1] + segment[i]
-                store(
-                    best, at, larger(multiply(multiply(dot, dot), filled(scale[i])), load(best, at))
-                )
 
 
 @kernel
@@ -137,8 +110,8 @@ def pair_maxima(
     (steps_a, rows_a, weights_a), (steps_b, rows_b, weights_b) = programs
     work_a, work_b = works
     for block in range(len(best)):
-        _take_block(tables[0], block, work_a)
-        _take_block(tables[1], block, work_b)
+        take_block(tables[0], block, work_a)
+        take_block(tables[1], block, work_b)
         first = block * best.shape[1]
         for i in range(len(steps_a)):
             a = run_step(steps_a, rows_a, weights_a, i, work_a)
@@ -163,12 +136,11 @@ def dense_maxima(dots: Floats, scale: Floats, segment: Ints, best: Floats) -> No
 
 
 @kernel
-def window_maxima(best: Floats, holds: Array, out: Floats) -> None:
-    """For each window, the maxima over the segments that it `holds`."""
-    for window in range(len(holds)):
-        segments = np.flatnonzero(holds[window])
-        for block in range(len(best)):
+def window_maxima(best: Floats, ends: Ints, segments: Ints, out: Floats, first: int) -> None:
+    """Window k's maxima over `segments[ends[k] : ends[k + 1]]`, from block `first` of `out`."""
+    for block in range(len(best)):
+        for window in range(len(out)):
             top = filled(0)
-            for segment in segments:
-                top = larger(load(best, block * best.shape[1] + segment), top)
-            store(out, window * len(best) + block, top)
+            for k in range(ends[window], ends[window + 1]):
+                top = larger(load(best, block * best.shape[1] + segments[k]), top)
+            store(out, window * (out.shape[1] // LANES) + first + block, top)

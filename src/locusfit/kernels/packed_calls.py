@@ -5,11 +5,8 @@ import numpy as np
 from locusfit.arrays import Array, Ints
 from locusfit.kernels.compiled import kernel
 
-_CALL_OF_CODE = np.array([2, -1, 1, 0], np.int8)
-# The four calls of each possible byte, as one word, so that a byte unpacks in one store.
-_CALLS_OF_BYTE = _CALL_OF_CODE[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3].view(np.uint32)[
-    :, 0
-]
+_LOW_BITS = np.uint32(0x01010101)
+_ROWS_AT_ONCE = 32
 
 
 def pack_calls(calls: Array) -> Array:
@@ -22,9 +19,7 @@ def pack_calls(calls: Array) -> Array:
 def unpack_calls(packed: Array, samples: Ints) -> Array:
     """The int8 calls of the chosen samples, which must lie within a row."""
     calls = np.empty((len(packed), len(samples)), np.int8)
-    _unpack(
-        np.require(packed, np.uint8, ["C", "W"]), samples.astype(np.uint32), _CALLS_OF_BYTE, calls
-    )
+    _unpack(np.require(packed, np.uint8, ["C", "W"]), samples.astype(np.uint32), calls)
     return calls
 
 
@@ -42,19 +37,23 @@ def _pack(calls: Array, packed: Array) -> None:
 
 
 @kernel
-def _unpack(packed: Array, samples: Array, calls_of_byte: Array, calls: Array) -> None:
-    words = np.empty(packed.shape[1], np.uint32)
-    row = words.view(np.int8)
+def _unpack(packed: Array, samples: Array, calls: Array) -> None:
+    width, flat = packed.shape[1], packed.reshape(-1)
+    words = np.empty(_ROWS_AT_ONCE * width, np.uint32)
+    rows = words.view(np.int8).reshape(_ROWS_AT_ONCE, 4 * width)
     in_order = True
     for column in range(len(samples)):
         in_order &= samples[column] == column
-    for variant in range(len(packed)):
-        for byte in range(len(words)):
-            words[byte] = calls_of_byte[packed[variant, byte]]
-        out = calls[variant]
-        if in_order:  # a copy runs on vectors, which a gather cannot
-            for column in range(len(samples)):
-                out[column] = row[column]
-        else:
-            for column in range(len(samples)):
-                out[column] = row[samples[column]]
+    for first in range(0, len(packed), _ROWS_AT_ONCE):
+        some = flat[first * width : (first + _ROWS_AT_ONCE) * width]
+        for k in range(len(some)):  # the codes 0 to 3 are the calls 2, missing, 1 and 0
+            spread = np.uint32(some[k] | some[k] << 6 | some[k] << 12 | some[k] << 18)
+            low, high = spread & _LOW_BITS, spread >> 1 & _LOW_BITS
+            words[k] = (2 * _LOW_BITS - low - high) | 255 * (low & ~high)
+        for row in range(len(some) // width):
+            if in_order:  # a copy runs on vectors, which a gather cannot
+                for column in range(len(samples)):
+                    calls[first + row, column] = rows[row, column]
+            else:
+                for column in range(len(samples)):
+                    calls[first + row, column] = rows[row, samples[column]]

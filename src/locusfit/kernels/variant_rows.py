@@ -3,11 +3,13 @@
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats, Ints
-from locusfit.kernels.compiled import inlined, vector_kernel
+from locusfit.kernels.compiled import inlined, kernel, vector_kernel
+
+_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, for hashing
 
 
 @inlined
-def _present(value: float, missing: float) -> bool:
+def present(value: float, missing: float) -> bool:
     return (value == value) & (value != missing)
 
 
@@ -51,7 +53,7 @@ def centred(values: Array, missing: float, rows: Ints, mean: Floats) -> Floats:
         centre = mean[row]
         for s in range(values.shape[1]):
             value = np.float64(values[row, s])
-            out[i, s] = value - centre if _present(value, missing) else 0.0
+            out[i, s] = value - centre if present(value, missing) else 0.0
     return out
 
 
@@ -65,7 +67,7 @@ def signatures(
         zero, gap, total = origin[row], fill[row], 0.0
         for s in range(values.shape[1]):
             value = np.float64(values[row, s])
-            total += ((value if _present(value, missing) else gap) - zero) * probe[s]
+            total += ((value if present(value, missing) else gap) - zero) * probe[s]
         out[i] = total
     return out
 
@@ -89,7 +91,7 @@ def tally_without(by_sample: Array, missing: float, gaps: Bools) -> tuple[Ints, 
                 values = by_sample[s]
                 for v in range(variants):
                     value = np.float32(values[v])
-                    step = sign if _present(value, np.float32(missing)) else np.int32(0)
+                    step = sign if present(value, np.float32(missing)) else np.int32(0)
                     low, high = value <= np.float32(0.5), value >= np.float32(1.5)
                     none[v] += step if low else np.int32(0)
                     two[v] += step if high else np.int32(0)
@@ -124,3 +126,23 @@ def count_fractions(values: Floats, rows: Ints) -> Ints:
             count = np.int32(count + (values[row, s] != np.rint(values[row, s])))
         counts[i] = count
     return counts
+
+
+@kernel
+def distinct(signature: Floats, segment: Ints) -> tuple[Ints, Ints]:
+    """The first entry of each pair of values, in order, and each entry's place among those."""
+    keys, first, place = signature.view(np.uint64), np.empty_like(segment), np.empty_like(segment)
+    bits, count = int(np.log2(2 * len(keys) + 1)) + 1, 0
+    table = np.full(1 << bits, -1, np.int32)
+    for i in range(len(keys)):
+        at = np.int64((keys[i] + np.uint64(segment[i])) * _SCATTER >> np.uint64(64 - bits))
+        while table[at] >= 0:
+            known = first[table[at]]
+            if keys[known] == keys[i] and segment[known] == segment[i]:
+                break
+            at = (at + 1) & (len(table) - 1)
+        if table[at] < 0:
+            table[at], first[count] = count, i
+            count += 1
+        place[i] = table[at]
+    return first[:count], place

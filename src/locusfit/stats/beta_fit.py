@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.kernels.sorted_bins import root_moments
 
 _BINS = 36
 _SECANT_STEPS, _NEWTON_STEPS = 20, 30
@@ -40,13 +41,9 @@ def _nodes(sorted_r2: Floats) -> tuple[Floats, Floats]:
     count = sorted_r2.shape[1]
     logits = np.linspace(-1, 1, _BINS + 1) ** 3 * 0.45 + np.linspace(-1, 1, _BINS + 1) * 0.55
     edges = np.unique(np.r_[0, np.rint(count * special.expit(logits * np.log(count))), count])
-    first, size = edges[:-1].astype(np.intp), np.diff(edges)
-    r = np.sqrt(sorted_r2)
-    mean = np.add.reduceat(r, first, axis=1) / size
-    deviation = np.repeat(mean.astype(r.dtype), size.astype(np.intp), axis=1)
-    deviation -= r
-    spread = np.sqrt(np.add.reduceat(np.square(deviation, out=deviation), first, axis=1) / size)
-    nodes = np.clip(np.c_[mean - spread, mean + spread], r[:, :1], r[:, -1:])
+    mean, spread = root_moments(sorted_r2, edges.astype(np.int64))
+    size, ends = np.diff(edges), np.sqrt(sorted_r2[:, [0, -1]])
+    nodes = np.clip(np.c_[mean - spread, mean + spread], ends[:, :1], ends[:, 1:])
     return np.minimum(nodes**2, 1), np.r_[size, size] / (2 * count)
 
 
@@ -64,7 +61,10 @@ def _effective_dof(
     x, slope, logs = np.log(dof), np.full(len(dof), -1.5), -np.log1p(-nodes)
 
     def approximate(rows: Ints, half_dof: Floats) -> Floats:
-        return special.erfc(np.sqrt(np.maximum(half_dof - 0.25, 0) * logs[rows]))
+        """The first two terms of Hill's normal score for Student's t (1970, Algorithm 395)."""
+        half = np.maximum(half_dof - 0.25, 1e-9)
+        squared = half * logs[rows]
+        return special.erfc(np.sqrt(squared) * (1 + (2 * squared + 3) / (192 * half**2)))
 
     def exact(rows: Ints, half_dof: Floats) -> Floats:
         return special.betainc(half_dof, terms[rows, None] / 2, 1 - nodes[rows])

@@ -315,7 +315,7 @@ def test_copy_numbers_count_by_their_whole_span():
 
 @pytest.mark.parametrize("model", ["additive", "genotypic"])
 def test_tied_genes_share_a_chunk_of_sparse_and_dense_pieces(monkeypatch, model):
-    monkeypatch.setattr("locusfit.qtl.engine.maxima._PIECE", 16)
+    monkeypatch.setattr("locusfit.qtl.engine.programs._PIECE", 16)
     toy, rng = Toy.make(genes=8, seed=1), np.random.default_rng(6)
     calls, values = toy.calls.copy(), rng.normal(size=toy.values.shape)
     calls[80:] = np.clip(calls[80:] + rng.normal(0, 0.1, calls[80:].shape), 0, 2)

@@ -90,16 +90,20 @@ class CisRegion:
     def whole(self) -> VariantDesign:
         """Every variant in some window, in all of the analysis's samples."""
         assert self.analysis.null_model is not None
-        return self.design(self.analysis.null_model, self._covered(self._windows))
+        sites, cuts = self._covered(self._windows), np.add([*self._windows.values()], [0, 1])
+        segment = np.sort(cuts, None).searchsorted((self.block.pos + self._read[1])[sites], "right")
+        return self.design(self.analysis.null_model, sites, segment)
 
     @cached_property
     def called(self) -> VariantDesign:
         return self.whole.as_called(self.workers)
 
-    def design(self, null_model: NullModel, sites: Ints) -> VariantDesign:
+    def design(
+        self, null_model: NullModel, sites: Ints, segment: Ints | None = None
+    ) -> VariantDesign:
         block, offsets = self._read
         built = VariantDesign.build(
-            self.analysis, null_model, block, sites, self.options, self.workers
+            self.analysis, null_model, block, sites, self.options, self.workers, None, segment
         )
         return replace(built, pos=built.pos + offsets[sites], end=built.end + offsets[sites])
 

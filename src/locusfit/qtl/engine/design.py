@@ -24,6 +24,7 @@ from locusfit.qtl.engine.coding import (
     code_genotypes,
 )
 from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.engine.programs import CallPrograms
 from locusfit.qtl.options import ScanOptions
 
 _ROUNDING_ERROR = 0.04  # of a dosage's variance, for its calls to stand in for it in a null
@@ -37,6 +38,7 @@ class VariantDesign:
 
     `sites` are rows of the block that was read. Every other `rows` counts within `sites`.
     There is a `recoder` where a phenotype with missing values can use this design as it is.
+    Any `programs` have the tested rows.
     """
 
     null_model: NullModel
@@ -46,6 +48,7 @@ class VariantDesign:
     end: Ints
     gram: Gram
     recoder: Recoder | None = None
+    programs: CallPrograms | None = None
 
     @classmethod
     def build(
@@ -57,8 +60,12 @@ class VariantDesign:
         options: ScanOptions,
         workers: Workers,
         swapped: Bools | None = None,
+        segment: Ints | None = None,
     ) -> Self:
-        """`block` holds all of the analysis's samples."""
+        """`block` holds all of the analysis's samples.
+
+        Given each site's ascending `segment`, hard calls are written as programs.
+        """
         values, haploid = block.values, block.haploid
         if not np.array_equal(sites, np.arange(len(values))):
             values, haploid = values[sites], None if haploid is None else haploid[sites]
@@ -79,6 +86,13 @@ class VariantDesign:
             ):
                 recoder = Recoder(ploidy, options)
         pos, end = (block.sites[name].to_numpy()[sites] for name in ("pos", "end"))
+        rows = np.flatnonzero(coded.verdict == Verdict.TESTED)
+        calls = coded.form is Form.SINGLE and coded.main.values.dtype == np.int8 and len(rows)
+        if segment is not None and calls:
+            programs = CallPrograms.of(coded.main, rows, segment[rows], workers)
+            if programs is not None:
+                gram = programs.gram(null_model.basis, workers)
+                return cls(null_model, coded, sites, pos, end, gram, recoder, programs)
         return cls.measured(null_model, coded, (sites, pos, end), recoder, workers)
 
     @classmethod
@@ -202,7 +216,7 @@ class VariantDesign:
         parts = {
             name: getattr(self, name)[rows] for name in ("coded", "sites", "pos", "end", "gram")
         }
-        return replace(self, **parts)
+        return replace(self, programs=None, **parts)
 
     def given(self, variants: Ints) -> "VariantDesign":
         """With these rows among the covariates. It costs a pass over the design."""

@@ -49,14 +49,15 @@ def gene_pvalues(
     distrusted: Bools,
     which: Ints | None = None,
 ) -> pl.DataFrame:
-    """One row for each observed score. Each row of null maxima has one of the `scales`.
+    """One row for each observed score. Each row of null maxima has one of the `scales`,
+    and is sorted in place.
 
     `which` gives each score's row of maxima, where they share rows.
     Where the Beta fit is not used, the null's tail is kept down to the `loosest` p-value.
     The curve's far tail is too thin for `distrusted` rows, those of skewed or tied values. There
     no p-value is smaller than the permutations' own, as far as they reach.
     """
-    null = np.sort(null, axis=1)
+    null.sort(axis=1)
     permutations = null.shape[1]
     which = np.arange(len(null)) if which is None else which
     dof, terms = np.array(scales).reshape(-1, 2).T
@@ -68,7 +69,7 @@ def gene_pvalues(
     fits = np.full((3, len(null)), np.nan)
     smooth = np.flatnonzero(_count_distinct(null) >= _FEWEST_DISTINCT)
     if len(smooth):
-        fit = fit_beta(null[smooth], dof[smooth], terms[smooth])
+        fit = fit_beta(null if len(smooth) == len(null) else null[smooth], dof[smooth], terms[smooth])
         fits[:, smooth] = fit.true_df, fit.shape1, fit.shape2
     fitted = np.isfinite(fits[0])
     steps = [

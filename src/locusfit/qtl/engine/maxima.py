@@ -7,22 +7,23 @@ and otherwise for BLAS. The plan then serves every permutation.
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels import differences, excerpts, maxima, variant_rows
+from locusfit.kernels import coarse, excerpts, maxima, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.parallel import Workers
+from locusfit.qtl.engine import programs as sparse
 from locusfit.qtl.engine.association import Scale
-from locusfit.qtl.engine.coding import Channel, Form
+from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.permutations import Permutations, Tables, coarse_unit
 
-_PIECE = 4096  # distinct variants
 _DENSE_ROWS = 512
-_DENSE_ADVANTAGE = 4  # BLAS does a multiply-add this many times faster than the sparse kernel
+_BATCHES_AT_ONCE = 5  # a program's branches become predictable when it is run again at once
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,10 @@ class _Piece:
     paired: bool
     programs: tuple[maxima.Program, ...] = ()
     columns: tuple[Floats, ...] = ()
+
+    @cached_property
+    def coarse_program(self) -> maxima.Program:
+        return coarse.program(self.programs[0])
 
     def excerpt(self, segment: Ints, samples: int) -> "_Piece":
         """The variants outside segment 0, and those that they are built on."""
@@ -50,42 +55,19 @@ class SegmentPlan:
     """Maxima over each `segment` (numbered from 0) of some `rows` of a design."""
 
     def __init__(self, design: VariantDesign, rows: Ints, segment: Ints, workers: Workers) -> None:
-        self.segments = int(segment.max(initial=-1)) + 1
         self._samples = len(design.null_model.columns)
-        main = design.coded.main
-        signature = _signatures(main, rows)
-        distinct = _first_of_each(signature, segment)
-        density = np.abs(main.mean[rows[distinct]] - main.origin[rows[distinct]])
-        distinct = distinct[differences.rarer_first(density)]
-        rows, segment, signature = rows[distinct], segment[distinct], signature[distinct]
-        paired = np.full(len(rows), design.form is not Form.SINGLE)
-        if design.coded.has_dominance is not None:
-            paired = design.coded.has_dominance[rows]
-        kind = paired.astype(int)
-        if (
-            main.values.dtype != np.int8
-        ):  # mostly fractional variants go to BLAS, apart from the rest
-            kind += 2 * (
-                variant_rows.count_fractions(main.values, rows) > self._samples // _DENSE_ADVANTAGE
-            )
-        parts = [
-            part
-            for chosen in (np.flatnonzero(kind == k) for k in range(4))
-            if len(chosen)
-            for part in np.array_split(chosen, max(1, round(len(chosen) / _PIECE)))
-        ]
-
-        def plan(part: Ints) -> _Piece:
-            bare = _Piece(rows[part], segment[part], signature[part], bool(paired[part[0]]))
-            return _planned(bare, design)
-
-        self._pieces = workers.map(plan, parts)
+        self._pieces = _known_pieces(design, rows, segment) or _new_pieces(
+            design, rows, segment, workers
+        )
+        self.segments = max((int(piece.segment.max()) + 1 for piece in self._pieces), default=0)
 
     def excerpt(self, renumbered: Ints) -> Self:
         """Each segment gets a new number. 0 drops it, and the maxima of 0 mean nothing."""
+        renumbered = np.append(renumbered, 0)  # for the variants that were not asked for
         pieces = [piece for piece in self._pieces if renumbered[piece.segment].any()]
         merged = np.concatenate([renumbered[piece.segment] for piece in pieces])
-        distinct = _first_of_each(np.concatenate([piece.signature for piece in pieces]), merged)
+        signature = np.concatenate([piece.signature for piece in pieces])
+        distinct = variant_rows.distinct(signature, merged)[0]
         segment = np.zeros_like(merged)
         segment[distinct] = merged[distinct]
         segments = np.split(segment, np.cumsum([len(piece.rows) for piece in pieces[:-1]]))
@@ -105,6 +87,9 @@ class SegmentPlan:
         """Blocks of lanes by segments by lanes, on the design's scale."""
         joint = design.form is Form.JOINT
         best = maxima.aligned_zeros(table.shape[1] // LANES, self.segments * (1 + joint), LANES)
+        if table.dtype == np.int16:
+            self._coarse_maxima(weights, table, coarse_unit(design.null_model), best)
+            return best
         tables = table, table
         if (variable := design.null_model.variable) is not None:
             tables = table, table * _standardised(variable).astype(np.float32)[:, None]
@@ -115,23 +100,10 @@ class SegmentPlan:
             segment = piece.segment
             if joint:  # tests of one term are kept apart, also where covariates took the second
                 segment = segment + self.segments * (design.gram.weights[piece.rows, 2] == 0)
-            if coarse := table.dtype == np.int16:
-                weight = weight * np.float32(coarse_unit(design.null_model) ** 2)
             if piece.columns:
-                _dense_maxima(
-                    piece.columns,
-                    table.astype(np.float32, copy=False),
-                    weight,
-                    partial,
-                    segment,
-                    best,
-                )
+                _dense_maxima(piece.columns, table, weight, partial, segment, best)
             elif piece.paired:
                 maxima.pair_maxima(piece.programs, tables, works, weight, partial, segment, best)
-            elif coarse:
-                maxima.coarse_maxima(
-                    piece.programs[0], table, work.view(np.int16), weight, segment, best
-                )
             else:
                 maxima.single_maxima(piece.programs[0], table, work, weight, segment, best)
         if not joint:
@@ -139,6 +111,20 @@ class SegmentPlan:
         two_terms, one_term = np.split(best, 2, axis=1)
         one_term = design.scale.approximate_score_of(one_term, Scale(design.dof, 1))
         return np.maximum(two_terms, one_term, dtype=np.float32, order="C")
+
+    def _coarse_maxima(
+        self, weights: Sequence[Floats], table: Floats, unit: float, best: Floats
+    ) -> None:
+        sizes = maxima.aligned_zeros(len(best) // 2, self.segments, LANES).view(np.int16)
+        work = maxima.workspace(len(table)).view(np.int16)
+        for piece, weight in zip(self._pieces, weights, strict=True):
+            if piece.columns:
+                scaled = table.astype(np.float32) * np.float32(unit)
+                _dense_maxima(piece.columns, scaled, weight, False, piece.segment, best)
+            else:
+                gains = coarse.gains(weight, unit)
+                coarse.maxima(piece.coarse_program, table, work, gains, piece.segment, sizes)
+        coarse.merge(sizes, best)
 
 
 class WindowPlan:
@@ -175,45 +161,63 @@ class WindowPlan:
         own_weights: Floats | None = None,
     ) -> Floats:
         """Windows by permutations, in all of their batches or in a run of them."""
-        weights, width, batches = (
-            self._plan.weights(design, own_weights),
-            permutations.width,
-            batches or permutations.batches,
-        )
+        weights, width = self._plan.weights(design, own_weights), permutations.width
+        batches = batches or permutations.batches
         out = np.empty((len(self._holds), len(batches) * width), np.float32)
+        ends, segments = np.r_[0, self._holds.sum(1).cumsum()], self._holds.nonzero()[1].copy()
 
         def scan(place: int) -> None:
-            part = np.empty((len(out), width), np.float32)
-            best = self._plan.maxima(design, weights, tables(batches[place]))
-            maxima.window_maxima(best, self._holds, part)
-            out[:, place * width : (place + 1) * width] = part
+            table = np.hstack([tables(k) for k in batches[place : place + _BATCHES_AT_ONCE]])
+            best = self._plan.maxima(design, weights, table)
+            maxima.window_maxima(best, ends, segments, out, place * width // LANES)
 
-        workers.map(scan, range(len(batches)))
+        workers.map(scan, range(0, len(batches), _BATCHES_AT_ONCE))
         return out[:, : permutations.count - batches[0] * width]
 
 
-def _signatures(channel: Channel, rows: Ints) -> Floats:
-    """Equal for identical variants."""
-    probe = np.random.default_rng(0).random(channel.values.shape[1]) - 0.5
-    return np.abs(
-        variant_rows.signatures(
-            channel.values, channel.missing, rows, channel.origin, channel.mean, probe
-        )
-    )
+def _known_pieces(design: VariantDesign, rows: Ints, segment: Ints) -> list[_Piece]:
+    """From the design's own programs, unless those take twins in two segments for one.
+
+    Their other variants are in one more segment.
+    """
+    known = design.programs
+    if known is None:
+        return []
+    own = np.full(len(known.twin), segment.max(initial=-1) + 1)
+    own[rows] = segment
+    if (own != own[known.twin]).any():
+        return []
+    return [_Piece(x.rows, own[x.rows], x.signature, False, (x.program,)) for x in known.pieces]
 
 
-def _first_of_each(signature: Floats, segment: Ints) -> Ints:
+def _new_pieces(design: VariantDesign, rows: Ints, segment: Ints, workers: Workers) -> list[_Piece]:
     """Identical variants in a segment have identical scores, so one stands for all."""
-    keys = signature.view(np.uint64) + segment.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return np.sort(np.unique(keys, return_index=True)[1])
+    main, signature = design.coded.main, sparse.signatures(design.coded.main, rows)
+    distinct = variant_rows.distinct(signature, segment)[0]
+    distinct = distinct[sparse.encoding_order(main, rows[distinct])]
+    rows, segment, signature = rows[distinct], segment[distinct], signature[distinct]
+    paired = np.full(len(rows), design.form is not Form.SINGLE)
+    if design.coded.has_dominance is not None:
+        paired = design.coded.has_dominance[rows]
+    kind = paired.astype(int)
+    if main.values.dtype != np.int8:  # mostly fractional variants go to BLAS, apart from the rest
+        most = main.values.shape[1] // sparse.DENSE_ADVANTAGE
+        kind += 2 * (variant_rows.count_fractions(main.values, rows) > most)
+
+    def plan(part: Ints) -> _Piece:
+        bare = _Piece(rows[part], segment[part], signature[part], bool(paired[part[0]]))
+        return _planned(bare, design)
+
+    parts = [part for k in range(4) for part in sparse.pieces_of(np.flatnonzero(kind == k))]
+    return workers.map(plan, parts)
 
 
 def _planned(piece: _Piece, design: VariantDesign) -> _Piece:
     coded, rows = design.coded, piece.rows
-    programs = [_encode(coded.main, rows)]
+    programs = [sparse.encode(coded.main, rows)]
     if piece.paired:
         programs.append(
-            programs[0] if coded.heterozygous is None else _encode(coded.heterozygous, rows)
+            programs[0] if coded.heterozygous is None else sparse.encode(coded.heterozygous, rows)
         )
     if all(len(steps) for steps, _, _ in programs):
         return replace(piece, programs=tuple(programs))
@@ -223,17 +227,6 @@ def _planned(piece: _Piece, design: VariantDesign) -> _Piece:
         for term, column in enumerate(design.columns(rows[block])[:terms]):
             columns[term, block] = column
     return replace(piece, columns=tuple(columns))
-
-
-def _encode(channel: Channel, rows: Ints) -> maxima.Program:
-    if channel.values.dtype == np.float64:  # the sums are float32, and one kernel serves both
-        part, rows = channel[rows], np.arange(len(rows))
-        values = (part.values - part.origin[:, None]).astype(np.float32)
-        channel = Channel(values, part.mean - part.origin, 0 * part.origin, part.sign)
-    budget = channel.values.shape[1] // _DENSE_ADVANTAGE + 4
-    return differences.encode(
-        channel.values, channel.missing, rows, channel.mean, channel.origin, channel.sign, budget
-    )
 
 
 def _standardised(variable: Floats) -> Floats:

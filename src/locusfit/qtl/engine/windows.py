@@ -54,6 +54,9 @@ def window_sums(
 
     Either all of the phenotypes lack some of the design's samples, or none does.
     """
+    if design.programs and all(y.null_model is design.null_model for y in phenotypes):
+        found = design.programs.dots(np.array([y.residual for y in phenotypes]), windows, workers)
+        return [(own[None], None) for own in found]
     wanted = np.zeros(len(design.sites), bool)
     for rows in windows:
         wanted[rows] = True
