@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from locusfit.kernels import coarse, differences, excerpts, maxima, permuted, variant_rows
+from locusfit.kernels import call_bits, coarse, differences, excerpts, maxima, permuted, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.qtl.tools.simulate import simulate_calls
 from tests.qtl.plain import restricted
@@ -155,7 +155,7 @@ def test_row_passes():
     calls, rows = rng.integers(-1, 3, (20, 70), np.int8), np.array([3, 3, 11])
     dosages = np.where(calls < 0, np.nan, calls + rng.uniform(-0.3, 0.3, calls.shape))
     for tally, values, missing in (
-        (variant_rows.tally_calls, calls, -1.0),
+        (call_bits.tally, calls, -1.0),
         (variant_rows.tally_dosages, dosages, np.nan),
     ):
         floats = np.where(calls < 0, np.nan, values)

@@ -149,7 +149,7 @@ def _recode(vectors: Ints, bits: Ints) -> int:
     """Code the current row's 0, 1 and -1 as 00, 10 and 01, and else 11. Count its non-zeros."""
     words, count = bits.shape[1], 0
     for word in range(words):
-        at = _CURRENT * words + word
+        at = (_CURRENT * words + word) * WORD
         positive, negative = bits_above(vectors, at, 0), ~bits_above(vectors, at, -1)
         large = bits_above(vectors, at, 1) | ~bits_above(vectors, at, -2)
         bits[0, word], bits[1, word] = positive | large, negative | large

@@ -189,11 +189,12 @@ def least(_: Any, counts: Any) -> Any:
 
 
 @intrinsic
-def bits_above(_: Any, array: Any, word: Any, bound: Any) -> Any:
-    """One bit for each of `WORD` entries of an int8 array that exceeds the bound."""
+def bits_above(_: Any, array: Any, first: Any, bound: Any) -> Any:
+    """Which of the `WORD` int8 from entry `first` exceed the bound, as bits."""
 
-    def emit(builder: Any, data: Any, word: Any, bound: Any) -> Any:
-        entries, bounds = _load(builder, data, word, _BYTES), _splat(builder, bound, _BYTES)
+    def emit(builder: Any, data: Any, first: Any, bound: Any) -> Any:
+        entries = _load(builder, builder.gep(data, [first]), first.type(0), _BYTES)
+        bounds = _splat(builder, bound, _BYTES)
         return builder.bitcast(builder.icmp_signed(">", entries, bounds), ir.IntType(WORD))
 
     return _lowered(types.int64(array, types.int64, types.int8), emit)

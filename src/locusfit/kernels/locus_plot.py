@@ -5,12 +5,10 @@ import numpy as np
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.kernels.compiled import kernel, vector_kernel
 from locusfit.kernels.lanes import lowest_bit
-from locusfit.kernels.variant_rows import present
 
 COLUMNS, LEVELS = 256, 64  # a cell of this grid is smaller than a point on the page
 OUTLINE_BINS = COLUMNS // 2
 _VECTORS = 64
-_NO_VARIANCE = 1e-10
 _LEAD = _LAST = (1 << 31) - 1  # above the bits of any score, and any place in a window
 
 
@@ -83,36 +81,38 @@ def linkage(values: Array, missing: float, rows: Ints, strata: Floats) -> Floats
     """
     samples = values.shape[1]
     padded = -(-samples // _VECTORS) * _VECTORS  # the sums then have no slow, scalar end
-    own, lead = np.empty(padded, values.dtype), np.zeros(padded)
-    own[:] = missing
-    gap, r2 = own[0], np.zeros(rows.shape)
+    buffers = np.zeros((3, padded))
+    own, called, lead = buffers[0], buffers[1], buffers[2]
+    r2 = np.zeros(rows.shape)
     for k in range(len(rows)):
         lead_squares = 0.0
         for j in range(rows.shape[1]):
             if rows[k, j] < 0:
                 break
+            row = values[rows[k, j]]
             for s in range(samples):
-                own[s] = values[rows[k, j], s]
-            total, count = 0.0, 0
+                own[s] = row[s]
+                called[s] = 1.0
+            total = count = squares = product = 0.0
             for s in range(padded):
-                total += own[s] if present(own[s], gap) else 0.0
-                count += present(own[s], gap)
-            mean, squares, product = total / count, 0.0, 0.0
-            for s in range(padded if j == 0 else 0):
-                lead[s] = own[s] - mean if present(own[s], gap) else 0.0
+                present = (own[s] == own[s]) & (own[s] != missing)
+                own[s], called[s] = own[s] if present else 0.0, called[s] if present else 0.0
+                total += own[s]
+                count += called[s]
+            mean = total / count
             for s in range(padded):
-                centred = own[s] - mean if present(own[s], gap) else 0.0
-                squares += centred * centred
-                product += centred * lead[s]
+                own[s] -= mean * called[s]
             for stratum in range(len(strata) if len(strata) > 1 else 0):
                 along = 0.0
                 for s in range(samples):
-                    along += (own[s] - mean) * strata[stratum, s] if present(own[s], gap) else 0.0
-                squares -= along * along
-                for s in range(samples if j == 0 else 0):
-                    lead[s] -= along * strata[stratum, s]
-            if j == 0:
-                lead_squares = product = squares
-            varies = min(squares, lead_squares) > _NO_VARIANCE
-            r2[k, j] = min(product * product / (squares * lead_squares), 1.0) if varies else 0.0
+                    along += own[s] * strata[stratum, s]
+                for s in range(samples):
+                    own[s] -= along * strata[stratum, s]
+            for s in range(padded if j == 0 else 0):
+                lead[s] = own[s]
+            for s in range(padded):
+                squares += own[s] * own[s]
+                product += own[s] * lead[s]
+            lead_squares = squares if j == 0 else lead_squares
+            r2[k, j] = min(product * product / max(squares * lead_squares, 1e-300), 1.0)
     return r2

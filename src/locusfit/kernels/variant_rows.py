@@ -3,33 +3,20 @@
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.kernels.call_bits import SCATTER
 from locusfit.kernels.compiled import inlined, kernel, vector_kernel
 
-_SCATTER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, for hashing
+
 
 
 @inlined
-def present(value: float, missing: float) -> bool:
+def _present(value: float, missing: float) -> bool:
     return (value == value) & (value != missing)
 
 
 @vector_kernel
-def tally_calls(calls: Ints) -> tuple[Ints, Floats]:
-    """The number of 0s, 1s and 2s in each row, and the sum of those."""
-    classes, total = np.empty((len(calls), 3), np.int64), np.empty(len(calls))
-    for i in range(len(calls)):
-        none = one = two = np.int32(0)
-        for s in range(calls.shape[1]):
-            none = np.int32(none + (calls[i, s] == 0))
-            one = np.int32(one + (calls[i, s] == 1))
-            two = np.int32(two + (calls[i, s] == 2))
-        classes[i, 0], classes[i, 1], classes[i, 2], total[i] = none, one, two, one + 2 * two
-    return classes, total
-
-
-@vector_kernel
 def tally_dosages(dosages: Floats) -> tuple[Ints, Floats]:
-    """As `tally_calls`, with each value in its nearest class."""
+    """As `call_bits.tally`, with each value in its nearest class."""
     classes, total = np.empty((len(dosages), 3), np.int64), np.empty(len(dosages))
     for i in range(len(dosages)):
         called = none = two = 0
@@ -53,7 +40,7 @@ def centred(values: Array, missing: float, rows: Ints, mean: Floats) -> Floats:
         centre = mean[row]
         for s in range(values.shape[1]):
             value = np.float64(values[row, s])
-            out[i, s] = value - centre if present(value, missing) else 0.0
+            out[i, s] = value - centre if _present(value, missing) else 0.0
     return out
 
 
@@ -67,7 +54,7 @@ def signatures(
         zero, gap, total = origin[row], fill[row], 0.0
         for s in range(values.shape[1]):
             value = np.float64(values[row, s])
-            total += ((value if present(value, missing) else gap) - zero) * probe[s]
+            total += ((value if _present(value, missing) else gap) - zero) * probe[s]
         out[i] = total
     return out
 
@@ -91,7 +78,7 @@ def tally_without(by_sample: Array, missing: float, gaps: Bools) -> tuple[Ints, 
                 values = by_sample[s]
                 for v in range(variants):
                     value = np.float32(values[v])
-                    step = sign if present(value, np.float32(missing)) else np.int32(0)
+                    step = sign if _present(value, np.float32(missing)) else np.int32(0)
                     low, high = value <= np.float32(0.5), value >= np.float32(1.5)
                     none[v] += step if low else np.int32(0)
                     two[v] += step if high else np.int32(0)
@@ -129,13 +116,15 @@ def count_fractions(values: Floats, rows: Ints) -> Ints:
 
 
 @kernel
-def distinct(signature: Floats, segment: Ints) -> tuple[Ints, Ints]:
-    """The first entry of each pair of values, in order, and each entry's place among those."""
-    keys, first, place = signature.view(np.uint64), np.empty_like(segment), np.empty_like(segment)
-    bits, count = int(np.log2(2 * len(keys) + 1)) + 1, 0
+def distinct(keys: Ints, segment: Ints) -> tuple[Ints, Ints]:
+    """The first entry with each key and segment, in order, and each entry's place among those."""
+    first, place = np.empty_like(segment), np.empty_like(segment)
+    bits, count = 1, 0
+    while 1 << bits < 2 * len(keys):
+        bits += 1
     table = np.full(1 << bits, -1, np.int32)
     for i in range(len(keys)):
-        at = np.int64((keys[i] + np.uint64(segment[i])) * _SCATTER >> np.uint64(64 - bits))
+        at = np.int64((keys[i] + np.uint64(segment[i])) * SCATTER >> np.uint64(64 - bits))
         while table[at] >= 0:
             known = first[table[at]]
             if keys[known] == keys[i] and segment[known] == segment[i]:

@@ -8,8 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.kernels import window_scores
 from locusfit.parallel import Workers
-from locusfit.qtl.engine.association import Fits, Gram, Scale
+from locusfit.qtl.engine.association import LARGEST_R2, Fits, Gram, Scale
+from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.count_model import CountModel, conditioned
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import AdjustedPhenotype
@@ -45,6 +47,11 @@ class Locus:
         if self.own_gram is None:
             return self.design.fits(self.rows[places], dots)
         return Fits(self.design.form, self.own_gram.weights[places], dots, dof)
+
+    def scores(self, scale: Scale) -> Floats:
+        if self.design.form is Form.SINGLE and self.own_gram is None and scale == self.scale:
+            return window_scores.r2(self.dots[0], self.design.gram.weights, self.rows, LARGEST_R2)
+        return self.fits().scores(scale)
 
     def columns(self, places: Ints | slice = slice(None)) -> Sequence[Floats]:
         """Those of some variants, centred in the phenotype's samples."""
@@ -131,18 +138,19 @@ class PhenotypeGroup:
 
     @cached_property
     def scores(self) -> list[Floats]:
-        return [locus.fits().scores(self.scale) for locus in self.loci]
+        return [locus.scores(self.scale) for locus in self.loci]
 
     @cached_property
     def leads(self) -> list[int]:
         """For each locus, the place of its strongest variant. The lowest position wins a tie."""
-        return [_first_best(scores) for scores in self.scores]
+        return [window_scores.first_best(scores, _TIED) for scores in self.scores]
 
     @cached_property
     def strongest(self) -> int:
-        return _first_best(
-            np.array([s[lead] for s, lead in zip(self.scores, self.leads, strict=True)])
-        )
+        if len(self.loci) == 1:
+            return 0
+        tops = np.array([s[lead] for s, lead in zip(self.scores, self.leads, strict=True)])
+        return int(window_scores.first_best(tops, _TIED))
 
     @property
     def lead_locus(self) -> Locus:
@@ -156,10 +164,6 @@ class PhenotypeGroup:
     @property
     def score(self) -> float:
         return float(self.scores[self.strongest][self.leads[self.strongest]])
-
-
-def _first_best(scores: Floats) -> int:
-    return int((scores >= scores.max() * (1 - _TIED)).argmax())
 
 
 def gathered(choices: Iterable[tuple[Locus, Ints]]) -> list[tuple[Pairs, list[int]]]:

@@ -13,7 +13,7 @@ from locusfit.stats import tails
 from locusfit.stats.basis import row_dots
 
 _EXPLAINED = 1e-8  # a column with a smaller share of its variance left cannot be tested
-_LARGEST_R2 = 1 - 2e-16
+LARGEST_R2 = 1 - 2e-16
 _GRID = 512
 
 
@@ -54,7 +54,7 @@ class Scale(NamedTuple):
             return r2
         r = np.sqrt(np.minimum(r2, 1))
         step = max(float(r.max()), 1e-9) / _GRID
-        known = self.score_of(np.minimum((step * np.arange(_GRID + 2)) ** 2, _LARGEST_R2), scale)
+        known = self.score_of(np.minimum((step * np.arange(_GRID + 2)) ** 2, LARGEST_R2), scale)
         below = (place := r / step).astype(np.intp)  # even steps need no search, unlike `interp`
         return known[below] + (place - below) * np.diff(known)[below]
 
@@ -154,7 +154,11 @@ class Fits:
     @classmethod
     def joined(cls, parts: Sequence["Fits"], places: Sequence[Ints] | None = None) -> "Fits":
         """One after another, or each at its `places`."""
-        dof = np.concatenate([np.broadcast_to(part.dof, len(part.weights)) for part in parts])
+        sizes, dofs = [len(part.weights) for part in parts], [part.dof for part in parts]
+        if all(isinstance(dof, int) for dof in dofs):
+            dof = np.repeat(dofs, sizes)
+        else:
+            dof = np.concatenate([*map(np.broadcast_to, dofs, sizes)])
         weights = np.concatenate([part.weights for part in parts])
         whole = cls(parts[0].form, weights, np.concatenate([part.dots for part in parts], 1), dof)
         return whole if places is None else whole[np.argsort(np.concatenate(places))]
@@ -182,7 +186,7 @@ class Fits:
             r2 = r2 + self._v**2
         elif self.form is Form.PRODUCT:
             r2 = self._v**2 / np.maximum(1 - r2, 1e-12)
-        return np.minimum(r2, _LARGEST_R2)
+        return np.minimum(r2, LARGEST_R2)
 
     @property
     def coefficients(self) -> Floats:
@@ -213,7 +217,7 @@ class Fits:
         w, explained = self.weights.T, self._u**2
         if len(self.dots) == 2:
             explained = explained + self._v**2
-        sigma = length * np.sqrt((1 - np.minimum(explained, _LARGEST_R2)) / self.residual_dof)
+        sigma = length * np.sqrt((1 - np.minimum(explained, LARGEST_R2)) / self.residual_dof)
         slopes = length * self.coefficients
         if len(self.dots) == 1:
             return {"slope": slopes[0], "slope_se": sigma * w[0]}

@@ -8,7 +8,7 @@ import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.io.genotypes.source import MISSING_CALL
-from locusfit.kernels import variant_rows
+from locusfit.kernels import call_bits, variant_rows
 from locusfit.qtl.options import Model, ScanOptions
 from locusfit.stats.ranks import relative_ranks
 
@@ -247,7 +247,7 @@ def halves(variable: Floats | None) -> list[Bools]:
 
 def _tally(values: Array) -> tuple[Ints, Floats]:
     hard = values.dtype == np.int8
-    return (variant_rows.tally_calls if hard else variant_rows.tally_dosages)(values)
+    return (call_bits.tally if hard else variant_rows.tally_dosages)(values)
 
 
 def _outside_commonest(classes: Ints) -> Ints:

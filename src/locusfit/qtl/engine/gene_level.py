@@ -94,10 +94,17 @@ def gene_pvalues(
         observed,
         dof,
         terms,
-        [steps[k][0] for k in which],
-        [steps[k][1] for k in which],
+        *(_lists([step[side] for step in steps]).gather(which) for side in range(2)),
     )
     return pl.DataFrame(dict(zip(GENE_LEVEL_SCHEMA, columns, strict=True)), GENE_LEVEL_SCHEMA)
+
+
+def _lists(rows: Sequence[list[float]]) -> pl.Series:
+    """Most are empty, and polars is slow to take in a list at a time."""
+    filled = [k for k, row in enumerate(rows) if row]
+    place = np.zeros(len(rows), np.int64)
+    place[filled] = np.arange(1, len(filled) + 1)
+    return pl.Series([[], *(rows[k] for k in filled)], dtype=pl.List(pl.Float64)).gather(place)
 
 
 def _count_distinct(ordered: Floats) -> Array:

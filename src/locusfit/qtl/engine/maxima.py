@@ -32,7 +32,7 @@ class _Piece:
 
     rows: Ints
     segment: Ints
-    signature: Floats
+    signature: Ints
     paired: bool
     programs: tuple[maxima.Program, ...] = ()
     columns: tuple[Floats, ...] = ()

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels import differences, maxima, products, variant_rows
+from locusfit.kernels import call_bits, differences, maxima, products, variant_rows
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Gram
 from locusfit.qtl.engine.coding import Channel
@@ -22,7 +22,7 @@ class EncodedRows(NamedTuple):
 
     program: maxima.Program
     rows: Ints
-    signature: Floats
+    signature: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +73,9 @@ class CallPrograms:
             along = np.zeros(len(piece.rows))
             for _, found in self._products(piece, basis.T):
                 products.add_squares(found, along)
-            classes = variant_rows.tally_calls(self.channel.values[piece.rows])[0]
-            deviations = np.arange(3) - self.channel.mean[piece.rows, None]
-            before[piece.rows] = np.einsum("ij,ij,ij->i", classes, deviations, deviations)
+            classes = call_bits.tally(self.channel.values[piece.rows])[0]
+            deviations = np.arange(3.0)[:, None] - self.channel.mean[piece.rows]
+            before[piece.rows] = (classes.T * deviations**2).sum(0)
             lost[piece.rows] = along
 
         workers.map(measure, self.pieces)
@@ -113,14 +113,14 @@ class CallPrograms:
             yield first, found
 
 
-def signatures(channel: Channel, rows: Ints) -> Floats:
+def signatures(channel: Channel, rows: Ints) -> Ints:
     """Equal for identical variants."""
-    probe = np.random.default_rng(0).random(channel.values.shape[1]) - 0.5
-    return np.abs(
-        variant_rows.signatures(
-            channel.values, channel.missing, rows, channel.origin, channel.mean, probe
-        )
-    )
+    values = channel.values
+    if values.dtype == np.int8:
+        return call_bits.signatures(values, rows, channel.origin)
+    probe = np.random.default_rng(0).random(values.shape[1]) - 0.5
+    sums = variant_rows.signatures(values, np.nan, rows, channel.origin, channel.mean, probe)
+    return np.abs(sums).view(np.uint64)
 
 
 def encoding_order(channel: Channel, rows: Ints) -> Ints:

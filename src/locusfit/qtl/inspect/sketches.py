@@ -14,7 +14,7 @@ import polars as pl
 from locusfit.arrays import Floats, Ints
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import MISSING_CALL, VariantBlock
-from locusfit.kernels import locus_plot
+from locusfit.kernels import call_bits, locus_plot
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.association import Fits, Scale
 from locusfit.qtl.engine.design import VariantDesign
@@ -77,6 +77,8 @@ def linkage(design: VariantDesign, block: VariantBlock, rows: Ints) -> Floats:
     if len(null_model.columns) < values.shape[1]:
         values = values[sites.ravel()].take(null_model.columns, axis=1)
         sites = np.where(rows < 0, -1, np.arange(rows.size).reshape(rows.shape))
+    if values.dtype == np.int8 and len(null_model.stratum_members) == 1:
+        return call_bits.linkage(values, sites)
     members = np.unique(null_model.strata)[:, None] == null_model.strata
     missing = float(MISSING_CALL) if values.dtype == np.int8 else np.nan
     return locus_plot.linkage(values, missing, sites, members / np.sqrt(members.sum(1))[:, None])
