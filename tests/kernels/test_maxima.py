@@ -3,8 +3,19 @@
 import numpy as np
 import pytest
 
-from locusfit.kernels import call_bits, coarse, differences, excerpts, maxima, permuted, variant_rows
+from locusfit.kernels import (
+    call_bits,
+    coarse,
+    differences,
+    excerpts,
+    maxima,
+    permuted,
+    variant_rows,
+)
 from locusfit.kernels.lanes import LANES
+from locusfit.parallel import Workers
+from locusfit.qtl.engine import programs
+from locusfit.qtl.engine.coding import Channel
 from locusfit.qtl.tools.simulate import simulate_calls
 from tests.qtl.plain import restricted
 
@@ -148,6 +159,46 @@ def test_shuffle_tables():
     np.testing.assert_allclose(
         table, rest / np.maximum(np.linalg.norm(rest, axis=0), 1e-30), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("n", [1, 5, 63, 64, 65, 205])
+def test_passes_over_the_bits_of_calls(n):
+    rng = np.random.default_rng(n)
+    calls = rng.choice(np.array([-1, 0, 1, 2], np.int8), (9, n), p=[0.1, 0.4, 0.3, 0.2])
+    calls[:, 0], calls[7] = 0, calls[2]
+    calls[8] = np.where(calls[2] < 0, -1, 2 - calls[2])
+    classes, total = call_bits.tally(calls)
+    np.testing.assert_array_equal(classes.T, [(calls == k).sum(1) for k in range(3)])
+    np.testing.assert_array_equal(total, calls.clip(0).sum(1))
+    rows, origin = np.arange(9), np.r_[np.zeros(8), 2]
+    keys, minor = call_bits.signatures(calls, rows, origin), calls[[*range(8), 2]]
+    np.testing.assert_array_equal(keys[:, None] == keys, (minor[:, None] == minor).all(2))
+    centred = np.where(calls < 0, 0, calls - (total / classes.sum(1))[:, None])
+    squares = (centred**2).sum(1)
+    expected = (centred @ centred[2]) ** 2 / np.maximum(squares * squares[2], 1e-9)
+    found = call_bits.linkage(calls, np.array([[2, *rows, -1]]))[0]
+    np.testing.assert_allclose(found[1:], [*expected, 0], atol=1e-12)
+
+
+@pytest.mark.parametrize("missing", [0, 0.05])
+def test_programs_give_exact_variances_and_products(monkeypatch, missing):
+    monkeypatch.setattr(programs, "_PIECE", 300)
+    rng, n = np.random.default_rng(6), 150
+    calls = simulate_calls(rng, 2000, n)
+    calls[rng.random(calls.shape) < missing] = -1
+    calls[101], calls[103] = calls[100], np.where(calls[100] < 0, -1, 2 - calls[100])
+    channel, rows = Channel.of_counts(calls, *call_bits.tally(calls)), np.arange(3, 2000)
+    found = programs.CallPrograms.of(channel, rows, rows // 70, Workers(1))
+    assert len(found.pieces) == 3 and found.twin[103] == found.twin[101] == found.twin[100]
+    basis = np.linalg.qr(np.c_[np.ones(n), rng.normal(size=(n, 40))])[0]
+    centred = np.where(calls < 0, 0, calls - channel.mean[:, None])
+    rest = centred - centred @ basis @ basis.T
+    after = found.gram(basis, Workers(1)).after[rows, 0]
+    np.testing.assert_allclose(after, (rest[rows] ** 2).sum(1), rtol=1e-12, atol=1e-12)
+    vectors, windows = rng.normal(size=(40, n)), [rows[k * 20 :: k + 1] for k in range(40)]
+    every = found.dots(vectors, windows, Workers(1))
+    for vector, own, dots in zip(vectors, windows, every, strict=True):
+        np.testing.assert_allclose(dots, centred[own] @ vector, atol=1e-11)
 
 
 def test_row_passes():

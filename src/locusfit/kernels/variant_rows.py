@@ -7,8 +7,6 @@ from locusfit.kernels.call_bits import SCATTER
 from locusfit.kernels.compiled import inlined, kernel, vector_kernel
 
 
-
-
 @inlined
 def _present(value: float, missing: float) -> bool:
     return (value == value) & (value != missing)

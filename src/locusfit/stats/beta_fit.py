@@ -11,6 +11,7 @@ from locusfit.kernels.sorted_bins import root_moments
 
 _BINS = 36
 _SECANT_STEPS, _NEWTON_STEPS = 20, 30
+_ENOUGH_DOF = 100  # for the approximate p-values to be right to five digits
 _SETTLED = 1e-5
 _P_RANGE = (1e-300, 1 - 1e-12)
 
@@ -57,7 +58,7 @@ def _moment_shapes(p: Floats, weights: Floats) -> tuple[Floats, Floats]:
 def _effective_dof(
     nodes: Floats, weights: Floats, dof: Floats, terms: Floats
 ) -> tuple[Floats, Floats, Bools]:
-    """Exact p-values are costly, so a close approximation to them finds where to start."""
+    """Exact p-values are costly. Few degrees of freedom need them, after an approximate start."""
     x, slope, logs = np.log(dof), np.full(len(dof), -1.5), -np.log1p(-nodes)
 
     def approximate(rows: Ints, half_dof: Floats) -> Floats:
@@ -69,27 +70,28 @@ def _effective_dof(
     def exact(rows: Ints, half_dof: Floats) -> Floats:
         return special.betainc(half_dof, terms[rows, None] / 2, 1 - nodes[rows])
 
-    start, near_slope, _, near = _secant(approximate, nodes.shape, weights, x, slope)
-    near &= terms == 1
+    start, near_slope, p, found = _secant(approximate, np.arange(len(x)), weights, x, slope)
+    near = found & (terms == 1)
     x, slope = np.where(near, start, x), np.where(near, near_slope, slope)
-    x, _, p, found = _secant(exact, nodes.shape, weights, x, slope)
+    if len(rough := np.flatnonzero(~near | (x < np.log(_ENOUGH_DOF)))):
+        x[rough], _, p[rough], found[rough] = _secant(exact, rough, weights, x[rough], slope[rough])
     return np.exp(x), np.clip(p, *_P_RANGE), found
 
 
 def _secant(
     pvalues: Callable[[Ints, Floats], Floats],
-    shape: tuple[int, ...],
+    rows: Ints,
     weights: Floats,
     x: Floats,
     slope: Floats,
 ) -> tuple[Floats, Floats, Floats, Bools]:
     """The secant method on log degrees of freedom, `x`. Each row stops on its own."""
-    p, x, slope = np.empty(shape), x.copy(), slope.copy()
+    p, x, slope = np.empty((len(rows), len(weights))), x.copy(), slope.copy()
     error, step = np.full(len(x), np.nan), np.zeros(len(x))
     active = np.arange(len(x))
     for attempt in range(_SECANT_STEPS):
         x[active] += step[active]
-        p[active] = pvalues(active, np.exp(x[active, None]) / 2)
+        p[active] = pvalues(rows[active], np.exp(x[active, None]) / 2)
         latest = np.log(_moment_shapes(p[active], weights)[0])
         if attempt:
             slope[active] = (latest - error[active]) / step[active]

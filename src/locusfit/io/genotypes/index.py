@@ -6,7 +6,8 @@ Only the table of pieces stays in memory, whether or not the input was sorted.
 import io
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import attrgetter
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -15,26 +16,39 @@ import polars as pl
 from locusfit.arrays import Array, Ints
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.io.genotypes import sites as rules
-from locusfit.io.genotypes.source import BIN_BP
+from locusfit.io.genotypes.source import BIN_BP, SITE_SCHEMA
 
 BUCKET_BP = 256 * BIN_BP
-PENDING_ROWS = 1 << 18
+PENDING_ROWS = 1 << 17
 _MOST_RUNS = 128  # beyond this, sorting a batch costs less than writing its runs one by one
+_COLUMNS = (*SITE_SCHEMA, "label", "row")
 _HASH_EDGES = np.arange(256, dtype=np.uint64) << np.uint64(56)
 
 
 class Piece(NamedTuple):
+    """Where some sites lie in the genome and in the file.
+
+    With a `chrom`, all of them have that one and are plain: no label, and an end at their position.
+    Those three columns are then not stored.
+    """
+
     start: int
     end: int
     offset: int
     size: int
+    chrom: str | None
 
 
 def read_pieces(file: BinaryIO, pieces: Iterable[Piece]) -> pl.DataFrame:
-    frames = []
-    for piece in pieces:
+    def read(piece: Piece) -> pl.DataFrame:
         file.seek(piece.offset)
-        frames.append(pl.read_ipc_stream(file.read(piece.size)))
+        return pl.read_ipc_stream(file.read(piece.size))
+
+    frames = []
+    for chrom, alike in groupby(pieces, attrgetter("chrom")):
+        sites = pl.concat(map(read, alike))
+        implied = {"chrom": pl.lit(chrom), "end": pl.col("pos"), "label": pl.lit(None, pl.String)}
+        frames.append((sites if chrom is None else sites.with_columns(**implied)).select(_COLUMNS))
     return pl.concat(frames)
 
 
@@ -80,7 +94,7 @@ class IndexWriter:
         self._pending, self._pending_rows = [], 0
         if not rows:
             return
-        sites = pl.concat(pending, rechunk=True)
+        sites = pl.concat(pending)
         hashes = np.sort(sites["variant_id"].hash().to_numpy())
         edges = np.append(np.searchsorted(hashes, _HASH_EDGES), len(hashes))
         self._hash_offsets.append(self._hashes.tell() + edges * hashes.itemsize)
@@ -94,21 +108,24 @@ class IndexWriter:
             self.spellings[chrom] += stop - start
             bucket = (chromosome_key(chrom), sites["pos"][start] // BUCKET_BP)
             self._count(bucket[0], sites[start:stop], 1)
-            self._buckets[bucket].append(self._write(sites[start:stop]))
+            self._buckets[bucket].append(self._write(sites[start:stop], chrom))
 
     def _count(self, key: str, sites: pl.DataFrame, sign: int) -> None:
         before = self.counts.get(key, np.zeros(0, np.int64))
         self.counts[key] = sign * np.bincount(sites["pos"].to_numpy() // BIN_BP, None, len(before))
         self.counts[key][: len(before)] += before
 
-    def _write(self, sites: pl.DataFrame) -> Piece:
-        positions = sites["pos"].to_numpy()
+    def _write(self, sites: pl.DataFrame, chrom: str | None = None) -> Piece:
+        """`chrom` is given where all of the sites have it."""
+        positions, ends = sites["pos"].to_numpy(), sites["end"].to_numpy()
+        plain = chrom and sites["label"].null_count() == len(sites) and (positions == ends).all()
+        sites = sites.drop("chrom", "end", "label") if plain else sites
         buffer = io.BytesIO()
         # The oldest layout copies only this piece's text, not the batch's shared buffers.
         sites.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
         offset = self._file.seek(0, io.SEEK_END)
         size = self._file.write(buffer.getbuffer())
-        return Piece(int(positions.min()), int(sites["end"].to_numpy().max()), offset, size)
+        return Piece(int(positions.min()), int(ends.max()), offset, size, chrom if plain else None)
 
     def _repeated_hashes(self) -> Array:
         """The hashes of IDs seen more than once, ascending, found one range at a time."""
@@ -127,10 +144,8 @@ class IndexWriter:
 
 def _run_starts(sites: pl.DataFrame) -> Ints:
     """Where the chromosome or the bucket changes."""
-    chrom = sites["chrom"]
-    changes = (chrom[1:] != chrom[:-1]).to_numpy() | (
-        np.diff(sites["pos"].to_numpy() // BUCKET_BP) != 0
-    )
+    changes = np.diff(sites["pos"].to_numpy() // BUCKET_BP) != 0
+    changes[sites["chrom"].rle().struct.field("len").to_numpy().cumsum()[:-1] - 1] = True
     return np.append(0, np.flatnonzero(changes) + 1)
 
 

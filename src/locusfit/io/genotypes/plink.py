@@ -104,26 +104,29 @@ def read_variants(path: Path) -> Iterator[pl.DataFrame]:
                 f"{path} is not a PLINK variant list: it needs the columns chromosome, ID, "
                 "centimorgans, position and two alleles, or a #CHROM header."
             )
-        table = pl.read_csv(
-            "\t".join(names).encode() + b"\n" + block,
-            separator="\t",
-            infer_schema=False,
-            quote_char=None,
-            columns=[name for name in names if name in (*_SITE_NAMES, _SURPLUS)],
-            truncate_ragged_lines=True,  # INFO may hold spaces, but comes after what is read
-            encoding="utf8-lossy",
-        )
-        yield _checked_sites(table.rename(_SITE_NAMES), path, lines)
-        lines += table.height
+        sites = _table(names, block, pl.Int64)
+        rows = sites.height
+        if any(c.null_count() != (rows if c.name == _SURPLUS else 0) for c in sites):
+            sites = _irregular_sites(_table(names, block, pl.String), path, lines)
+        if sites["chrom"].str.ends_with(".0").any():  # pandas writes 1 as 1.0
+            sites = sites.with_columns(pl.col("chrom").str.replace(r"^(\d+)\.0$", "$1"))
+        yield sites.select(*_SITE_NAMES.values())
+        lines += rows
 
 
-def _checked_sites(table: pl.DataFrame, path: Path, lines_before: int) -> pl.DataFrame:
-    sites = table.with_columns(pl.col("pos").cast(pl.Int64, strict=False))
-    if any(c.null_count() != (len(c) if c.name == _SURPLUS else 0) for c in sites):
-        sites = _irregular_sites(table, path, lines_before)
-    if sites["chrom"].str.ends_with(".0").any():  # pandas writes 1 as 1.0
-        sites = sites.with_columns(pl.col("chrom").str.replace(r"^(\d+)\.0$", "$1"))
-    return sites.select(*_SITE_NAMES.values())
+def _table(names: list[str], block: bytes, position: type[pl.DataType]) -> pl.DataFrame:
+    """A position that is not of the given type is null."""
+    return pl.read_csv(
+        "\t".join(names).encode() + b"\n" + block,
+        separator="\t",
+        infer_schema=False,
+        schema_overrides={"POS": position},
+        ignore_errors=True,
+        quote_char=None,
+        columns=[name for name in names if name in (*_SITE_NAMES, _SURPLUS)],
+        truncate_ragged_lines=True,  # INFO may hold spaces, but comes after what is read
+        encoding="utf8" if block.isascii() else "utf8-lossy",  # the first is a third faster
+    ).rename(_SITE_NAMES)
 
 
 def _irregular_sites(table: pl.DataFrame, path: Path, lines_before: int) -> pl.DataFrame:

@@ -25,7 +25,7 @@ from locusfit.io.output.leases import Lease, in_use, lock, mark_in_use, temporar
 from locusfit.io.stamps import stamp, unchanged
 from locusfit.version import __version__
 
-STORE_VERSION = 3
+STORE_VERSION = 4
 _POLL_SECONDS = 0.5
 Readings = Iterator[tuple[object, Reading]]  # opened on demand, each with its name for messages
 

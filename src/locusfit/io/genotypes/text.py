@@ -9,7 +9,7 @@ from pathlib import Path
 from locusfit.errors import InputError
 from locusfit.io.table.compression import decompressed
 
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES, MAX_HEADER_LINES = 1 << 28, 20_000_000
 # The line end of old Macs. A stray CR at the end of a cell, as after a sample's name, is not one.
 _BARE_RETURN = re.compile(rb"\r(?= *[\w#]|\Z)")

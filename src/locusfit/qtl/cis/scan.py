@@ -137,7 +137,7 @@ class CisScan:
             floors = np.minimum(score_thresholds(tests, loosest), 1) * _THRESHOLD_SLACK
             tables["candidates"] = _pairs_above(region, groups, floors)
             if self.report:
-                tables |= sketches(region, groups, (tests["pval_beta"] <= loosest).to_list())
+                tables |= sketches(region, groups, tests["pval_beta"].to_numpy())
             tests = tests.with_columns(
                 _row=pl.Series([_lead_row(group) for group in groups], dtype=pl.Int64)
             )

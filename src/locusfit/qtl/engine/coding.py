@@ -45,6 +45,7 @@ class Channel:
     mean: Floats
     origin: Floats
     sign: Floats
+    classes: Ints | None = None  # how many of each variant's values are nearest to 0, 1 and 2
 
     @classmethod
     def of_counts(cls, values: Array, classes: Ints, total: Floats) -> Self:
@@ -53,7 +54,7 @@ class Channel:
         even = np.flatnonzero(mean == 1)  # settled by the data, so that swapped alleles agree
         rows = values[even]
         flip[even] = rows[np.arange(len(even)), ((rows == 0) | (rows == 2)).argmax(1)] == 2
-        return cls(values, mean, np.where(flip, 2.0, 0.0), np.where(flip, -1.0, 1.0))
+        return cls(values, mean, np.where(flip, 2.0, 0.0), np.where(flip, -1.0, 1.0), classes)
 
     @classmethod
     def of_floats(cls, values: Floats) -> Self:

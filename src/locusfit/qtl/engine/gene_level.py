@@ -69,7 +69,9 @@ def gene_pvalues(
     fits = np.full((3, len(null)), np.nan)
     smooth = np.flatnonzero(_count_distinct(null) >= _FEWEST_DISTINCT)
     if len(smooth):
-        fit = fit_beta(null if len(smooth) == len(null) else null[smooth], dof[smooth], terms[smooth])
+        fit = fit_beta(
+            null if len(smooth) == len(null) else null[smooth], dof[smooth], terms[smooth]
+        )
         fits[:, smooth] = fit.true_df, fit.shape1, fit.shape2
     fitted = np.isfinite(fits[0])
     steps = [

@@ -67,20 +67,20 @@ class CallPrograms:
 
     def gram(self, basis: Floats, workers: Workers) -> Gram:
         """For every row, with the orthonormal columns of `basis` projected out."""
-        before, lost = np.zeros((2, len(self.twin)))
+        assert self.channel.classes is not None
+        none, one, two = self.channel.classes.T
+        mean, lost = self.channel.mean, np.zeros(len(self.twin))
+        before = none * mean**2 + one * (1 - mean) ** 2 + two * (2 - mean) ** 2
 
         def measure(piece: EncodedRows) -> None:
             along = np.zeros(len(piece.rows))
             for _, found in self._products(piece, basis.T):
                 products.add_squares(found, along)
-            classes = call_bits.tally(self.channel.values[piece.rows])[0]
-            deviations = np.arange(3.0)[:, None] - self.channel.mean[piece.rows]
-            before[piece.rows] = (classes.T * deviations**2).sum(0)
             lost[piece.rows] = along
 
         workers.map(measure, self.pieces)
-        after = (before - lost)[self.twin]
-        return Gram(before[self.twin, None], after[:, None], after)
+        after = before[self.twin] - lost[self.twin]
+        return Gram(before[:, None], after[:, None], after)
 
     def dots(self, vectors: Floats, windows: Sequence[Ints], workers: Workers) -> Sequence[Floats]:
         """Each vector's products with the centred variants in its own ascending rows."""
