@@ -17,7 +17,7 @@ _MARGIN = 2  # over the cut-off that these genes alone would get
 def sketches(
     region: CisRegion, groups: Sequence[PhenotypeGroup], pvalues: Floats
 ) -> dict[str, pl.DataFrame]:
-    """The chunk's table `sketches`, if it has any. The report makes those that were not foreseen."""
+    """The table `sketches`, if there are any. The report makes any that were not foreseen."""
     options, windows = region.options, []
     expected = storey(pvalues, options.fdr, options.qvalue_lambda).cutoff
     foreseen = min(max(options.fdr, _MARGIN * expected), loosest_cutoff(options))
