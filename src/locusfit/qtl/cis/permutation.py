@@ -23,7 +23,6 @@ from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards
 _GENES_PER_FIT = 128
 _PLANS_KEPT = 4
 _MANY_PERMUTATIONS = 1000
-_LARGEST_COARSE_WEIGHT = 5  # a variant with so little variance left would magnify their rounding
 _OTHER_VARIANTS = 0.15  # the share by which a gene's variants may differ from those of its null
 _ENOUGH_BEATEN = 200  # permutations that beat the lead: its p-value is then known within 7%
 
@@ -89,8 +88,7 @@ def _shared_tables(region: CisRegion, values: Floats, permutations: Permutations
     """Large runs take coarse values, which halve the kernel's time, far within sampling error."""
     plain, counts = region.whole.null_model, region.analysis.variant_type == "snp"
     large = len(plain.columns) >= FEWEST_SAMPLES and permutations.count >= _MANY_PERMUTATIONS
-    precise = region.whole.gram.weights.max() <= _LARGEST_COARSE_WEIGHT
-    if large and counts and precise and region.whole.form is Form.SINGLE:
+    if large and counts and region.whole.suits_coarse_tables:
         return permutations.coarse(values, plain)
     return permutations.permuted(values, plain, keep=True)
 

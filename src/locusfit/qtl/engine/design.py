@@ -28,6 +28,7 @@ from locusfit.qtl.engine.programs import CallPrograms
 from locusfit.qtl.options import ScanOptions
 
 _ROUNDING_ERROR = 0.04  # of a dosage's variance, for its calls to stand in for it in a null
+_LARGEST_COARSE_WEIGHT = 5
 _TWIN_GAP, _MOST_TWINS = 0.006, 2000
 _BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a time
 
@@ -158,6 +159,12 @@ class VariantDesign:
     @property
     def scale(self) -> Scale:
         return Scale.of(self.form, self.dof)
+
+    @cached_property
+    def suits_coarse_tables(self) -> bool:
+        """A variant with very little variance left would magnify their rounding."""
+        weights = self.gram.weights[self.tested]
+        return self.form is Form.SINGLE and weights.max(initial=0) <= _LARGEST_COARSE_WEIGHT
 
     @cached_property
     def verdict(self) -> Ints:

@@ -66,7 +66,7 @@ class Segments:
         self.design, self.spans, self.bins = design, variants[first], bins[first]
         self._plan = SegmentPlan(design, design.tested, segment, workers)
         self._weights = self._plan.weights(design)
-        self._coarse = coarse and design.form is Form.SINGLE
+        self._coarse = coarse and design.suits_coarse_tables
 
     def maxima(self, table: Floats, precise: bool = False) -> Floats:
         if self._coarse and not precise:

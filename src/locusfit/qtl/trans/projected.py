@@ -13,7 +13,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.io.genotypes.source import VariantBlock
-from locusfit.kernels import trans_gaps, variant_rows
+from locusfit.kernels import call_bits, trans_gaps, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
@@ -192,7 +192,7 @@ class _Filters:
     ) -> None:
         self.recoder, options, coded, rows = recoder, recoder.options, design.coded, design.tested
         hard = coded.main.values.dtype == np.int8
-        tally = variant_rows.tally_calls if hard else variant_rows.tally_dosages
+        tally = call_bits.tally if hard else variant_rows.tally_dosages
         classes = tally(coded.main.values)[0][rows]
         called, minor, alleles = classes.sum(1), coded.ma_count[rows], coded.alleles[rows]
         absent = genotypes.values.shape[1] - called
