@@ -31,6 +31,14 @@ def test_the_curve_is_that_of_the_singular_values(genes, samples, factors, kept)
     assert np.sum(shares > choice["noise"]) == choice["above_noise"] >= kept
 
 
+@pytest.mark.parametrize(("genes", "samples", "kept"), [(2000, 100, 15), (200, 400, 5)])
+def test_strong_factors_hide_no_weak_ones_unless_genes_are_few(genes, samples, kept):
+    rng, sizes = np.random.default_rng(0), [2.0] * 3 + [0.15] * 12
+    hidden = (rng.normal(size=(genes, 15)) * sizes) @ rng.normal(size=(15, samples))
+    choice = expression_components(hidden + rng.normal(size=hidden.shape), "auto", ranked=True)[1]
+    assert kept <= choice["count"] <= 1.15 * kept
+
+
 @pytest.mark.parametrize("command", [lf.map_cis, lf.map_trans, lf.train])
 def test_the_summary_and_the_page_show_the_choice(command, tmp_path):
     result = command(SIM.study(), tmp_path, expression_pcs="auto")

@@ -13,6 +13,8 @@ from locusfit.stats.ranks import rank_normal
 _MARKERS = 50_000  # evenly spaced candidates, before pruning
 _MARKER_MAF = 0.05
 _PRUNING_R2, _PRUNING_BLOCK = 0.2, 500
+_ROWS_PER_WEAK_FACTOR = 40  # more components of few genes take eQTLs with them
+_LEAST_NOISE = 1e-8  # of a row's variance, well above rounding
 _SHOWN_BEYOND = 20  # components past the last one kept, enough to show the floor of noise
 
 
@@ -66,8 +68,8 @@ def principal_components(
 ) -> tuple[Floats, FactorChoice | None]:
     """Samples by components of standardised rows, and any choice of their count.
 
-    `auto` keeps those above the Marchenko-Pastur edge, the largest that pure noise would give,
-    up to a quarter of the samples.
+    `auto` keeps those above the Marchenko-Pastur edge, the largest that the noise under them
+    would give, up to a quarter of the samples.
     """
     unit = _unit_rows(rows)
     unit = unit[unit.any(1)]
@@ -78,15 +80,51 @@ def principal_components(
         )
     strengths, vectors = np.linalg.eigh(unit.T @ unit if n <= p else unit @ unit.T)
     choice: FactorChoice | None = None
+    strengths, vectors = strengths[::-1], vectors[:, ::-1]
     if count == "auto":
-        edge = (1 + np.sqrt(p / max(n - 1, 1))) ** 2
-        above = int(np.count_nonzero(strengths > edge))
+        # Each row's share of variance along each of the components that could be kept.
+        top = vectors[:, : min(n // 4, p // _ROWS_PER_WEAK_FACTOR)]
+        along = (unit @ top) ** 2 if n <= p else top**2 * strengths[: top.shape[1]]
+        above, edge = _above_noise(strengths, along, n - 1)
         count = min(above, n // 4)
-        shares = (strengths[::-1][: min(count + _SHOWN_BEYOND, n - 1)] / p).round(8).tolist()
+        shares = (strengths[: min(count + _SHOWN_BEYOND, n - 1)] / p).round(8).tolist()
         noise = round(float(edge) / max(p, 1), 8)
         choice = {"count": count, "above_noise": above, "noise": noise, "shares": shares}
-    top = vectors[:, ::-1][:, :count]
+    top = vectors[:, :count]
     return np.ascontiguousarray(top if n <= p else unit.T @ top), choice
+
+
+def _above_noise(strengths: Floats, along: Floats, dof: int) -> tuple[int, float]:
+    """How many components stand above the edge of the noise that they leave, and that edge.
+
+    Strong factors take much of each row's variance, so an edge for all of it would hide weak ones.
+    """
+    rows, most = along.shape
+    edge, taken = (1 + np.sqrt(rows / max(dof, 1))) ** 2, 0
+    floor = (
+        strengths[most - 1 : most + 1].mean() if most == rows // _ROWS_PER_WEAK_FACTOR > 0 else 0
+    )
+    while min(above := int(np.count_nonzero(strengths > edge)), most) > taken:
+        taken = min(above, most)
+        left = np.maximum(1 - along[:, :taken].sum(axis=1), _LEAST_NOISE)
+        edge = min(edge, max(_noise_edge(left, rows - taken, dof - taken), floor))
+    return above, edge
+
+
+def _noise_edge(variances: Floats, rank: int, dof: int) -> float:
+    """The largest eigenvalue that rows of noise with these sums of squares tend to.
+
+    It is the least value of the inverse of their spectrum's Stieltjes transform, which for
+    rows of length 1 is (1 + √(rank / dof))². `rank` is how many of the rows are independent.
+    """
+    from scipy.optimize import minimize_scalar
+
+    largest = variances.max() * len(variances) / rank
+    shares = variances / variances.max()
+    found = minimize_scalar(
+        lambda t: 1 / t + rank / dof * np.mean(shares / (1 - t * shares)), bounds=(0, 1)
+    )
+    return float(largest * found.fun)
 
 
 def _unit_rows(rows: Floats) -> Floats:
