@@ -2,9 +2,10 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import connected_components
 
 from locusfit import susie
-from locusfit.kernels.configurations import EMPTY, RIDGE_PRIOR, RIDGES, CandidateColumns
+from locusfit.kernels.configurations import EMPTY, LINKED, RIDGE_PRIOR, RIDGES, CandidateColumns
 from locusfit.regression import credible_sets
 
 
@@ -20,8 +21,10 @@ def test_the_chain_finds_the_posterior_that_enumeration_does(monkeypatch):
     X, y = tagged_pair(1, n=201, width=5)
     unit = np.c_[X, y] - np.c_[X, y].mean(axis=0)
     unit /= np.linalg.norm(unit, axis=0)
-    X, y, block = unit[:, :5], unit[:, 5], np.array([0, 0, 0, 1, 1])
-    alone, clustered = np.linspace(0.01, 0.03, 5), np.linspace(0.01, 0.03, 5) * 3
+    X, y = unit[:, :5], unit[:, 5]
+    odds, linked = np.linspace(0.01, 0.03, 5), np.abs(X.T @ X) > LINKED
+    tags = np.array([0, 0, 1, 1, 2])
+    linked |= tags & tags[:, None] > 0
     choices = [None, *itertools.product(range(5), range(3))]  # larger variances have no weight
     exact, total = np.zeros(5), 0.0
     for slots in itertools.product(choices, repeat=3):
@@ -29,14 +32,15 @@ def test_the_chain_finds_the_posterior_that_enumeration_does(monkeypatch):
         Z = X[:, held] / np.sqrt(RIDGES[sizes])
         inner = np.eye(len(held)) + Z.T @ Z
         rss = 1 - y @ Z @ np.linalg.solve(inner, Z.T @ y)
-        prior = np.prod(alone[held] * RIDGE_PRIOR[sizes]) * 3 ** (len(held) - len({*block[held]}))
+        groups = connected_components(linked[np.ix_(held, held)])[0]
+        prior = np.prod(odds[held] * RIDGE_PRIOR[sizes]) * 3 ** (len(held) - groups)
         for pair in itertools.combinations(held, 2):
             prior *= min((1 - np.corrcoef(X[:, pair].T)[0, 1] ** 2) / 0.2, 1) ** 2
         weight = prior * np.linalg.det(inner) ** -0.5 * rss**-100
         exact[held] += weight
         total += weight
     monkeypatch.setattr(credible_sets, "_SWEEPS", 20_000)
-    data = CandidateColumns(X.T @ X, X.T @ y, alone, clustered, block, 100)
+    data = CandidateColumns(X.T @ X, X.T @ y, odds, 3.0, tags, 100)
     others, chances = credible_sets._run_chain(data, np.array([2]), np.array([30.0]), 3)
     assert 0.1 < exact[2] / total < 0.9 and (others == EMPTY).any()
     np.testing.assert_allclose(credible_sets._inclusion(others, chances), exact / total, atol=0.015)

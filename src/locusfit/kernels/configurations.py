@@ -18,22 +18,63 @@ RIDGE_PRIOR = 0.75 * 0.25 ** np.arange(8)
 # Of a pair's 1 − r². Closer pairs have their prior odds cut: they cost the fit next to nothing, so
 # one effect would pass for several, and a set that holds any of those would seem to cover.
 _DISTINCT = 0.2
+LINKED = 0.25  # |r|
 _NEGLIGIBLE_LOG = -100.0
 
 
 class CandidateColumns(NamedTuple):
     """Unit columns' products with each other and with a unit response, and their prior.
 
-    A column has its `odds` against an empty slot, or its `clustered_odds` once another slot holds
-    a column of its `block`. `power` is half of the residual degrees of freedom.
+    A column has its `odds` against an empty slot. Effects cluster, so those odds are multiplied by
+    `clustering` for each group of linked effects that it joins. Two columns are linked directly,
+    or through a lead: `tags` has a bit for each. `power` is half of the degrees of freedom.
     """
 
     gram: Floats
     scores: Floats
     odds: Floats
-    clustered_odds: Floats
-    block: Ints
+    clustering: float
+    tags: Ints
     power: int
+
+
+@vector_step
+def _cluster(
+    data: CandidateColumns, chosen: Ints, slot: int, odds: Floats, group: Floats, reach: Floats
+) -> float:
+    """Fill in each column's prior `odds` beside the other slots, and return the prior of those."""
+    width, prior = len(data.scores), 1.0
+    for j in range(width):
+        odds[j] = data.odds[j]
+    for other in range(len(chosen)):
+        at, group[other] = chosen[other], -1 if other == slot or chosen[other] == EMPTY else other
+        if group[other] < 0:
+            continue
+        products = data.gram[at]
+        prior *= odds[at]
+        for j in range(width):
+            odds[j] *= min(max(1 - products[j] * products[j], 0.0) * (1 / _DISTINCT), 1.0) ** 2
+        odds[at] = 0.0  # whatever the rounding
+        for earlier in range(other):
+            joined = group[earlier]
+            partner = chosen[earlier]
+            linked = abs(products[partner]) > LINKED or data.tags[partner] & data.tags[at]
+            if 0 <= joined != other and linked:
+                prior *= data.clustering
+                for member in range(other):
+                    group[member] = other if group[member] == joined else group[member]
+    for label in range(len(chosen)):
+        if group[label] == label:
+            for j in range(width):
+                reach[j] = 0.0
+            for member in range(label + 1):
+                if group[member] == label:
+                    products, tags = data.gram[chosen[member]], data.tags[chosen[member]]
+                    for j in range(width):
+                        reach[j] += (abs(products[j]) > LINKED) | (data.tags[j] & tags != 0)
+            for j in range(width):
+                odds[j] *= data.clustering if reach[j] else 1.0
+    return prior
 
 
 @vector_step
@@ -46,12 +87,11 @@ def _weigh(
     squares. Rows 0 and 1 of `work` are left with each column's variance and score given them.
     """
     width, free, score, base, odds = len(data.scores), work[0], work[1], work[2], work[3]
-    dilution = work[4]
     for j in range(width):
         free[j] = data.gram[j, j]
     for j in range(width):
-        score[j], odds[j], dilution[j] = data.scores[j], data.odds[j], 1.0
-    filled, rss, occam = 5, 1.0, 1.0
+        score[j] = data.scores[j]
+    filled, rss, prior = 5, 1.0, _cluster(data, chosen, slot, work[3], work[4], work[2])
     for other in range(len(chosen)):
         at = chosen[other]
         if other == slot or at == EMPTY:
@@ -70,14 +110,7 @@ def _weigh(
             free[j] -= row[j] * row[j]
             score[j] -= effect * row[j]
         filled, rss = filled + 1, rss - effect * effect
-        occam *= odds[at] * np.sqrt(ridge[other]) * scale
-        block = data.block[at]
-        for j in range(width):
-            apart = min(max(1 - products[j] * products[j], 0.0) * (1 / _DISTINCT), 1.0)
-            clustered = data.clustered_odds[j] * (data.block[j] == block) * dilution[j]
-            odds[j] = max(odds[j], clustered) * apart * apart
-            dilution[j] *= apart * apart
-        odds[at] = dilution[at] = 0.0  # whatever the rounding
+        prior *= np.sqrt(ridge[other]) * scale
     own, least = ridge[slot], rss
     for j in range(width):
         base[j] = rss - score[j] * score[j] / (free[j] + own)
@@ -101,7 +134,7 @@ def _weigh(
     share = 1 / total
     for j in range(width + 1):
         chances[j] *= share
-    return np.log(total * occam) - data.power * np.log(least), rss
+    return np.log(total * prior) - data.power * np.log(least), rss
 
 
 @scalar_step

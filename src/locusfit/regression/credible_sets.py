@@ -11,14 +11,14 @@ from scipy import special
 
 from locusfit.arrays import Floats, Ints
 from locusfit.kernels import configurations as chain
-from locusfit.kernels.configurations import EMPTY, RIDGE_PRIOR, RIDGES, CandidateColumns
+from locusfit.kernels.configurations import EMPTY, LINKED, RIDGE_PRIOR, RIDGES, CandidateColumns
 from locusfit.regression.single_effects import DistinctColumns
 
 # The prior is generous to further effects, so that sets also cover where there are some.
-_SPARE_SLOTS, _CLUSTER_ODDS, _BLOCK_R = 3, 1.5, 0.25
+_SPARE_SLOTS, _CLUSTER_ODDS, _LEAST_LINKED = 3, 1.5, 0.05
 _LEAST_LOG_BF = np.log(3)  # of a set and of all the leads, so that none rests on that prior alone
 _SWEEPS, _BURN_IN = 120, 10
-_RANKED, _RANKED_PER_LEAD, _MOST_RIVALS = 96, 48, 2048
+_RANKED, _RANKED_PER_LEAD, _MOST_RIVALS = 150, 24, 2048
 _RIVAL_GAP, _LEAST_CHI2 = 14.0, 10.0
 _LEAST_LEAD = -3.0  # the log of a column's prior times its Bayes factor
 _LEAST_FREE = 1e-4  # of a column's variance, given the leads
@@ -55,16 +55,19 @@ def sample_sets(
     """
     prior, portions = columns.prior(weights)
     leads, products, chi2, log_bf = _forward_selection(columns, response, prior, dof, effects)
-    kept = _likely(chi2 + 2 * np.log(prior * len(prior)), leads)
+    linked = np.abs(products) > LINKED
+    clustering = 1 + _CLUSTER_ODDS / max(float(np.mean(linked @ prior)), _LEAST_LINKED)
+    beside_leads = np.where(linked.any(axis=0), clustering, 1)
+    kept = _likely(chi2 + 2 * np.log(prior * len(prior)), leads, np.log(beside_leads))
     rows, leads = columns.rows(kept), kept.searchsorted(leads)
-    block, clustered = _blocks(products, prior)
-    priors = prior[kept], (prior + clustered)[kept], block[kept]
+    tags = np.bitwise_or.reduce(linked[:, kept] << np.arange(len(leads))[:, None] % 63)
+    priors = prior[kept], clustering, tags
     data = CandidateColumns(rows @ rows.T, rows @ response, *priors, max(dof // 2, 1))
     slots = min(len(leads) + _SPARE_SLOTS, effects)
     others, chances = _run_chain(data, leads, chi2[:-1].max(axis=1), slots)
     # The other columns are too weak to have any but the smallest prior variance.
     factors = RIDGE_PRIOR[0] * np.exp(_log_bayes_factor(np.minimum(chi2[-1], 100), RIDGES[0]))
-    odds = max(slots - len(leads), 1) * (prior + clustered) * factors
+    odds = max(slots - len(leads), 1) * prior * beside_leads * factors
     inclusion = odds / (1 + odds)
     inclusion[kept] = _inclusion(others, chances)
     found = _pure_sets(data.gram, inclusion[kept], others, chances, coverage, min_purity)
@@ -118,28 +121,20 @@ def _forward_selection(
     return leads, products, np.array([*instead, beside]), max(log_bfs)
 
 
-def _blocks(products: Floats, prior: Floats) -> tuple[Ints, Floats]:
-    """The lead that each column is linked to, or -1, and its odds as a further effect there.
-
-    Effects cluster, and those that do are the ones that a single column can pass for.
-    """
-    linked = np.abs(products).max(axis=0) >= _BLOCK_R
-    block = np.where(linked, np.abs(products).argmax(axis=0), -1)
-    return block, _CLUSTER_ODDS * linked * prior / np.bincount(block + 1, prior)[block + 1]
-
-
-def _likely(chi2: Floats, leads: Ints) -> Ints:
-    """The columns that rank high in any row, and every close rival of a lead."""
+def _likely(chi2: Floats, leads: Ints, bonus: Floats) -> Ints:
+    """Every close rival of a lead, and the other columns that rank highest with their `bonus`."""
+    gaps = chi2[:-1].max(axis=1, keepdims=True) - chi2[:-1]
+    gap = np.where(chi2[:-1] >= _LEAST_CHI2, gaps, np.inf).min(axis=0)
+    rivals = np.flatnonzero(gap <= _RIVAL_GAP)
+    rivals = rivals[np.argsort(gap[rivals])[:_MOST_RIVALS]]
     width, ranked = chi2.shape[1], _RANKED + _RANKED_PER_LEAD * len(leads)
     rank = np.full(width, width)
-    for row in chi2:
+    for row in chi2 + bonus:
+        row[rivals] = -np.inf
         top = np.argpartition(-row, min(ranked, width - 1))[:ranked]
         top = top[np.argsort(-row[top])]
         rank[top] = np.minimum(rank[top], np.arange(len(top)))
-    gaps = chi2[:-1].max(axis=1, keepdims=True) - chi2[:-1]
-    gap = np.where(chi2[:-1] >= _LEAST_CHI2, gaps, np.inf).min(axis=0)
-    rivals, listed = np.flatnonzero(gap <= _RIVAL_GAP), np.flatnonzero(rank < width)
-    rivals = rivals[np.argsort(gap[rivals])[:_MOST_RIVALS]]
+    listed = np.flatnonzero(rank < width)
     return np.unique(np.r_[leads, rivals, listed[np.argsort(rank[listed], kind="stable")[:ranked]]])
 
 
@@ -151,7 +146,7 @@ def _run_chain(
     chosen, ridge = np.full(slots + 1, EMPTY), np.full(slots + 1, RIDGES[1])
     chosen[:count] = leads
     ridge[:count] = 1 / np.maximum(strengths, 1 / RIDGES[0])
-    work = np.empty((2, slots + 7, max(width + 1, len(RIDGES))))
+    work = np.empty((2, slots + 7, max(width + 1, slots + 1, len(RIDGES))))
     # A column is offered as often as it belongs to a pair that could stand in for a lead.
     evidence = np.empty((count, width))
     for slot in range(count):
