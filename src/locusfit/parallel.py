@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import wraps
 from inspect import signature
+from itertools import chain, pairwise
 from types import TracebackType
 from typing import Any, Self, TypeVar, cast
 
@@ -83,6 +84,19 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
             yield cast(Item, item)
     finally:
         # The collector may close an abandoned reader on any thread, where a join could deadlock.
+        pool.shutdown(wait=False)
+
+
+def map_behind(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`, on another thread while this one makes the next item and may close its source."""
+    if os.getenv("POLARS_MAX_THREADS") == "1":
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(1)
+    try:
+        started = chain((pool.submit(function, item) for item in items), [Future()])
+        yield from (earlier.result() for earlier, _ in pairwise(started))
+    finally:
         pool.shutdown(wait=False)
 
 

@@ -1,5 +1,7 @@
 """Ranks, and the rank-based transforms of a phenotype."""
 
+import math
+
 import numpy as np
 from scipy import special
 
@@ -14,15 +16,19 @@ def average_ranks(values: Floats, tolerance: float = 0.0) -> Floats:
     values = np.asarray(values, float)
     # NumPy's fast sort does not take NaN.
     order = np.argsort(np.fmin(values, np.inf), axis=-1)
-    ordered = np.take_along_axis(values, order, -1)
+    # As places in the flattened array, which are far faster than `take_along_axis`.
+    count = values.shape[-1]
+    order += count * np.arange(math.prod(values.shape[:-1])).reshape(*values.shape[:-1], 1)
+    ordered, ranks = values.take(order), np.empty(values.shape)
     close = np.diff(ordered, axis=-1) <= tolerance + _ROUNDING * np.abs(ordered[..., 1:])
+    if not close.any():
+        ranks.put(order, np.arange(1.0, count + 1))
+        return ranks
     starts_tie = np.ones(values.shape, bool)
     starts_tie[..., 1:] = ~close
     first = np.flatnonzero(starts_tie)
     size = np.diff(first, append=values.size)
-    shared_rank = first % max(values.shape[-1], 1) + (size + 1) / 2
-    ranks = np.empty(values.shape)
-    np.put_along_axis(ranks, order, np.repeat(shared_rank, size).reshape(values.shape), -1)
+    ranks.put(order, np.repeat(first % count + (size + 1) / 2, size))
     return ranks
 
 

@@ -10,6 +10,7 @@ import polars as pl
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
 from locusfit.io.table import columns as names
+from locusfit.io.table.blocks import Block
 from locusfit.io.table.cells import (
     decimal_mark,
     is_word,
@@ -25,6 +26,7 @@ from locusfit.io.table.layout import GCT_VERSIONS
 from locusfit.io.table.sheets import Sheet, Source, open_sheet, refuse_repeats
 from locusfit.io.table.tables import column_names
 from locusfit.io.table.text import CHUNK
+from locusfit.parallel import map_behind
 
 UNNAMED = " "  # a first column of labels that has no name; no cell of a header is a space
 _MOST_LEADING, _HEAD_ROWS = 30, 200
@@ -273,7 +275,9 @@ def _parsed_parts(
 ) -> _Parts:
     width, mark = len(sheet.header), ""
     is_data = np.isin(np.arange(width), data)
-    for block in sheet.blocks:
+
+    def parsed(block: Block) -> tuple[list[pl.Series], Floats]:
+        nonlocal mark
         cells = block.cells()
         numeric = cells.filter(np.tile(is_data, len(block)))
         numeric = numeric.replace(codes) if codes else numeric
@@ -286,7 +290,9 @@ def _parsed_parts(
             raise InputError(f"{place}: {why_not_a_number(numeric[at])}")
         # Copied, because a polars string keeps alive the whole block that it points into.
         labels = [cells.gather_every(width, j).to_list() for j in text]
-        yield [pl.Series(t, dtype=pl.String) for t in labels], values.reshape(len(block), -1)
+        return [pl.Series(t, dtype=pl.String) for t in labels], values.reshape(len(block), -1)
+
+    return map_behind(parsed, sheet.blocks)
 
 
 def _gct(sheet: Sheet) -> tuple[Sheet, int, int]:
