@@ -44,6 +44,15 @@ def with_gaps(rng, shape):
     return np.where(patterns[rng.integers(40, size=shape[0])], np.nan, normal(rng, shape))
 
 
+def unevenly_skewed(rng, shape):
+    return rng.lognormal(sigma=rng.uniform(0.2, 2, (shape[0], 1)), size=shape)
+
+
+def skewed_with_gaps(rng, shape):
+    gaps = rng.random(shape) < rng.uniform(0.02, 0.2, (shape[0], 1))
+    return np.where(gaps, np.nan, unevenly_skewed(rng, shape))
+
+
 def coexpressed(rng, shape):
     """Four modules, each with half of its genes' variance in common."""
     return normal(rng, shape) + normal(rng, (4, shape[1]))[rng.integers(4, size=shape[0])]
@@ -58,6 +67,12 @@ GENE_CASES = {
     "Counts with means of 0.2 to 3": (counts, False, {}),
     "Log-normal, `--transform none`": (skewed, False, {"transform": "none"}),
     "2 to 15% missing": (with_gaps, True, {}),
+    "Log-normal with σ of 0.2 to 2, `--transform none`": (
+        unevenly_skewed,
+        False,
+        {"transform": "none"},
+    ),
+    "The same, 2 to 20% missing": (skewed_with_gaps, False, {"transform": "none"}),
 }
 
 

@@ -33,7 +33,7 @@ _BUDGET = 3e12
 # Permuting and adjusting a gene, in each chunk, is as much work as this many variants.
 _WORK_TO_PERMUTE, _WORK_PER_COVARIATE = 1000, 40
 _FEWEST_PERMUTATIONS, _MOST_PERMUTATIONS = 100, 1000
-_LEAST_SHARE_OF_GENES, _FEWEST_TABLES = 0.1, 2
+_LEAST_SHARE_OF_GENES, _FEWEST_TABLES = 0.1, 2  # halved for a test that is slow to scan
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,13 @@ class Binning:
         genes = int(study.phenotypes["selected"].sum())
         per_chunk = _WORK_TO_PERMUTE + _WORK_PER_COVARIATE * len(study.covariate_names)
         work = max(genes, GENES_PER_TABLE) * len(study.samples) * (variants + chunks * per_chunk)
-        affordable = int(_BUDGET / work)
+        two_columns = options.model == "genotypic" or options.test == "spearman"
+        slowness = 2 if two_columns or "dosages" in study.genotypes.source.description else 1
+        affordable = int(_BUDGET / work / slowness)
         count = min(max(affordable, _FEWEST_PERMUTATIONS), _MOST_PERMUTATIONS, options.permutations)
-        share = max(affordable / max(count, 1), _LEAST_SHARE_OF_GENES)
-        sample = GENES_PER_TABLE * max(round(share * genes / GENES_PER_TABLE), _FEWEST_TABLES)
+        share = max(affordable / max(count, 1), _LEAST_SHARE_OF_GENES / slowness)
+        tables = max(round(share * genes / GENES_PER_TABLE), _FEWEST_TABLES // slowness)
+        sample = GENES_PER_TABLE * tables
         # Leaving out a few genes would cost power and save little.
         return cls(width, count, sample if count and 2 * sample <= genes else None)
 

@@ -7,7 +7,7 @@ plus its side), a `value`, and a `key`: how many of the group's region edges it 
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -17,7 +17,6 @@ from locusfit.arrays import Floats, Ints
 from locusfit.kernels.trans_scan import in_steps, rises
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Scale
-from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import SegmentPlan
@@ -26,18 +25,6 @@ from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null_groups import NullGroup
 
 _NULL_VALUES = 1 << 19  # held at once for the Beta fit
-
-
-def stand_in(design: VariantDesign, workers: Workers) -> VariantDesign:
-    """Variants with the same null that scan faster: calls, for their ranks or for dosages."""
-    if design.form is not Form.RANKED:
-        return design.as_called(workers)
-    coded = replace(
-        design.coded, form=Form.SINGLE, verdict=design.verdict, heterozygous=None, rank_weights=None
-    )
-    places = design.sites, design.pos, design.end
-    unranked = VariantDesign.measured(design.null_model, coded, places, None, workers)
-    return unranked if np.array_equal(unranked.tested, design.tested) else design
 
 
 class Segments:

@@ -12,7 +12,7 @@ from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.permutations import Permutations, sorted_within_strata
-from locusfit.qtl.engine.shapes import OWN, Standards, is_lopsided, shape
+from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards, is_lopsided, shape
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
@@ -20,7 +20,8 @@ FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change t
 # A group is not split once its genes' sorted values lie this near one's, in standard deviations.
 _TYPICAL_GAP, _WIDEST_GAP = 0.1, 0.25
 _MOST_GROUPS = 128  # in the same samples
-_LEAST_MEASURED = 0.9  # of each stratum, for a gene to use the null of all samples
+# The share of each stratum that a gene needs for the null of all samples, and in a large study.
+_LEAST_MEASURED, _LEAST_OF_MANY = 0.75, 0.5
 _LARGE_GROUP = 0.05  # of all genes
 _FEWEST_PERMUTATIONS = 1000
 _VALUES_AT_ONCE = 1 << 16
@@ -93,7 +94,8 @@ def plan_null_groups(
     for members in by_samples.values():
         null_model = members[0][0]
         rows = np.array([phenotype.row for _, phenotype in members])
-        shapes = _standardised(np.array([_sorted(y, null_model) for _, y in members]), null_model)
+        scores = np.array([_filled(phenotype, null_model) for _, phenotype in members])
+        shapes = _standardised(sorted_within_strata(scores, null_model), null_model)
         for alike in _clusters(shapes, null_model):
             same = (shapes[alike] == shapes[alike[0]]).all()
             found.append((null_model, shapes[alike[:1] if same else alike], rows[alike]))
@@ -114,25 +116,18 @@ def _nearly_complete(phenotype: AdjustedPhenotype, analysis: Analysis) -> bool:
         return True
     sizes = np.bincount(analysis.null_model.strata)
     measured = np.bincount(phenotype.null_model.strata, minlength=len(sizes))
-    return (
-        analysis.variants.total >= FEWEST_VARIANTS
-        and bool((measured >= _LEAST_MEASURED * sizes).all())
-        and 2 * len(np.unique(phenotype.raw)) > len(phenotype.raw)
-    )
+    least = _LEAST_OF_MANY if measured.sum() >= FEWEST_SAMPLES else _LEAST_MEASURED
+    return analysis.variants.total >= FEWEST_VARIANTS and bool((measured >= least * sizes).all())
 
 
-def _sorted(phenotype: AdjustedPhenotype, null_model: NullModel) -> Floats:
-    """The scores in order within each stratum, stretched to the null model's size."""
-    ordered = sorted_within_strata(phenotype.scores, phenotype.null_model)
-    if len(ordered) == len(null_model.columns):
-        return ordered
-    stretched = np.empty(len(null_model.columns))
-    for own, members in zip(
-        phenotype.null_model.stratum_members, null_model.stratum_members, strict=True
-    ):
-        places = (np.arange(len(members)) + 0.5) * len(own) / len(members)
-        stretched[members] = ordered[own[places.astype(int)]]
-    return stretched
+def _filled(phenotype: AdjustedPhenotype, null_model: NullModel) -> Floats:
+    """The scores in the null model's samples. A gap takes its stratum's mean, and so adds nothing
+    to a variant's product, as in the gene's own test."""
+    own, scores = phenotype.null_model, phenotype.scores
+    if len(scores) == len(null_model.columns):
+        return scores
+    means = np.bincount(own.strata, scores) / np.maximum(np.bincount(own.strata), 1)
+    return own.widened(scores - means[own.strata], len(null_model.columns))
 
 
 def _standardised(shapes: Floats, null_model: NullModel) -> Floats:

@@ -22,7 +22,7 @@ from locusfit.qtl.runner.job import ChunkTables, combined
 from locusfit.qtl.study.variants import joined
 from locusfit.qtl.trans.gapped import find_gapped_pairs, with_candidates
 from locusfit.qtl.trans.genome import Spans
-from locusfit.qtl.trans.null import Rises, Segments, group_rises, stand_in
+from locusfit.qtl.trans.null import Rises, Segments, group_rises
 from locusfit.qtl.trans.null_groups import NullGroup
 from locusfit.qtl.trans.phenotypes import (
     GappedBlock,
@@ -253,7 +253,7 @@ class _ChunkScan:
         bins = self.plan.binning.starts(self.offsets, design.pos)[design.tested] * bool(joint)
         variants = Spans.of_tested(design, self.offsets).pooled(design.tested // prepared.null_run)
         if prepared.coarse_null:
-            design = stand_in(design, workers)
+            design = design.as_called(workers)
         segments = Segments(
             design, variants, prepared.cis[rows], bins, prepared.coarse_null, workers
         )
