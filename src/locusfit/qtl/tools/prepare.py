@@ -148,15 +148,20 @@ def normalised(
     min_fraction: float,
     scale: Scale,
     summary_rows: tuple[str, ...] = (),
+    factors: Floats | None = None,
 ) -> PreparedExpression:
-    """From checked counts of genes by samples. The names are those of the files, for messages."""
+    """From checked counts of genes by samples, and their TMM `factors` if those are known.
+
+    The names are those of the files, for messages.
+    """
     totals = matrix.values.sum(axis=0)
     used = totals > 0
     if not used.any():
         raise InputError(f"{name} has no reads in any gene.")
     values = matrix.values if used.all() else matrix.values[:, used]
-    factors = np.full(len(totals), np.nan)
-    factors[used] = tmm_factors(values)
+    if factors is None:
+        factors = np.full(len(totals), np.nan)
+        factors[used] = tmm_factors(values)
 
     min_samples = int(np.ceil(round(min_fraction * used.sum(), 9)))
     expressed = (values >= min_count).sum(axis=1) >= min_samples

@@ -5,7 +5,7 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -149,6 +149,7 @@ class _Summed:
     spans: pl.DataFrame
     positions_name: str
     filters: tuple[float, float, Scale]
+    _factors: dict[str, Floats] = field(default_factory=dict)  # most of the work, and small to keep
 
     def normalised(self, context: str) -> PreparedExpression:
         own = self.groups.filter(context=context)
@@ -157,7 +158,10 @@ class _Summed:
         matrix = Matrix(
             context, self.genes, tuple(own["donor"]), self.sums.by_gene(own["row"].to_numpy())
         )
-        return normalised(matrix, self.spans, context, self.positions_name, *self.filters)
+        arguments = matrix, self.spans, context, self.positions_name, *self.filters
+        prepared = normalised(*arguments, factors=self._factors.get(context))
+        self._factors[context] = prepared.samples["tmm_factor"].to_numpy()
+        return prepared
 
 
 @checked
