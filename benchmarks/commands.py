@@ -3,7 +3,7 @@
     python -m benchmarks.commands [--only WORD ...] [--keep FOLDER] [--cpu]
 
 The command's time is the whole process. Python's is the same work, files and report included, in
-a process that has done it once at the smaller size. The inputs take 2 GB and a few minutes to make.
+a process that has done it once at the smaller size. The inputs take 3 GB and a few minutes to make.
 """
 
 import argparse

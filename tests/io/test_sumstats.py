@@ -194,3 +194,11 @@ def test_a_chi_square_alone_has_no_sign(written):
 def test_the_other_allele_is_found_in_any_letter_case(written):
     _, table = written("CHR BP REF ALT A1 BETA SE", "1 5 A G a 1 1", "1 6 A G g 1 1")
     assert table["other_allele"].to_list() == ["G", "A"]
+
+
+def test_an_infinite_effect_is_not_an_infinite_z(tmp_path):
+    rows = ["rsid ea or se p", "a A 0 0.5 0.05", "b A inf 0.5 NA", "c A 2 0.5 0.166"]
+    (tmp_path / "gwas.txt").write_text("\n".join(rows))
+    with open_sumstats(tmp_path / "gwas.txt") as reader:
+        found = dict(pl.concat(reader).select("variant_id", "z").rows())
+    assert found == pytest.approx({"a": -1.96, "c": np.log(2) / 0.5}, abs=1e-3)

@@ -54,7 +54,9 @@ class Statistics:
         """Each row's z is from the first that it has of: effect and SE, z, p, an interval."""
         numbers, beta = self.numbers, self.beta
         nothing = np.full(len(next(iter(self.text.values()))), np.nan)
-        effect, se = nothing if beta is None else beta, numbers.get("se", nothing)
+        # An infinite effect, as from an odds ratio of 0, is a fit that failed.
+        effect = nothing if beta is None else np.where(np.isfinite(beta), beta, np.nan)
+        se = numbers.get("se", nothing)
         with np.errstate(all="ignore"):
             z = np.where(np.isfinite(se) & (se > 0), effect / se, np.nan)
             if "z" in numbers:  # some programs write |z| beside a signed effect
@@ -75,9 +77,8 @@ class Statistics:
                 z = np.where(~np.isfinite(z) & (width > 0) & ~(se <= 0), effect / width, z)
             values = {"z": z}
             if beta is not None:
-                beta = np.where(np.isfinite(beta), beta, np.nan)  # as from an odds ratio of 0
-                se = np.where(se > 0, se, np.abs(beta / z))
-                values |= {"beta": beta, "se": np.where(np.isfinite(se) & (se > 0), se, np.nan)}
+                se = np.where(se > 0, se, np.abs(effect / z))
+                values |= {"beta": effect, "se": np.where(np.isfinite(se) & (se > 0), se, np.nan)}
         if with_log_p:
             own = nothing if (own_log_p := self.log_p()) is None else own_log_p
             values["log_p"] = np.where(np.isfinite(own), own, log_p_of_z(z))
