@@ -24,6 +24,18 @@ _ONE = 32767  # the size of a correlation of 1
 _SHARES = 1 << 16  # fractions are held in these units
 
 
+@kernel
+def in_steps(exact: Floats, step: float) -> Ints:
+    """A table in int16. Each rounding error is carried to the next sample, so columns keep their
+    sum of zero even where tied values all err alike."""
+    out, owed = np.empty(exact.shape, np.int16), np.zeros(exact.shape[1], np.float32)
+    for s in range(len(exact)):
+        for k in range(exact.shape[1]):
+            wanted = exact[s, k] * np.float32(1 / step) + owed[k]
+            out[s, k], owed[k] = np.int32(np.rint(wanted)), wanted - np.rint(wanted)
+    return out
+
+
 def program(exact: Program) -> Program:
     """With int16 weights. Those of remainders, which are at most a half, become fractions."""
     steps, rows, weights = exact

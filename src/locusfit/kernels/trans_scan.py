@@ -21,18 +21,6 @@ def pair_dots(columns: Floats, rows: Ints, vectors: Floats, which: Ints) -> Floa
 
 
 @kernel
-def in_steps(table: Floats, step: float) -> Ints:
-    """A table in int16. Each rounding error is carried to the next sample, so columns keep their
-    sum of zero even where tied values all err alike."""
-    out, owed = np.empty(table.shape, np.int16), np.zeros(table.shape[1], np.float32)
-    for s in range(len(table)):
-        for k in range(table.shape[1]):
-            wanted = table[s, k] * np.float32(1 / step) + owed[k]
-            out[s, k], owed[k] = np.int32(np.rint(wanted)), wanted - np.rint(wanted)
-    return out
-
-
-@kernel
 def rises(best: Floats, order: Ints, keys: Ints) -> tuple[Ints, Ints, Floats]:
     """The column, key and value wherever a column's running maximum has risen.
 

@@ -17,7 +17,12 @@ from locusfit.qtl.engine.count_model import CountModel
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import WindowPlan
-from locusfit.qtl.engine.permutations import Permutations, Tables, sorted_within_strata
+from locusfit.qtl.engine.permutations import (
+    Permutations,
+    Tables,
+    has_discrete_null,
+    sorted_within_strata,
+)
 from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards
 
 _GENES_PER_FIT = 128
@@ -53,7 +58,11 @@ def permutation_tests(
         if task < len(sharing):
             standard, members = sorted(sharing.items())[task]
             design = plans.design
-            tables = _shared_tables(region, standards.values[standard], permutations)
+            values, coarse = (
+                standards.values[standard],
+                _may_be_coarse(region, design, permutations),
+            )
+            tables = permutations.permuted(values, design.null_model, keep=True, coarse=coarse)
             plan = plans.of([groups[k].loci[0] for k in members])
             found = plan.maxima(design, permutations, tables, workers)
             for k, maxima in zip(members, found, strict=True):
@@ -84,13 +93,11 @@ def permutation_tests(
     return pl.concat(workers.map(summarise, parts)).sort("_place").drop("_place")
 
 
-def _shared_tables(region: CisRegion, values: Floats, permutations: Permutations) -> Tables:
+def _may_be_coarse(region: CisRegion, design: VariantDesign, permutations: Permutations) -> bool:
     """Large runs take coarse values, which halve the kernel's time, far within sampling error."""
-    plain, counts = region.whole.null_model, region.analysis.variant_type == "snp"
-    large = len(plain.columns) >= FEWEST_SAMPLES and permutations.count >= _MANY_PERMUTATIONS
-    if large and counts and region.whole.suits_coarse_tables:
-        return permutations.coarse(values, plain)
-    return permutations.permuted(values, plain, keep=True)
+    samples, counts = len(design.null_model.columns), region.analysis.variant_type == "snp"
+    large = samples >= FEWEST_SAMPLES and permutations.count >= _MANY_PERMUTATIONS
+    return large and counts and design.suits_coarse_tables
 
 
 def _may_share(group: PhenotypeGroup, whole: VariantDesign) -> bool:
@@ -139,7 +146,8 @@ def _own_null(
         else:
             design = locus.own_design(region.workers)
             plan = WindowPlan(design, np.array([[locus.start, locus.end]]), region.workers)
-        tables = _tables(locus, design, permutations, len(group.loci) > 1)
+        coarse = _may_be_coarse(region, design, permutations)
+        tables = _tables(locus, design, permutations, len(group.loci) > 1, coarse)
         return design, plan, tables, _count_weights(locus, design)
 
     null = np.empty(0, np.float32)
@@ -182,7 +190,7 @@ def _on_own_scale(maxima: Floats, design: VariantDesign, locus: Locus) -> Floats
 
 
 def _tables(
-    locus: Locus, design: VariantDesign, permutations: Permutations, jointly: bool
+    locus: Locus, design: VariantDesign, permutations: Permutations, jointly: bool, coarse: bool
 ) -> Tables:
     phenotype, plain = locus.phenotype, design.null_model
     if isinstance(model := phenotype.null_model, CountModel):
@@ -193,4 +201,5 @@ def _tables(
         main_effect = locus.columns(np.array([lead]))[0][0]
         return permutations.wild(phenotype.independent_errors, plain, main_effect)
     scores = phenotype.scores if jointly else sorted_within_strata(phenotype.scores, plain)
-    return permutations.permuted(scores, plain)
+    coarse = coarse and not has_discrete_null(scores, plain)
+    return permutations.permuted(scores, plain, coarse=coarse)

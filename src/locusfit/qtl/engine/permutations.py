@@ -11,6 +11,7 @@ import numpy as np
 
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.kernels import permuted
+from locusfit.kernels.coarse import in_steps
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.options import ScanOptions
@@ -50,31 +51,28 @@ class Permutations:
         ends = [1 << k for k in range(len(self.batches).bit_length()) if 1 << k < len(self.batches)]
         return [range(first, after) for first, after in pairwise([0, *ends, len(self.batches)])]
 
-    def permuted(self, values: Floats, null_model: NullModel, keep: bool = False) -> Tables:
-        """With `keep`, later calls for the same values in all samples reuse the tables."""
+    def permuted(
+        self, values: Floats, null_model: NullModel, keep: bool = False, coarse: bool = False
+    ) -> Tables:
+        """With `keep`, later calls for the same values in all samples reuse the tables.
+
+        With `coarse` they are in int16 steps of `coarse_unit`, which move a z-score by about 0.002.
+        """
         centred = values.astype(float)
         for members in null_model.stratum_members:
             centred[members] -= centred[members].mean()
         centred /= np.abs(centred).max()
         unit = (centred / np.linalg.norm(centred)).astype(np.float32)
         basis32 = null_model.basis.astype(np.float32)
-        complete = len(null_model.columns) == len(self.strata)
 
         def table(batch: int) -> Floats:
-            return _adjusted(self.gathered(unit, null_model.columns, batch), basis32)
+            exact = _adjusted(self.gathered(unit, null_model.columns, batch), basis32)
+            return in_steps(exact, coarse_unit(null_model)) if coarse else exact
 
-        key = unit.tobytes()
-        if keep and complete:
+        key = unit.tobytes(), coarse
+        if keep and len(null_model.columns) == len(self.strata):
             return lambda batch: self._cached((key, batch), lambda: table(batch))
         return table
-
-    def coarse(self, values: Floats, null_model: NullModel) -> Tables:
-        """As `permuted`, in int16 steps of `coarse_unit`, which move a z-score by about 0.002."""
-        tables, unit = self.permuted(values, null_model), np.float32(coarse_unit(null_model))
-        key = "coarse", values.tobytes()
-        return lambda batch: self._cached(
-            (key, batch), lambda: np.rint(tables(batch) / unit).astype(np.int16)
-        )
 
     def gathered(self, values: Floats, columns: Ints, batch: int) -> Floats:
         """Samples by permutations, from the float32 values of the samples `columns`."""
@@ -136,6 +134,12 @@ def coarse_unit(null_model: NullModel) -> float:
     """The step at which no product of a permutation with counts of 0 to 2 overflows int16."""
     largest_r = min(1, _LARGEST_Z / np.sqrt(null_model.dof))
     return largest_r * np.sqrt(len(null_model.columns)) / np.iinfo(np.int16).max
+
+
+def has_discrete_null(values: Floats, null_model: NullModel) -> bool:
+    """Mostly tied values, which no covariate parts, often give a lead's very score again."""
+    samples, columns = null_model.basis.shape
+    return columns == len(null_model.stratum_members) and 2 * len(np.unique(values)) <= samples
 
 
 def sorted_within_strata(values: Floats, null_model: NullModel) -> Floats:

@@ -14,7 +14,8 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.trans_scan import in_steps, rises
+from locusfit.kernels.coarse import in_steps
+from locusfit.kernels.trans_scan import rises
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Scale
 from locusfit.qtl.engine.design import VariantDesign

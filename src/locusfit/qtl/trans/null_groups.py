@@ -11,7 +11,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
-from locusfit.qtl.engine.permutations import Permutations, sorted_within_strata
+from locusfit.qtl.engine.permutations import Permutations, has_discrete_null, sorted_within_strata
 from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards, is_lopsided, shape
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
@@ -48,10 +48,7 @@ class NullGroup:
 
     @cached_property
     def has_discrete_null(self) -> bool:
-        """Mostly tied values, which no covariate parts, often give a lead's very score again."""
-        samples, columns = self.null_model.basis.shape
-        only_means = columns == len(self.null_model.stratum_members)
-        return only_means and 2 * len(np.unique(self.shapes[0])) <= samples
+        return has_discrete_null(self.shapes[0], self.null_model)
 
     def table(self, permutations: Permutations, batch: int) -> Floats:
         """Samples by permutations, adjusted for the covariates."""
