@@ -96,7 +96,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Importing makes a million lasting objects. Collecting rarely saves searching them each time,
     # and freezing saves doing so once more on the way out.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(600_000, 20, 20)
     # A thread back from a short kernel would otherwise wait up to 5 ms for the interpreter.
     sys.setswitchinterval(1e-4)
     # Libraries size their pools as they load, which is before any command sees its options.

@@ -30,9 +30,14 @@ Result = TypeVar("Result")
 
 def chromosome_spans(study: Study, rows: Ints, reach: int) -> list[tuple[str, int, int]]:
     """Each chromosome of these phenotypes, with the first and last base that they reach."""
-    edges = pl.min("start") - reach, pl.max("end") + reach
-    spans = study.phenotypes[rows].group_by("chrom", maintain_order=True).agg(edges)
-    return spans.with_columns(pl.col("start", "end").clip(0, MAX_POSITION)).rows()
+    spans: dict[str, tuple[int, int]] = {}
+    for chrom, start, end in study.phenotypes["chrom", "start", "end"][rows].iter_rows():
+        first, last = spans.get(chrom, (start, end))
+        spans[chrom] = min(first, start), max(last, end)
+    return [
+        (chrom, max(first - reach, 0), min(last + reach, MAX_POSITION))
+        for chrom, (first, last) in spans.items()
+    ]
 
 
 class CisRegion:

@@ -96,7 +96,7 @@ def refit_leads(
             by_part[chromosome_key(chrom) if analysis.kinship else None].append((place, row))
     if not by_samples:
         return
-    block = analysis.variants.read_sites(leads, analysis.samples)
+    block = analysis.variants.read_sites(leads, analysis.samples, workers)
     modelled: dict[int, AdjustedPhenotype] = {}
     for chrom, members in by_part.items():
         found = analysis.modelled([phenotypes[row] for _, row in members], chrom)

@@ -19,6 +19,7 @@ from locusfit.io.chromosomes import (
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.sites import SITE_ORDER
 from locusfit.io.genotypes.source import BIN_BP, SITE_SCHEMA, GenotypeSource, VariantBlock
+from locusfit.parallel import Workers
 from locusfit.qtl.study.regions import variants_per_region
 
 ABSENT = -1
@@ -120,20 +121,27 @@ class AlignedVariants:
         whole = joined(blocks)  # parts that the file names separately, such as PLINK's 23 and 25
         return whole[whole.sites.select(pl.arg_sort_by(SITE_ORDER)).to_series().to_numpy()]
 
-    def read_sites(self, wanted: pl.DataFrame, samples: Ints) -> VariantBlock:
+    def read_sites(
+        self, wanted: pl.DataFrame, samples: Ints, workers: Workers | None = None
+    ) -> VariantBlock:
         """A row for each row of `wanted`, which has a result's `variant_id`, `chrom` and `pos`."""
-        blocks = []
+        runs = []
         for part in (
             wanted.select("variant_id", "chrom", "pos").unique().sort("pos").partition_by("chrom")
         ):
             chrom, pos = part["chrom"][0], part["pos"].to_numpy()
             before = self._running_counts[chrom].take(pos // BIN_BP, mode="clip")
             region = (before - before[0]) // variants_per_region(4 * len(samples))
-            for near in np.split(pos, np.flatnonzero(np.diff(region)) + 1):
-                block = self._read(chrom, int(near[0]), int(near[-1]), samples)
-                found = block.sites["variant_id"].is_in(part["variant_id"].implode())
-                blocks.append(block[np.flatnonzero(found)])
-        whole = joined(blocks)
+            runs += [(part, near) for near in np.split(pos, np.flatnonzero(np.diff(region)) + 1)]
+
+        def read(run: tuple[pl.DataFrame, Ints]) -> VariantBlock:
+            part, near = run
+            block = self._read(part["chrom"][0], int(near[0]), int(near[-1]), samples)
+            there = block[np.flatnonzero(np.isin(block.pos, near))]
+            found = there.sites["variant_id"].is_in(part["variant_id"].implode())
+            return there[np.flatnonzero(found)]
+
+        whole = joined((workers or Workers(1)).map(read, runs))
         place = {name: row for row, name in enumerate(whole.sites["variant_id"])}
         return whole[np.array([place[name] for name in wanted["variant_id"]])]
 
