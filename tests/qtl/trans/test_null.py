@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import locusfit as lf
 from locusfit.kernels.trans_scan import in_steps
 from locusfit.qtl.tools.simulate import simulate_study
 from locusfit.qtl.trans import null_groups, plan
@@ -63,3 +64,26 @@ def test_skewed_genes_with_gaps_match_permutations_in_their_own_samples(monkeypa
     own = map_trans(study, **options).genes["pval_perm"].to_numpy()
     assert 0.97 < np.mean(shared) / np.mean(own) < 1.15
     assert not np.array_equal(shared, own)
+
+
+def test_lines_from_a_few_crosses_are_permuted_under_a_mixed_model():
+    rng, cross = np.random.default_rng(3), np.arange(SAMPLES) % 3
+    segregating, fixed = rng.random((2, 1500, 3)) < [[[0.15]], [[0.5]]]
+    calls = 2 * np.where(segregating[:, cross], rng.random((1500, SAMPLES)) < 0.5, fixed[:, cross])
+    calls = calls[calls.std(1) > 0].astype(np.int8)
+    varying = (calls - calls.mean(1, keepdims=True)) / calls.std(1, keepdims=True)
+    # Exactly the model's errors, with a given kinship, so that only the null is on trial.
+    kinship = varying.T @ varying / len(calls)
+    values = rng.multivariate_normal(np.zeros(SAMPLES), kinship + np.eye(SAMPLES), 1500)
+    simulation = simulate_study(SAMPLES, len(calls), len(values), egene_share=0)
+    samples = list(simulation.samples)
+    study = simulation.study(
+        genotypes=lf.ArrayGenotypes(simulation.sites, calls, samples),
+        phenotypes=simulation.expression[:, :4].hstack(pl.DataFrame(values, samples, orient="row")),
+        covariates=None,
+    )
+    table = pl.DataFrame({"sample": samples}).hstack(pl.DataFrame(kinship, samples))
+    options = OPTIONS | {"kinship": table, "permutations": 2000, "transform": "none"}
+    pvals = map_trans(study, **options).genes["pval_beta"]
+    for level in (0.5, 0.2, 0.05):  # least squares' null gives 0.85, 0.41 and 0.085
+        assert (pvals <= level).mean() == pytest.approx(level, abs=0.08 * np.sqrt(level))

@@ -1,4 +1,4 @@
-"""Genome-wide null maxima that leave out each gene's own cis region, exactly.
+"""Genome-wide null maxima that leave out each gene's own cis region.
 
 A gene's null is the larger of two running maxima: from the start of the genome up to its region,
 and from the end back to it. A running maximum rises only about log(segments) times in each
@@ -21,18 +21,34 @@ from locusfit.qtl.engine.association import Scale
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import SegmentPlan
+from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
 from locusfit.qtl.engine.permutations import Permutations, coarse_unit
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null_groups import NullGroup
 
 _NULL_VALUES = 1 << 19  # held at once for the Beta fit
+_SHARED_R2 = 0.01  # between unlinked variants, through the samples' structure
+_TYPICAL_HERITABILITY = 0.3  # the null changes little above 0.1
+
+
+def structured_model(spectrum: Spectrum | None) -> MixedModel | None:
+    """The mixed model to permute under, where that of least squares would be too low.
+
+    Among a few families or crosses, even unlinked variants are correlated. A mixed model takes
+    much of that away, and so leaves more independent tests.
+    """
+    if spectrum is None or spectrum.eigenvalues.var() < _SHARED_R2 * len(spectrum.eigenvalues):
+        return None
+    level = int(np.abs(spectrum.h - _TYPICAL_HERITABILITY).argmin())
+    return MixedModel(spectrum, level, spectrum.null_model, spectrum.axes[:0].T)
 
 
 class Segments:
     """A design's tested variants, cut wherever a cis region or a bin starts or ends.
 
     `spans` has one variant of each segment, which is in the same regions as the others. With
-    `coarse`, tables may be rounded to int16, which halves the kernel's time.
+    `coarse`, tables may be rounded to int16, which halves the kernel's time. With a `mixed` model,
+    they are taken as its whitened residuals.
     """
 
     def __init__(
@@ -42,6 +58,7 @@ class Segments:
         cis: Spans,
         bins: Ints,
         coarse: bool,
+        mixed: MixedModel | None,
         workers: Workers,
     ) -> None:
         opened = np.sort(cis.first).searchsorted(variants.last, side="right")
@@ -53,10 +70,16 @@ class Segments:
         )
         self.design, self.spans, self.bins = design, variants[first], bins[first]
         self._plan = SegmentPlan(design, design.tested, segment, workers)
-        self._weights = self._plan.weights(design)
-        self._coarse = coarse and design.suits_coarse_tables
+        self._coarse = coarse and design.suits_coarse_tables and mixed is None
+        own, self._mixing = None, None
+        if mixed is not None:
+            own = design.weights_under([mixed], workers)[0]
+            self._mixing = mixed.whiten_transposed(np.eye(len(mixed.columns))).T.astype(np.float32)
+        self._weights = self._plan.weights(design, own)
 
     def maxima(self, table: Floats, precise: bool = False) -> Floats:
+        if self._mixing is not None:
+            table = self._mixing @ table
         if self._coarse and not precise:
             table = in_steps(table, coarse_unit(self.design.null_model))
         return self._plan.maxima(self.design, self._weights, table)

@@ -22,7 +22,7 @@ from locusfit.qtl.runner.job import ChunkTables, combined
 from locusfit.qtl.study.variants import joined
 from locusfit.qtl.trans.gapped import find_gapped_pairs, with_candidates
 from locusfit.qtl.trans.genome import Spans
-from locusfit.qtl.trans.null import Rises, Segments, group_rises
+from locusfit.qtl.trans.null import Rises, Segments, group_rises, structured_model
 from locusfit.qtl.trans.null_groups import NullGroup
 from locusfit.qtl.trans.phenotypes import (
     GappedBlock,
@@ -130,7 +130,7 @@ class _ChunkScan:
             design = whole if key == self.everyone.samples_key else self._design(models[key])
             if not len(design.tested):
                 return {}
-            tables = self._null(design, groups.get(key, ()), jointly=design is whole)
+            tables = self._null(design, groups.get(key, ()), everyone=design is whole)
             return tables | (self._nominal(design, blocks[key], pvals) if key in blocks else {})
 
         parts = self.workers.map(test, dict.fromkeys([self.everyone.samples_key, *models]))
@@ -243,10 +243,10 @@ class _ChunkScan:
         )
 
     def _null(
-        self, design: VariantDesign, groups: Sequence[NullGroup], jointly: bool
+        self, design: VariantDesign, groups: Sequence[NullGroup], everyone: bool
     ) -> dict[str, pl.DataFrame]:
         prepared, workers = self.prepared, self.workers
-        joint = prepared.joint if jointly else None
+        joint = prepared.joint if everyone else None
         if not groups and joint is None:
             return {}
         rows = prepared.genes.rows if joint else np.concatenate([each.rows for each in groups])
@@ -254,8 +254,9 @@ class _ChunkScan:
         variants = Spans.of_tested(design, self.offsets).pooled(design.tested // prepared.null_run)
         if prepared.coarse_null:
             design = design.as_called(workers)
+        mixed = structured_model(prepared.analysis.spectrum(self.chrom)) if everyone else None
         segments = Segments(
-            design, variants, prepared.cis[rows], bins, prepared.coarse_null, workers
+            design, variants, prepared.cis[rows], bins, prepared.coarse_null, mixed, workers
         )
         found = workers.map(
             lambda group: group_rises(
