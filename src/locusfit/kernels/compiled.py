@@ -8,9 +8,9 @@ from numba import njit
 from locusfit.kernels.cache import KernelCache
 
 
-def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+def _compiler(nogil: bool = True, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
-        dispatcher = njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = njit(nogil=nogil, error_model="numpy", **options)(function)
         dispatcher._cache = KernelCache(function)
         return dispatcher
 
@@ -20,6 +20,8 @@ def _compiler(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 kernel = _compiler()
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 vector_kernel = _compiler(fastmath={"reassoc", "contract", "nsz"})
+# For a few microseconds of work, handing the interpreter over costs more than it gains.
+brief_kernel = _compiler(nogil=False)
 inlined = _compiler(inline="always")
 
 # Loops that allocate nothing can do without reference counts. Those are atomic, so threads that

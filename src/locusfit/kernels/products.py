@@ -3,7 +3,7 @@
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.compiled import kernel, vector_kernel
+from locusfit.kernels.compiled import brief_kernel, kernel, vector_kernel
 from locusfit.kernels.differences import DIFFERENCE_END, REMAINDER_END
 from locusfit.kernels.lanes import LANES, add_scaled, load, store
 from locusfit.kernels.maxima import Program, run_whole_part
@@ -35,7 +35,7 @@ def add_squares(found: Floats, totals: Floats) -> None:
         totals[i] += total
 
 
-@kernel
+@brief_kernel
 def pick(found: Floats, lane: int, step: Ints, sign: Floats, rows: Ints, out: Floats) -> None:
     """One column of `products` for some variants, each of which is a step times its sign."""
     for k in range(len(rows)):

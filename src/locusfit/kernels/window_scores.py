@@ -3,10 +3,10 @@
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.compiled import kernel
+from locusfit.kernels.compiled import brief_kernel
 
 
-@kernel
+@brief_kernel
 def r2(dots: Floats, weights: Floats, rows: Ints, largest: float) -> Floats:
     """For tests of one term, whose `weights` are variants by 1."""
     out = np.empty(len(rows))
@@ -15,7 +15,7 @@ def r2(dots: Floats, weights: Floats, rows: Ints, largest: float) -> Floats:
     return out
 
 
-@kernel
+@brief_kernel
 def first_best(scores: Floats, tied: float) -> int:
     """The first score that is within the share `tied` of the largest."""
     top = 0.0

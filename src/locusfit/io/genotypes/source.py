@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from locusfit.arrays import Array, Bools, Ints
+from locusfit.caching import cached_property
 from locusfit.io.chromosomes import BASE_PAIRS
 from locusfit.io.stamps import Stamps
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.kernels import window_scores
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import LARGEST_R2, Fits, Gram, Scale
@@ -172,15 +172,18 @@ def gathered(choices: Iterable[tuple[Locus, Ints]]) -> list[tuple[Pairs, list[in
     for index, (locus, places) in enumerate(choices):
         by_design[locus.design].append((index, locus, places))
     return [
-        (
-            Pairs(
-                design,
-                [locus.phenotype for _, locus, _ in part],
-                np.repeat(np.arange(len(part)), [len(places) for _, _, places in part]),
-                np.concatenate([locus.rows[places] for _, locus, places in part]),
-                Fits.joined([locus.fits(places) for _, locus, places in part]),
-            ).in_own_samples(),
-            [index for index, _, _ in part],
-        )
+        (_pairs(design, [each[1:] for each in part]), [index for index, _, _ in part])
         for design, part in by_design.items()
     ]
+
+
+def _pairs(design: VariantDesign, choices: Sequence[tuple[Locus, Ints]]) -> Pairs:
+    rows = np.concatenate([locus.rows[places] for locus, places in choices])
+    if all(locus.own_gram is None for locus, _ in choices):
+        dots = np.concatenate([locus.dots[:, places] for locus, places in choices], axis=1)
+        fits = design.fits(rows, dots)
+    else:
+        fits = Fits.joined([locus.fits(places) for locus, places in choices])
+    which = np.repeat(np.arange(len(choices)), [len(places) for _, places in choices])
+    phenotypes = [locus.phenotype for locus, _ in choices]
+    return Pairs(design, phenotypes, which, rows, fits).in_own_samples()

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats
+from locusfit.caching import cached_property
 from locusfit.progress import Advance
 from locusfit.qtl.cis.locus import Locus, PhenotypeGroup
 from locusfit.qtl.cis.region import CisRegion

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
+from locusfit.caching import cached_property
 from locusfit.io.genotypes.sites import MAX_POSITION
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
+from locusfit.caching import cached_property
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.locus import Locus, PhenotypeGroup, gathered

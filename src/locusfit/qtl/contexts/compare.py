@@ -8,13 +8,13 @@ enough for this signal to have beaten the others in the window.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.parallel import Workers

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.qtl.engine.coding import Form
 from locusfit.stats import tails
 from locusfit.stats.basis import row_dots

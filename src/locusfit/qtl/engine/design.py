@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.io.genotypes.source import VariantBlock
 from locusfit.kernels import variant_rows
 from locusfit.parallel import Workers

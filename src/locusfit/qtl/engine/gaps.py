@@ -7,11 +7,11 @@ those samples alone.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.qtl.engine.association import Fits, Gram
 from locusfit.qtl.engine.coding import Form
 from locusfit.qtl.engine.null_model import NullModel

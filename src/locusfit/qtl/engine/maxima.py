@@ -7,12 +7,12 @@ and otherwise for BLAS. The plan then serves every permutation.
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.kernels import coarse, excerpts, maxima, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.parallel import Workers

@@ -9,12 +9,12 @@ genotypes serve every model, and only the variant's variance |Wg|² differs betw
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.qtl.engine.association import Fits, Gram
 from locusfit.qtl.engine.coding import Form
 from locusfit.stats import basis as bases

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.kernels.active_set import Quadratic, active_set_path, workspace
 from locusfit.regression.penalised.design import ScaledDesign, moments
 from locusfit.regression.penalised.losses import Loss
-from locusfit.regression.penalised.once import once
 from locusfit.regression.penalised.penalties import SparseGroup
 from locusfit.regression.penalised.solver import GAP, PathSegment, WorkingSetSolver
 from locusfit.regression.penalised.steps import gram_quadratic
@@ -47,18 +47,18 @@ class GaussianSolver:
         self.coef = np.zeros(len(design.means))
         self.handed_over = False
 
-    @once
+    @cached_property
     def own_design(self) -> ScaledDesign:
         whole = self.weights is self.design.weights
         return self.design if whole else self.design.reweighted(self.weights)
 
-    @once
+    @cached_property
     def general(self) -> WorkingSetSolver:
         return WorkingSetSolver(
             self.own_design, self.loss, self.offset, self.penalty, self.tolerance
         )
 
-    @once
+    @cached_property
     def null_pull(self) -> Floats:
         if self.penalty.free.any():
             return -self.general.null_gradient[:, 0]
@@ -339,7 +339,7 @@ class TallSolver(GaussianSolver):
 class RidgeSolver(GaussianSolver):
     """Every λ from one eigendecomposition, of the smaller of the two Gram matrices."""
 
-    @once
+    @cached_property
     def decomposition(self) -> tuple[Floats, Floats, Floats, Floats]:
         rows = self.own_design.rows_of(np.arange(len(self.coef)))
         rows /= np.sqrt(self.penalty.factors)[:, None]

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import InputError
 from locusfit.regression.numeric import as_floats
 from locusfit.regression.penalised import gaussian, inputs
 from locusfit.regression.penalised.design import ScaledDesign
 from locusfit.regression.penalised.losses import ByPopulation, GaussianLoss, Loss
-from locusfit.regression.penalised.once import once
 from locusfit.regression.penalised.path import PenalisedPath
 from locusfit.regression.penalised.penalties import Penalty, SparseGroup
 from locusfit.regression.penalised.solver import PathSegment, Solver, WorkingSetSolver
@@ -66,17 +66,17 @@ class PathProblem:
         if not 1e-12 <= self.tolerance < 1:
             raise InputError(f"tolerance must be between 1e-12 and 1, not {self.tolerance}.")
 
-    @once
+    @cached_property
     def whole(self) -> Solver:
         """The solver for all rows."""
         return self.solver(self.data.design.weights)
 
-    @once
+    @cached_property
     def distinct(self) -> gaussian.MergedColumns:
         assert isinstance(self.penalty, SparseGroup)
         return gaussian.MergedColumns.of(self.data.design, self.penalty.factors)
 
-    @once
+    @cached_property
     def redundant(self) -> Bools | None:
         """Copies of earlier columns, under a norm that gains nothing by sharing between them."""
         design, penalty = self.data.design, self.penalty

@@ -5,12 +5,12 @@ quadratic, and its curvature follows from which neighbours share a weight (Li, S
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import ConvergenceError
 from locusfit.kernels.tree_prox import label_groups, prox_rows
 from locusfit.regression.penalised.solver import GAP
