@@ -90,6 +90,8 @@ def main(folder, asked):
         given, columns = partial(arguments_of, command), {}
         for case in cases:  # compiles
             through_command(command, given(case, folder, "small") | {"permutations": 64}, 1)
+        if "python" in asked.via:  # loads
+            through_python(command, dict(given("tidy", folder, "small")), 1)
         for size in asked.sizes:
             for via in asked.via:
                 times = [

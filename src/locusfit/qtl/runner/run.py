@@ -20,7 +20,7 @@ from locusfit.io.output.folder import WORK_FOLDER, ResultFolder, fingerprint
 from locusfit.io.output.invocation import command_line
 from locusfit.io.output.leases import in_use, mark_in_use, temporary_folder
 from locusfit.io.stamps import changed_error
-from locusfit.parallel import Workers
+from locusfit.parallel import Workers, return_freed_memory
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.runner.chunks import ChunkStore, Shard, run_chunks
 from locusfit.qtl.runner.job import Job
@@ -112,6 +112,7 @@ class Run:
             (store.folder.parent / _SHARDED).touch()
         self.chunks += len(job.sizes)
         self.reused += run_chunks(job, store, label, self.workers, self.client, self.shard)
+        return_freed_memory()
         return store
 
     def shard_result(self) -> Any:
