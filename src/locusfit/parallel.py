@@ -1,8 +1,6 @@
 """One pool of threads that nested loops share."""
 
-import ctypes
 import os
-import platform
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
@@ -70,12 +68,6 @@ def blas_threads(threads: int) -> Iterator[None]:
         with _blas_lock:
             _blas_limits.remove(threads)
             apply()
-
-
-def return_freed_memory() -> None:
-    """glibc keeps what each thread has freed for that thread, where no later stage can use it."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:

@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 
 from locusfit.cli.mistakes import explained, refuse_fractions
 from locusfit.errors import InputError, is_out_of_space
+from locusfit.memory import reuse_freed_memory
 from locusfit.parallel import limit_libraries
 from locusfit.version import __version__
 
@@ -99,6 +100,7 @@ def main() -> None:
     gc.set_threshold(600_000, 20, 20)
     # A thread back from a short kernel would otherwise wait up to 5 ms for the interpreter.
     sys.setswitchinterval(1e-4)
+    reuse_freed_memory()
     # Libraries size their pools as they load, which is before any command sees its options.
     if given := re.findall(r"(?:^| )--threads[= ]\+?0*([1-9]\d{0,8})", " ".join(sys.argv[1:])):
         limit_libraries(int(given[-1]))

@@ -20,7 +20,8 @@ from locusfit.io.output.folder import WORK_FOLDER, ResultFolder, fingerprint
 from locusfit.io.output.invocation import command_line
 from locusfit.io.output.leases import in_use, mark_in_use, temporary_folder
 from locusfit.io.stamps import changed_error
-from locusfit.parallel import Workers, return_freed_memory
+from locusfit.memory import return_freed_memory
+from locusfit.parallel import Workers
 from locusfit.qtl.options import PreparationOptions
 from locusfit.qtl.runner.chunks import ChunkStore, Shard, run_chunks
 from locusfit.qtl.runner.job import Job
