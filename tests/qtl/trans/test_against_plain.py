@@ -182,6 +182,8 @@ def test_updates_for_gaps_equal_a_design_for_each_pattern(monkeypatch):
         ({"model": "recessive"}, "haploid"),
         ({"model": "genotypic"}, "hard"),
         ({"model": "genotypic"}, "dosages"),
+        ({"test": "spearman"}, "hard"),
+        ({"test": "spearman", "kinship": "always"}, "haploid"),
         ({}, "haploid"),
     ],
 )
@@ -196,6 +198,8 @@ def test_projecting_gaps_equals_a_design_for_each_pattern(monkeypatch, options, 
     if calls == "dosages":
         counts = np.abs(counts - rng.uniform(0, 0.2, counts.shape).astype(np.float32))
     counts[::2][rng.random(counts[::2].shape) < 0.1] = np.nan
+    if calls != "dosages":
+        counts = np.nan_to_num(counts, nan=-1).astype(np.int8)
     source = ArrayGenotypes(simulation.sites, counts, simulation.samples)
     if calls == "haploid":
         read = source.read
@@ -205,15 +209,15 @@ def test_projecting_gaps_equals_a_design_for_each_pattern(monkeypatch, options, 
             lambda _, *where: replace(b := read(*where), haploid=np.tile(males, (len(b), 1))),
         )
     study = simulation.study(genotypes=source, phenotypes=expression)
-    options = {"kinship": "none", "maf": 0.08, "pval": 3e-3, "exclude_cis": 20_000} | options
+    options = {"kinship": "none", "maf": 0.08, "pval": 0.05, "exclude_cis": 20_000} | options
     monkeypatch.setattr(projected, "_MOST_DIRECTIONS", 512)
     with mock.patch.object(scan_module, "ProjectedSearch", wraps=ProjectedSearch) as search:
         together = map_trans(study, permutations=0, **options)
     assert search.called
     monkeypatch.setattr(phenotypes, "_DIRECTIONS_PER_DESIGN", 0)
-    monkeypatch.setattr(leads, "can_project", lambda *_: False)
+    monkeypatch.setattr(leads, "_can_mask", lambda *_: False)
     apart = map_trans(study, permutations=0, **options)
-    assert len(apart.pairs) > 20
+    assert len(apart.pairs) > 300
     for name in ("genes", "pairs"):
         assert_frame_equal(getattr(together, name), getattr(apart, name), rel_tol=1e-7)
 

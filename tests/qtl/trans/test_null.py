@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import locusfit as lf
-from locusfit.kernels.trans_scan import in_steps
+from locusfit.kernels.coarse import in_steps
 from locusfit.qtl.tools.simulate import simulate_study
 from locusfit.qtl.trans import null_groups, plan
 from locusfit.qtl.trans.run import map_trans

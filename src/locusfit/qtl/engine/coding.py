@@ -107,7 +107,7 @@ def code_genotypes(
     swapped: Bools | None = None,
 ) -> CodedVariants:
     """The recoded models count the minor allele, unless `swapped` says which to count."""
-    classes, total = _tally(values)
+    classes, total = tally(values)
     counts = Channel.of_counts(values, classes, total)
     called = classes.sum(1)
     alleles, alt = ploidy * called, total
@@ -123,7 +123,7 @@ def code_genotypes(
         main, tested_classes = recoded_channel(values, options.model, swapped)
     fewest = _outside_commonest(tested_classes) if options.model in CODES else carriers
     for half in halves(variable):
-        fewest = np.minimum(fewest, _outside_commonest(_tally(main.values.compress(half, 1))[0]))
+        fewest = np.minimum(fewest, _outside_commonest(tally(main.values.compress(half, 1))[0]))
     flat = _is_flat(values, classes)
     verdict = np.select(
         [
@@ -221,7 +221,7 @@ def code_copy_numbers(
 def recoded_channel(values: Array, model: Model, swapped: Bools) -> tuple[Channel, Ints]:
     """A model's codes, and how many samples have each."""
     recoded = recode(values, model, swapped)
-    classes, total = _tally(recoded)
+    classes, total = tally(recoded)
     return Channel.of_counts(recoded, classes, total), classes
 
 
@@ -246,7 +246,7 @@ def halves(variable: Floats | None) -> list[Bools]:
     return [~high, high]
 
 
-def _tally(values: Array) -> tuple[Ints, Floats]:
+def tally(values: Array) -> tuple[Ints, Floats]:
     hard = values.dtype == np.int8
     return (call_bits.tally if hard else variant_rows.tally_dosages)(values)
 

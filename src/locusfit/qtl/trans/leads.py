@@ -8,16 +8,17 @@ import polars as pl
 from locusfit.arrays import Ints
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers
-from locusfit.qtl.engine.analysis import OK
+from locusfit.qtl.engine.analysis import OK, Analysis
 from locusfit.qtl.engine.coding import Recoder
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import loosest_cutoff
 from locusfit.qtl.engine.pairs import Pairs
+from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.trans.null import Rises, gene_tests
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
-from locusfit.qtl.trans.projected import can_project, in_own_samples
+from locusfit.qtl.trans.projected import in_own_samples
 from locusfit.qtl.trans.screen import TIED
 
 NO_DISTANT_VARIANTS = "no_variants_outside_cis"
@@ -82,7 +83,7 @@ def _described(
     def in_batches(batch: pl.DataFrame) -> Iterator[tuple[Ints, Pairs]]:
         own, each = [phenotypes[row] for row in batch["_row"]], np.arange(len(batch))
         complete = all(len(y.raw) == samples for y in own)
-        if not complete and (not can_project(analysis, options) or options.model == "genotypic"):
+        if not complete and not _can_mask(analysis, options):
             for refit in refit_leads(analysis, options, batch, phenotypes, workers):
                 yield refit.places, refit.pairs
             return
@@ -104,6 +105,11 @@ def _described(
 
     size = max(16, _VALUES_PER_BATCH // samples)
     return pl.concat(workers.map(describe, leads.iter_slices(size)))
+
+
+def _can_mask(analysis: Analysis, options: ScanOptions) -> bool:
+    """Can leads with gaps be fitted together, each with its own samples' calls alone?"""
+    return analysis.variant_type == "snp" and options.model != "genotypic"
 
 
 def _runs(chromosomes: pl.Series) -> Iterator[tuple[str, Ints]]:

@@ -13,18 +13,17 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.io.genotypes.source import VariantBlock
-from locusfit.kernels import call_bits, trans_gaps, variant_rows
+from locusfit.kernels import trans_gaps, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.association import Fits, Gram, Scale
-from locusfit.qtl.engine.coding import CODES, Recoder, Verdict, code_genotypes, recode
+from locusfit.qtl.engine.coding import CODES, Form, Recoder, Verdict, code_genotypes, recode, tally
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.maxima import SegmentPlan
 from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.pairs import Pairs
-from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.phenotypes import GappedBlock
 from locusfit.qtl.trans.screen import Found, is_unreliable, with_margin
@@ -35,10 +34,11 @@ _SHARE_MARGIN = 2e-3  # for sums in float32
 _NOT_TESTED = -1  # as a bound on |r|
 
 
-def can_project(analysis: Analysis, options: ScanOptions) -> bool:
-    """Ranks and medians change with the samples, and a mixed model mixes two terms anew."""
-    two_mixed = options.model == "genotypic" and analysis.kinship is not None
-    return analysis.variant_type == "snp" and options.test != "spearman" and not two_mixed
+def can_project(analysis: Analysis, design: VariantDesign) -> bool:
+    """Ranked dosages and medians change with the samples, and each mixed model mixes two terms."""
+    ranked_dosages = design.coded.main is not design.coded.unranked
+    mixed_terms = design.form is Form.JOINT and analysis.kinship is not None
+    return analysis.variant_type == "snp" and not ranked_dosages and not mixed_terms
 
 
 def in_own_samples(pairs: Pairs, genotypes: VariantBlock, recoder: Recoder) -> Pairs:
@@ -81,6 +81,7 @@ class ProjectedSearch:
         self.design, self.genotypes, self.variants = design, genotypes, variants
         self.recoder, self.spectrum = recoder, spectrum
         self.filters = _Filters(design, genotypes, recoder, most_gaps)
+        self.ranks = _Ranks(design) if design.form is Form.RANKED else None
         self.tiles = [slice(k, k + _TILE) for k in range(0, len(design.tested), _TILE)]
         self.plans, self.weights, self.variances = zip(
             *workers.map(self._planned, self.tiles), strict=True
@@ -126,9 +127,9 @@ class ProjectedSearch:
             ],
             width,
         )
+        gain = np.sqrt(1 if self.spectrum is None else self.spectrum.weights[levels].max(1))
         # A missing call takes the mean of the gene's own samples, which moves the variant.
-        steepest = 1 if self.spectrum is None else self.spectrum.weights[levels].max(1)
-        moves = np.resize(np.sqrt(gaps.sum(1) * steepest).astype(np.float32), width)
+        moves = np.resize(np.sqrt(gaps.sum(1)) * gain, width).astype(np.float32)
         bounds = np.empty((len(own), len(self.design.tested)), np.float32)
         for tile, plan, weights, variances in zip(
             self.tiles, self.plans, self.weights, self.variances, strict=True
@@ -136,6 +137,8 @@ class ProjectedSearch:
             best = plan.maxima(self.design, weights, table)
             r, in_gaps = with_margin(best[:2, :, :width])
             drift = in_gaps * moves * self.filters.drifts[tile, None]
+            if self.ranks is not None:
+                drift[:, : len(own)] += self.ranks.drifts(tile, gaps) * gain
             trans_gaps.bound_correlations(r, drift, variances, levels, best[2:], bounds, tile.start)
         return bounds
 
@@ -184,6 +187,28 @@ class ProjectedSearch:
         return found[(own.coded.verdict == Verdict.TESTED) & gram.estimable[:, 0]]
 
 
+class _Ranks:
+    """The rank of a call is proportional to A + tH, where t follows from the counts of calls."""
+
+    def __init__(self, design: VariantDesign) -> None:
+        coded, rows = design.coded, design.tested
+        assert coded.rank_weights is not None
+        self.calls, self.missing = coded.main.values[rows], coded.main.missing
+        classes, (of_count, of_hets) = (
+            tally(self.calls)[0],
+            coded.rank_weights[rows].T,
+        )
+        hets = np.sqrt(classes[:, 1] * (1 - classes[:, 1] / classes.sum(1)))
+        self.t, self.size = of_hets / of_count, hets * of_count * design.gram.weights[rows, 0]
+
+    def drifts(self, tile: slice, gaps: Bools) -> Floats:
+        """Variants by genes: how far each column moves, over its adjusted length."""
+        by_sample = np.ascontiguousarray(self.calls[tile].T)
+        none, one, two = variant_rows.tally_without(by_sample, self.missing, gaps)[0]
+        own_t = (none - two) / np.maximum(none + 2 * one + two, 1)
+        return (np.abs(own_t - self.t[tile]) * self.size[tile]).T
+
+
 class _Filters:
     """Which tested variants of a design pass in each gene's samples, as `code_genotypes` has it."""
 
@@ -191,8 +216,6 @@ class _Filters:
         self, design: VariantDesign, genotypes: VariantBlock, recoder: Recoder, most_gaps: int
     ) -> None:
         self.recoder, options, coded, rows = recoder, recoder.options, design.coded, design.tested
-        hard = coded.main.values.dtype == np.int8
-        tally = call_bits.tally if hard else variant_rows.tally_dosages
         classes = tally(coded.main.values)[0][rows]
         called, minor, alleles = classes.sum(1), coded.ma_count[rows], coded.alleles[rows]
         absent = genotypes.values.shape[1] - called

@@ -160,7 +160,7 @@ class _ChunkScan:
         if whole.recoder is not None and analysis.kinship is None:
             updated, blocks = genes.by_update
             parts += self._updated(whole, updated, pvals) if updated.phenotypes else []
-        if can_project(analysis, self.plan.options):
+        if can_project(analysis, whole):
             projected, blocks = genes.by_projection(blocks)
             parts += self._projected(whole, projected, pvals) if projected.phenotypes else []
         return parts, blocks
