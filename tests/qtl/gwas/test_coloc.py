@@ -113,6 +113,13 @@ def test_lupus_signals_agree_with_susie_in_r(shared, geuvadis):
     assert result.table.filter(phenotype_id="ENSG00000100023.13")["pp_h3"].min() > 0.99
 
 
+def test_a_strong_signal_without_a_pure_set_is_still_compared(shared, geuvadis):
+    """Two variants with r = 0.4 vie to be CBX6's main eQTL."""
+    gwas = shared / "data/gwas_chr22/height_ukb.fastGWA.gz"
+    table = lf.coloc(geuvadis, gwas, genes=["ENSG00000183741"]).table
+    assert table.filter(gwas_signal=1, eqtl_signal=1)["pp_h4"].item() > 0.99
+
+
 def test_shared_distinct_and_second_signals(found):
     assert h4(found, "shared") > 0.9 and h4(found, "distinct") < 0.01 and h4(found, "none") < 0.5
     assert h4(found, "second") < 0.1 and h4(found, "second", "susie") > 0.9

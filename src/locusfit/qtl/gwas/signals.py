@@ -14,6 +14,7 @@ _EQTL_CHI2 = 12.0  # lenient, since a signal must then also have a credible set
 _PROXY_R2 = 0.8
 _UNEVEN_SAMPLES = 0.05  # the share by which z varies where variants have different sample sizes
 _COVERAGE, _LEAST_PURITY, _PURITY_SAMPLE = 0.95, 0.5, 100
+_SURE_LOG_BF = np.log(10)
 _TOLERANCE, _MOST_SWEEPS, _NEGLIGIBLE = 1e-3, 100, 1e-7
 
 
@@ -55,7 +56,7 @@ class Linkage:
 
 @dataclass(frozen=True)
 class Signal:
-    """A single effect that has a credible set. `log_bf` is each variant's evidence for being it."""
+    """An effect with a pure set or strong evidence. `log_bf` is each variant's, for being it."""
 
     lead: int
     log_bf: Floats
@@ -127,7 +128,10 @@ class Scores:
         for k in np.argsort(-log_bf.max(axis=1)):
             order = np.argsort(-alpha[k], kind="stable")
             members = order[: int(np.cumsum(alpha[k, order]).searchsorted(_COVERAGE)) + 1]
-            if log_bf[k].max() > 0 and self.linkage.purity(members) >= _LEAST_PURITY:
+            # An effect that is surely there counts even if unlinked variants vie to be it.
+            evidence = np.logaddexp.reduce(log_bf[k]) - np.log(len(self.z))
+            is_pure = log_bf[k].max() > 0 and self.linkage.purity(members) >= _LEAST_PURITY
+            if is_pure or evidence >= _SURE_LOG_BF:
                 found.setdefault(int(order[0]), Signal(int(order[0]), log_bf[k]))
         return list(found.values())
 
