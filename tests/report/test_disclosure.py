@@ -32,14 +32,16 @@ def run(study, folder):
     return scan(study, folder / "out", permutations=0, window=0, min_carriers=1)
 
 
-def in_contexts(folder, members):
+def in_contexts(folder, members, noise=0.5):
     _, values, study = strong_study(PEOPLE, GENES)
     whole = study(values)
     bed = whole.phenotypes.select(
         chr="chrom", start=pl.col("end") - 1, end="end", id="phenotype_id"
     )
+    rng, spread = np.random.default_rng(0), noise * whole.values.std(axis=1, keepdims=True)
     for name, people in members.items():
-        own = pl.DataFrame(whole.values[:, people], [NAMES[k] for k in people], orient="row")
+        measured = whole.values + spread * rng.normal(size=whole.values.shape)
+        own = pl.DataFrame(measured[:, people], [NAMES[k] for k in people], orient="row")
         bed.rename({"chr": "#chr"}).hstack(own).write_csv(folder / f"{name}.bed", separator="\t")
     return run(study(values, phenotypes=folder / "{context}.bed"), folder)
 
@@ -56,6 +58,22 @@ def test_contexts_that_leave_a_donor_over_show_no_sums(tmp_path, members):
     rows = shown(in_contexts(tmp_path, members))
     assert all(len(row["groups"]) and not row["groups"]["people"].any() for row in rows)
     assert len({row["context"] for row in rows if row["af"] is not None}) == 1
+
+
+@pytest.mark.parametrize(
+    ("members", "kept"),
+    [
+        ({"a": range(60), "b": range(59)}, "a"),
+        ({"a": range(30), "b": range(30, 59), "c": range(60)}, "ac"),
+        ({"a": range(60), "b": range(50), "c": range(60)}, "abc"),
+    ],
+)
+def test_the_same_measurements_less_a_donor_are_not_shown_twice(tmp_path, members, kept):
+    result = in_contexts(tmp_path, members, noise=0)
+    data = browser_data(result.folder / "report.html")
+    assert {row["context"] for row in shown(result)} == set(kept)
+    assert {len(column["values"]) for column in data["columns"]} == {GENES * len(kept)}
+    assert ("contexts" in data["genes"]["related"]) == (len(kept) == len(members))
 
 
 def test_one_more_donor_completes_no_box(tmp_path):

@@ -5,7 +5,8 @@ a cell, and no arithmetic on the sums can split one. So sums are safe if every c
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -15,18 +16,17 @@ from locusfit.arrays import Ints
 from locusfit.qtl.inspect.genotype_groups import FEWEST_PEOPLE, GROUP, panels
 from locusfit.qtl.inspect.leads import Leads, analysis_name_of
 from locusfit.qtl.results.summary import main_analysis
+from locusfit.qtl.study.study import Study
+from locusfit.stats.ranks import rank_normal
 
 _KEYS = ("phenotype_id", "context", "population", "variant_type")
+_SAME_MEASUREMENTS, _COMPARED_GENES = 0.99, 100
 
 
-def shareable_genes(context: Leads) -> pl.DataFrame:
-    """The genes, `withheld` where a row's sums less another's could describe a few donors.
-
-    Such a row keeps its `af` only if it has all the samples of the main analysis, since one sum
-    leaves nothing to subtract. `donors` is how many people a row has.
-    """
-    study, genes, donor = context.study, context.result.genes, context.study.genotypes.columns
-    panel, rng = panels(study, np.arange(len(study.samples))), np.random.default_rng(0)
+def _small_cell_test(study: Study) -> Callable[[Iterable[Ints]], bool]:
+    """Whether some sets of samples leave a few donors in a cell of their own."""
+    donor, rng = study.genotypes.columns, np.random.default_rng(0)
+    panel = panels(study, np.arange(len(study.samples)))
 
     def has_small_cell(sets: Iterable[Ints]) -> bool:
         """Each set's panels get random weights, whose sum over a donor's samples names a cell."""
@@ -36,6 +36,53 @@ def shareable_genes(context: Leads) -> pl.DataFrame:
             np.add.at(cell, donor[samples], weights[panel[samples]])
         return bool((np.unique(cell[cell > 0], return_counts=True)[1] < FEWEST_PEOPLE).any())
 
+    return has_small_cell
+
+
+def revealing_contexts(context: Leads) -> list[str]:
+    """Those that repeat the measurements of larger ones, but for a few donors.
+
+    Every box, slope and p-value of such a context differs from theirs by those donors alone.
+    """
+    study, revealing = context.study, []
+    kept: list[list[Ints]] = []  # the shown contexts' samples, grouped by their measurements
+    has_small_cell = _small_cell_test(study)
+    main = main_analysis(context.result.run).get("context")
+    named = [(each.context, each.samples) for each in context.analyses if each.context]
+    for name, samples in sorted(named, key=lambda each: (each[0] != main, -len(each[1]))):
+        repeats = [any(_repeats(study, samples, each) for each in sets) for sets in kept]
+        joined = [samples, *chain.from_iterable(compress(kept, repeats))]
+        if any(repeats) and has_small_cell(joined):
+            revealing.append(name)
+        else:
+            kept = [*compress(kept, np.logical_not(repeats)), joined]
+    return revealing
+
+
+def _repeats(study: Study, first: Ints, second: Ints) -> bool:
+    """Do two sets of samples have the same values, up to normalisation, in their shared donors?"""
+    donor = study.genotypes.columns
+    _, here, there = np.intersect1d(donor[first], donor[second], return_indices=True)
+    if len(here) < FEWEST_PEOPLE:
+        return False
+    measured = ~np.isnan(study.values[:, [first[here[0]], second[there[0]]]]).any(axis=1)
+    rows = np.flatnonzero(measured)[:: len(study.values) // _COMPARED_GENES + 1]
+    a, b = (
+        np.nan_to_num(rank_normal(study.values[np.ix_(rows, samples)]))
+        for samples in (first[here], second[there])
+    )
+    size = np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
+    return bool(np.sum((a * b).sum(axis=1) > _SAME_MEASUREMENTS * size) > np.sum(size > 0) / 2)
+
+
+def shareable_genes(context: Leads) -> pl.DataFrame:
+    """The genes, `withheld` where a row's sums less another's could describe a few donors.
+
+    Such a row keeps its `af` only if it has all the samples of the main analysis, since one sum
+    leaves nothing to subtract. `donors` is how many people a row has.
+    """
+    study, genes, donor = context.study, context.result.genes, context.study.genotypes.columns
+    has_small_cell = _small_cell_test(study)
     main = analysis_name_of(dict(main_analysis(context.result.run)))
     observed = np.isfinite(study.values)
     everyone = {(each.name, each.variant_type): each.samples for each in context.analyses}

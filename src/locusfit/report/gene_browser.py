@@ -83,7 +83,7 @@ class GeneBrowser(Browser):
         return super().data() | {"genes": self.genes}
 
 
-def gene_blocks(context: Leads, genes: pl.DataFrame) -> list[Block]:
+def gene_blocks(context: Leads, genes: pl.DataFrame, with_sharing: bool = True) -> list[Block]:
     """`genes` are the result's `shareable_genes`."""
     result, options = context.result, context.result.run["options"]
     ranked = _ranked(with_hotspots(result, genes), options)
@@ -97,6 +97,8 @@ def gene_blocks(context: Leads, genes: pl.DataFrame) -> list[Block]:
         wanted = table.filter(status="ok").head(_PLOTTED_WITHOUT_PERMUTATIONS)
     wanted = wanted.sort(~pl.col("phenotype_id").is_first_distinct(), maintain_order=True)
     related = related_tables(result, wanted, ["phenotype_id", *keys])
+    if not with_sharing:
+        related.pop("contexts", None)
     room = _ALL_BYTES - size - len(json.dumps(related, separators=(",", ":")))
     sketches = page_sketches(context, wanted, ["phenotype_id", *keys], room)
 

@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import polars as pl
+
+from locusfit.errors import listing
 from locusfit.io.output.result import Record
 from locusfit.parallel import Workers
 from locusfit.parameters import FilePath
@@ -16,7 +19,7 @@ from locusfit.qtl.results.summary import summarise, totals
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.report.command import python_call, typed_command
 from locusfit.report.context_charts import about_samples, contexts
-from locusfit.report.disclosure import shareable_genes
+from locusfit.report.disclosure import revealing_contexts, shareable_genes
 from locusfit.report.factor_charts import factor_charts
 from locusfit.report.gene_browser import gene_blocks
 from locusfit.report.page import Block, Text, write_page
@@ -24,12 +27,20 @@ from locusfit.report.scan_checks import SampleReport, gene_checks, sample_report
 from locusfit.report.scan_comparisons import populations, snps_and_cnvs
 from locusfit.report.trans_map import trans_map
 
+_ABOUT_HIDDEN = (
+    "This page has no genes of {}, and compares no contexts. Contexts that repeat the same "
+    "measurements, but for a few donors, would give those donors' genotypes away. The tables have "
+    "every result."
+)
+
 
 def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> None:
     run, context = result.run, Leads(result, workers)
-    shareable = shareable_genes(context)
+    shareable, hidden = shareable_genes(context), revealing_contexts(context)
+    if hidden:
+        shareable = shareable.filter(~pl.col("context").is_in(hidden))
     steps: list[Callable[[], Any]] = [
-        partial(gene_blocks, context, shareable),
+        partial(gene_blocks, context, shareable, with_sharing=not hidden),
         partial(_samples, context),
     ]
     genes, samples = workers.map(lambda step: step(), steps)
@@ -42,7 +53,9 @@ def write_scan_page(result: ScanResult, path: FilePath, workers: Workers) -> Non
         "Genes": genes,
         "Across the genome": trans_map(result),
         "Populations": populations(result),
-        "Contexts": contexts(result),
+        "Contexts": [Text(_ABOUT_HIDDEN.format(listing(hidden)), "note")]
+        if hidden
+        else contexts(result),
         "SNPs and CNVs": snps_and_cnvs(result),
         "Checks": [*gene_checks(run, shareable), *factor_charts(run)],
         "Samples": [*about_samples(run), *samples.blocks],
