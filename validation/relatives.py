@@ -2,7 +2,7 @@
 
 The cohorts are built from real haplotypes by tools/make_cohort.py, beside the public data.
 
-    python -m validation.relatives [designs | power | harder | trans] [--seed N]
+    python -m validation.relatives [designs | power | harder | spread | small | trans] [--seed N]
 """
 
 import argparse
@@ -18,6 +18,7 @@ import polars as pl
 
 import locusfit as lf
 from benchmarks.harness import SHARED
+from tests.qtl.cohorts import Cohort
 from validation import nulls
 
 DESIGNS = ("unrelated", "families", "ancestries", "admixed", "repeats", "lines")
@@ -123,11 +124,6 @@ def harder(rates, seed):
     rates.uniform("Families, a tenth missing", pvalues(replace(study, values=gaps), **fast))
     zeros = np.maximum(study.values - np.median(study.values, axis=1, keepdims=True), 0)
     rates.uniform("Families, half zero", pvalues(replace(study, values=zeros), **fast))
-    for design in ("ancestries", "admixed"):
-        study = read(cohort(design, seed))
-        share = table(cohort(design, seed), "samples.tsv")["second_ancestry"].to_numpy()
-        wide = study.values * 3.0 ** (rng.choice([-1, 1], (len(study.values), 1)) * share)
-        rates.uniform(f"{design}, threefold spread", pvalues(replace(study, values=wide), **fast))
     for design in ("families", "repeats"):
         folder = cohort(design, seed)
         treated = table(folder, "samples.tsv").select("sample", treated=pl.int_range(pl.len()) % 2)
@@ -135,6 +131,32 @@ def harder(rates, seed):
         rates.uniform(
             f"{design}, interaction beside a main effect", pvalues(study, permutations=1000)
         )
+
+
+def spread(rates, seed):
+    """One ancestry has three times the other's standard deviation."""
+    rng, fast = np.random.default_rng(seed), {"permutations": 2000}
+    for design in ("ancestries", "admixed"):
+        study = read(cohort(design, seed))
+        share = table(cohort(design, seed), "samples.tsv")["second_ancestry"].to_numpy()
+        wide = study.values * 3.0 ** (rng.choice([-1, 1], (len(study.values), 1)) * share)
+        study = replace(study, values=wide)
+        rates.uniform(f"{design}, threefold spread", pvalues(study, **fast))
+        rates.uniform("The same with genotype PCs", pvalues(study, genotype_pcs=3, **fast))
+
+
+def small(rates, seed):
+    """Unlinked variants, and many cohorts of each kind."""
+    for donors, family, repeats in ((12, 4, 1), (24, 4, 1), (8, 1, 4), (14, 1, 3), (20, 1, 2)):
+        parts = []
+        for k in range(10 * seed, 10 * seed + 10):
+            calls = Cohort.families(donors, size=family, seed=k).calls.repeat(repeats, axis=2)
+            study = Cohort.around(calls, np.random.default_rng(k), 400).study()
+            parts.append(lf.map_cis(study, permutations=2000, seed=k).genes)
+        for column in ("pval_perm", "pval_beta"):
+            name = f"{donors} donors in sibships of {family}, {repeats} sample(s) each: {column}"
+            p = pl.concat(parts)[column].drop_nulls().to_numpy()
+            rates.at_most(name, p, (0.07, 0.018, 0.004))
 
 
 def trans(rates, seed):
@@ -149,7 +171,7 @@ def trans(rates, seed):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (designs, power, harder, trans)}
+    parts = {part.__name__: part for part in (designs, power, harder, spread, small, trans)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seed", type=int, default=7)

@@ -1,5 +1,8 @@
 """The mixed model against generalised least squares and REML, written the slow, obvious way."""
 
+import pickle
+import threading
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +11,7 @@ from polars.testing import assert_frame_equal
 from scipy import linalg, optimize
 
 import locusfit as lf
+from locusfit.parallel import Workers
 from tests.qtl import plain
 from tests.qtl.cohorts import Cohort, kinds
 
@@ -168,6 +172,44 @@ def test_a_sample_that_a_table_leaves_out_does_not_return_with_its_donor():
     study = cohort.study(**twice, covariates=by_sample)
     assert study.samples == tuple(names[:-1])
     assert np.corrcoef(study.covariates[:, 0], by_sample["depth"])[0, 1] == pytest.approx(1)
+
+
+def test_a_dozen_repeated_donors_keep_their_level():
+    parts = []
+    for seed in range(4):
+        calls = Cohort.families(10, size=1, seed=seed).calls.repeat(3, axis=2)
+        study = Cohort.around(calls, np.random.default_rng(seed), 400).study()
+        parts.append(lf.map_cis(study, permutations=500).genes["pval_perm"])
+    assert 0.02 < (pl.concat(parts) <= 0.05).mean() < 0.07
+
+
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_ancestries_that_differ_in_spread_make_no_egenes(gaps):
+    rng, second = np.random.default_rng(0), np.arange(200) < 50
+    frequency = rng.uniform((0.02, 0.2), (0.15, 0.6), (8, 300, 2))[..., 1 * second]
+    cohort = Cohort.around(rng.binomial(2, frequency).astype(np.int8), rng, 800, heritability=0)
+    values = rng.normal(size=(800, 200)) * np.where(second, 4, 1)
+    values[rng.random(values.shape) < gaps] = np.nan
+    study = cohort.but(values=values, covariates=np.c_[second, rng.normal(size=200)]).study()
+    result = lf.map_cis(study, permutations=300)
+    tested = result.analyses[0].adjust(study, range(800), result.options)[0].values()
+    scores = np.array([y.null_model.widened(y.scores, 200) for y in tested])
+    assert scores[:, second].std() / scores[:, ~second].std() == pytest.approx(1, abs=0.1)
+    assert 0.03 < false_share(result) < 0.07
+
+
+def test_a_thread_that_would_wait_for_a_spectrum_makes_the_next(cohort, monkeypatch):
+    both, made = threading.Barrier(2, timeout=30), []
+
+    def spectrum(*_):
+        made.append(both.wait())
+        return len(made)
+
+    found = lf.map_cis(cohort.study(), permutations=0, kinship="always").analyses[0].kinship
+    fresh = pickle.loads(pickle.dumps(found))
+    monkeypatch.setattr("locusfit.qtl.engine.kinship.Spectrum", spectrum)
+    first, second = Workers(2).map(fresh.spectrum, [fresh.part_of("1")] * 2)
+    assert first == second and len(made) == 2
 
 
 def test_a_handful_of_donors_give_no_false_egenes():

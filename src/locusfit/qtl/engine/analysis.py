@@ -101,9 +101,12 @@ class Analysis:
         if gapped:
             batches.append((list(gapped), GappedRows(list(gapped.values()))))
         phenotypes: dict[int, AdjustedPhenotype] = {}
+        ancestry = self.relatedness.ancestry if self.relatedness else None
         for places, fitter in batches:
             raw = fitter.narrowed(values[places])
-            scores, scale = transformed(raw, fitter, options.transform, options.test == "spearman")
+            axes = None if ancestry is None else fitter.narrowed(ancestry)
+            ranked = options.test == "spearman"
+            scores, scale = transformed(raw, fitter, options.transform, ranked, axes)
             residual, length = fitter.unit_residuals(scores)
             constant, sparse = is_constant(raw), self.negbin & ~has_enough_counts(values[places])
             left = (length > 0) & (fitter.unit_residuals(raw)[1] > 0) & ~constant

@@ -1,7 +1,7 @@
 """The kinship of an analysis's samples, without the chromosome that is being tested."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from locusfit.qtl.study.markers import Markers
 WHOLE_GENOME = -1
 _MOST_PARTS, _FEWEST_PARTS = 24, 4
 _SPECTRA_BYTES = 1_000_000_000  # past this, chromosomes are left out a few at a time
+_WORKING_BYTES, _BYTES_PER_PAIR = 4_000_000_000, 56  # of the eigendecompositions in progress
 # A larger chromosome stays in: the few others would say too little about the rest of the genome.
 _LARGEST_LEFT_OUT = 0.15  # of the markers
 _MARKERS_AT_ONCE = 4096
@@ -33,26 +34,48 @@ class Kinship:
         null_model: NullModel,
         donors: Ints,
         aliases: Mapping[str, str],
+        expected: Sequence[str] = (),
     ) -> None:
-        """`aliases` gives the markers' key of a chromosome that the phenotypes name otherwise."""
+        """`aliases` gives the markers' key of a chromosome that the phenotypes name otherwise.
+
+        `expected` are the chromosomes that will be tested, in order.
+        """
         self.source, self.null_model, self.donors = source, null_model, donors
-        self._aliases = aliases
+        self._aliases, self._expected = aliases, expected
         self.parts = _parts(source) if isinstance(source, Markers) else {}
         self._spectra: dict[int, Spectrum] = {}
         self._locks = {part: threading.Lock() for part in (WHOLE_GENOME, *self.parts.values())}
+        self._room = threading.Semaphore(
+            max(1, _WORKING_BYTES // (_BYTES_PER_PAIR * len(donors) ** 2))
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kinship, (self.source, self.null_model, self.donors, self._aliases)
+        return Kinship, (self.source, self.null_model, self.donors, self._aliases, self._expected)
 
     def part_of(self, chrom: str | None) -> int:
         """The part that is left out when this chromosome, given by its key, is tested."""
         return self.parts.get(self._aliases.get(chrom or "", chrom or ""), WHOLE_GENOME)
 
     def spectrum(self, part: int) -> Spectrum:
-        with self._locks[part]:
+        """A thread that would wait for another to make it makes one of the next ones meanwhile."""
+        for other in () if part in self._spectra else (part, *map(self.part_of, self._expected)):
+            if other not in self._spectra and self._make(other, wait=False):
+                break
+        if part not in self._spectra:
+            self._make(part, wait=True)
+        return self._spectra[part]
+
+    def _make(self, part: int, wait: bool) -> bool:
+        """False if another thread is making it."""
+        if not self._locks[part].acquire(wait):
+            return False
+        try:
             if part not in self._spectra:
-                self._spectra[part] = Spectrum(self.matrix(part), self.null_model, self.donors)
-            return self._spectra[part]
+                with self._room:
+                    self._spectra[part] = Spectrum(self.matrix(part), self.null_model, self.donors)
+            return True
+        finally:
+            self._locks[part].release()
 
     def matrix(self, part: int = WHOLE_GENOME) -> Floats:
         """Up to a factor."""

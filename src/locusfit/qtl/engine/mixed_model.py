@@ -20,6 +20,7 @@ from locusfit.stats.basis import extend_basis, residuals, row_dots
 _HERITABILITIES = np.r_[0, 0.001, 0.002, 0.005, 0.01, np.arange(1, 50) / 50]
 _DONOR_SHARES = np.array([0, 0.2, 0.4, 0.6, 0.8, 0.92, 0.98])  # of what K does not explain
 _CAPPED_LOADS, _LEAST_SHARE, _FEWEST_DIRECTIONS = 0.9, 0.1, 5
+_SPARE_DIRECTIONS = 2
 _LEAST_REPEATS = 0.03
 _COARSE_STEP = 6
 _NOTHING_LEFT = 1e-7
@@ -61,6 +62,8 @@ class Spectrum:
         informative = np.maximum(load.mean(1) ** 2 / (load**2).mean(1), _LEAST_SHARE)
         # With a handful of donors, a lead can exceed the bound that such a share sets on the null.
         enough = informative * len(values) >= _FEWEST_DIRECTIONS
+        # The count is itself estimated, and among a dozen donors a low one would be liberal.
+        informative = np.minimum(informative + _SPARE_DIRECTIONS / len(values), 1)
         self.informative_shares = np.where(enough, informative, 1)
         self._kinship = None if null_model.variable is None else kinship / size
         self._complete: dict[int, MixedModel] = {}

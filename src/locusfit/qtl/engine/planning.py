@@ -152,7 +152,8 @@ class _ModelChooser:
         aliases = {key: chromosome_key(own[0]) for key, own in study.genotypes.names.items() if own}
         if analysis.negbin:
             null_model = Unadjusted(null_model)
-        kinship = Kinship(source, null_model, found.donors, aliases)
+        tested = study.phenotypes.filter("selected")["chrom"].unique(maintain_order=True)
+        kinship = Kinship(source, null_model, found.donors, aliases, tested.drop_nulls().to_list())
         return replace(analysis, relatedness=found, kinship=kinship)
 
 

@@ -17,6 +17,8 @@ _END_SHARE, _UNLINKED_BP = 0.45, 1_000_000
 _LEAST_SPAN, _CONTIG_BP = 1_000_000, 50_000
 _IDENTICAL, _SCREENED, _SCREENING_MARKERS = 0.95, 0.85, 400
 _SAMPLES_AT_ONCE = 1024
+_AXES, _AXIS_ROUNDS = 8, 3
+_LEAST_AXIS_SHARE, _LEAST_AXIS_SAMPLES = 0.015, 4  # of the markers' variance
 _LONG_LD, _LD_PAIRS = 0.1, 300
 
 
@@ -27,13 +29,15 @@ class Relatedness:
     `confounding` is by how much χ² would be inflated for a wholly heritable gene, and `z` how
     sure that is. Both are None if the genotypes have no two unlinked parts. `donors` gives each
     sample the first that is the same person. With `has_long_ld`, as in a cross, variants a whole
-    cis window apart are still linked.
+    cis window apart are still linked. `ancestry` has orthonormal rows, with a value for each
+    sample, if allele frequencies differ much along any.
     """
 
     confounding: float | None
     z: float | None
     donors: Ints
     has_long_ld: bool
+    ancestry: Floats | None = None
 
     @classmethod
     def measure(
@@ -51,7 +55,7 @@ class Relatedness:
         if min(len(first), len(second)) >= _SCREENING_MARKERS / 2:
             donors = _first_of_each(_identical(first, second)[donors])
         basis = null_model.basis.astype(np.float32)
-        return cls(*_agreement(first, second, basis), donors, long_ld)
+        return cls(*_agreement(first, second, basis), donors, long_ld, _ancestry(first, second))
 
     @property
     def repeats(self) -> int:
@@ -118,6 +122,21 @@ def _agreement(first: Floats, second: Floats, basis: Floats) -> tuple[float, flo
         products = [np.sum((x @ y.T) ** 2, dtype=float) for x, y in ((a, b), (a, a), (b, b))]
     shared, own_a, own_b = (float(product) - m for product in products)
     return shared / m, shared * m / np.sqrt(2 * max(own_a * own_b, 1e-12))
+
+
+def _ancestry(first: Floats, second: Floats) -> Floats | None:
+    """The leading principal axes of one half that also carry much of the other half's variance."""
+    axes = first[:: -(-len(first) // _AXES)].T
+    for _ in range(_AXIS_ROUNDS):
+        axes = np.linalg.qr(first.T @ (first @ axes))[0]
+    along = second @ axes
+    variances, turn = np.linalg.eigh(along.T @ along)
+    shared = variances / second.size > max(_LEAST_AXIS_SHARE, _LEAST_AXIS_SAMPLES / len(axes))
+    if not shared.any():
+        return None
+    axes = axes @ turn[:, shared]
+    both = first.T @ (first @ axes) + second.T @ (second @ axes)
+    return np.linalg.qr(both.astype(float))[0].T
 
 
 def _identical(first: Floats, second: Floats) -> Ints:

@@ -6,6 +6,7 @@ from locusfit.arrays import Floats
 from locusfit.qtl.engine.coding import halves
 from locusfit.qtl.engine.gaps import GappedRows
 from locusfit.qtl.engine.null_model import NullModel
+from locusfit.qtl.engine.spread import evenly_spread
 from locusfit.qtl.options import Transform
 from locusfit.stats.ranks import rank_normal, relative_ranks
 
@@ -14,12 +15,17 @@ _OUTLIER_SD, _CLIPPING_ROUNDS = 4, 5
 
 
 def transformed(
-    raw: Floats, null_model: NullModel | GappedRows, transform: Transform, ranked: bool = False
+    raw: Floats,
+    null_model: NullModel | GappedRows,
+    transform: Transform,
+    ranked: bool = False,
+    ancestry: Floats | None = None,
 ) -> tuple[Floats, Floats]:
     """Phenotypes by samples, with each stratum transformed on its own, and a scale for each.
 
     The second transform of `residual-normal` stretches the residuals to variance 1. The scale
     undoes that, so that slopes are in the units of the first, as other programs report them.
+    It evens out their spread along any axes of `ancestry`, unless strata already part them.
     """
     scale = np.ones(len(raw))
     if isinstance(null_model, NullModel) and null_model.variable is not None:
@@ -31,9 +37,10 @@ def transformed(
         if transform != "none":
             once[:, members] = part = rank_normal(part)
         if transform == "residual-normal":
-            part = rank_normal(
-                null_model.stratum_models[k].residuals(part) + 0 * part, _RESIDUAL_ROUNDING
-            )  # gaps stay NaN
+            part = null_model.stratum_models[k].residuals(part) + 0 * part  # gaps stay NaN
+            if ancestry is not None and len(null_model.stratum_members) == 1:
+                part = evenly_spread(part, ancestry)
+            part = rank_normal(part, _RESIDUAL_ROUNDING)
         scores[:, members] = relative_ranks(part) if ranked else part
     if transform == "residual-normal" and not ranked:
         before, after = (np.linalg.norm(null_model.residuals(y), axis=1) for y in (once, scores))
