@@ -29,8 +29,9 @@ def populations(rates, rng, sizes=(60, 90, 150)):
         ("as one sample", c),
         ("with indicators as covariates", np.c_[c, label == 1, label == 2]),
     ):
-        p = nulls.pvalues(nulls.study(calls, y, PER_GENE, covariates))
-        rates.check(f"The same {name}", p, np.mean(p <= 0.05) > 0.07, "inflated")
+        rates.uniform(
+            f"The same {name}", nulls.pvalues(nulls.study(calls, y, PER_GENE, covariates))
+        )
 
 
 def models(rates, rng, n=200):
