@@ -19,6 +19,7 @@ SIZES = np.rint(rng.lognormal(13, 0.7, 120))
 SHARES = COHORT.calls[COHORT.homes, COHORT.anchors] / 2
 MEANS = SIZES * np.geomspace(3e-6, 1e-3, 8)[:, None] * np.exp(COHORT.values / 3) * (1 + 2 * SHARES)
 COUNTS = rng.poisson(MEANS).astype(float)
+SLOPE = ("slope", "slope_se")
 DESIGN = np.c_[np.ones(120), COHORT.covariates]
 
 
@@ -47,9 +48,11 @@ def test_against_r(shared):
     both = fits.join(
         result.pairs, left_on=["gene", "variant"], right_on=["phenotype_id", "variant_id"]
     )
-    z = both["slope"] / both["slope_se"]
+    z = both["slope"].sign() * both["r2"].sqrt()
     assert len(both) == len(fits)
     assert np.corrcoef(z, both["beta"].sign() * both["score_chisq"].sqrt())[0, 1] > 0.98
+    assert ((both["slope"] - both["beta"]).abs() / both["se"]).max() < 0.2
+    assert (both["slope_se"] / both["se"]).median() == pytest.approx(1, abs=0.05)
     leads = fits.join(
         result.genes, left_on=["gene", "variant"], right_on=["phenotype_id", "variant_id"]
     )
@@ -66,7 +69,7 @@ def test_score_tests_and_full_fits_with_missing_counts():
     counts = COUNTS.copy()
     counts[1, :4] = counts[2, :70] = np.nan
     result = negbin(study(counts), all_pairs=True)
-    genes = by_name(result).join(result.pairs, ["phenotype_id", "variant_id"], suffix="_step")
+    genes = by_name(result).join(result.pairs, ["phenotype_id", "variant_id"], suffix="_pair")
     for y, gene in zip(counts, genes.sort("phenotype_id").to_dicts(), strict=True):
         seen = ~np.isnan(y)
         y, x, g, sizes = (
@@ -84,9 +87,10 @@ def test_score_tests_and_full_fits_with_missing_counts():
 
         (null, alpha), (full, other) = glm(x), glm(np.c_[x, g], g[None])
         step = sm.WLS(y / null.mu - 1, np.c_[x, g], null.mu / (1 + alpha * null.mu)).fit()
-        error = step.bse[-1] * np.sqrt(null.scale / step.scale)
-        ours = [gene[name] for name in ("slope_step", "slope_se_step", "slope", "slope_se")]
-        assert_allclose(ours, [step.params[-1], error, full.params[-1], full.bse[-1]], 2e-3)
+        ours = [stats.t.isf(gene["pval_nominal"] / 2, step.df_resid), *map(gene.get, SLOPE)]
+        assert_allclose(ours, [abs(step.tvalues[-1]), full.params[-1], full.bse[-1]], 2e-3)
+        of_pair = [gene[f"{name}_pair"] for name in SLOPE]
+        assert_allclose(of_pair, ours[1:], atol=0.05 * gene["slope_se"])
 
         def deviance(b, y=y, x=x, g=g, sizes=sizes, size=1 / other):
             mean = sizes * np.exp(x @ b[:-1]) * (1 - g / 2 + g / 2 * 2 ** b[-1])
@@ -95,6 +99,35 @@ def test_score_tests_and_full_fits_with_missing_counts():
         best = optimize.minimize(deviance, full.params)
         assert gene["log2_afc"] == pytest.approx(best.x[-1], abs=0.02)
         assert 0 < gene["pval_beta"] <= 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("effect", [-1.5, 2.0])
+def test_every_table_has_the_log_fold_change_of_a_strong_effect(effect):
+    sm = pytest.importorskip("statsmodels.api")
+    toy, rng = Toy.make(samples=200, genes=3), np.random.default_rng(3)
+    calls = toy.calls[[toy.causal(gene) for gene in range(3)]]
+    means = np.array([[5], [50], [2000]]) * np.exp(effect * calls + 0.3 * toy.covariates[:, 0])
+    toy = toy.but(values=rng.poisson(means * rng.gamma(8, 1 / 8, means.shape)))
+    given = toy.study(library_sizes=toy.by_sample(size=np.full(200, 1e6)))
+    result = toy.map(given, family="negbin", fine_map=True, all_pairs=True)
+    place = {name: k for k, name in enumerate(toy.sites["variant_id"])}
+    for table in (result.significant_pairs, result.credible_sets, result.pairs.gather_every(9)):
+        assert len(table) >= 3
+        for pair in table.to_dicts():
+            design = np.c_[np.ones(200), toy.covariates, toy.calls[place[pair["variant_id"]]]]
+            counts = toy.values[int(pair["phenotype_id"][1:])]
+            start = np.r_[np.linalg.lstsq(design, np.log(counts + 0.5))[0], 0.5]
+            fit = sm.NegativeBinomial(counts, design).fit(start, maxiter=500, disp=0)
+            assert pair["slope"] == pytest.approx(fit.params[-2], abs=0.15 * fit.bse[-2])
+
+
+def test_among_relatives_a_pair_has_the_slope_of_its_lead():
+    result = negbin(study(), kinship="always", all_pairs=True)
+    both = result.genes.join(result.pairs, ["phenotype_id", "variant_id"])
+    assert both["h2"].max() > 0.2
+    assert ((both["slope"] - both["slope_right"]).abs() / both["slope_se"]).max() < 0.3
+    assert_allclose(both["slope_se_right"], both["slope_se"], 0.15)
 
 
 def test_fine_mapping_ranks_the_residuals():

@@ -16,8 +16,8 @@ from locusfit.arrays import Floats
 Effect = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 LARGEST_EFFECT = float(np.log(100))  # an allele that is never read has no finite estimate
-_DISPERSIONS = 1e-5, 100.0
-_LOG_MEANS = -25.0, 50.0
+DISPERSIONS = 1e-5, 100.0
+LOG_MEANS = -25.0, 50.0
 _TOLERANCE = 2e-3  # of a standard error
 _MOST_STEPS, _UNDAMPED_STEPS, _LONGEST_STEP = 60, 15, 2.0
 _VALUES_AT_ONCE = 1 << 18
@@ -29,11 +29,6 @@ class CountFits(NamedTuple):
     means: Floats
     dispersions: Floats
     effects: Floats
-
-    @property
-    def weights(self) -> Floats:
-        """The precision of each sample's log count."""
-        return self.means / (1 + self.dispersions[:, None] * self.means)
 
 
 def per_allele(effects: Floats, genotypes: Floats) -> tuple[Floats, Floats]:
@@ -103,12 +98,12 @@ def _fit(
                 -LARGEST_EFFECT, LARGEST_EFFECT
             )
             log_mean = log_mean + effect(effects[active], genotypes[active])[0]
-        means[active] = mean = np.exp(log_mean.clip(*_LOG_MEANS))
+        means[active] = mean = np.exp(log_mean.clip(*LOG_MEANS))
         leverage = np.einsum("gij,gij->gi", weighted @ inverse, weighted)
         shift, precision = _dispersion_step(y, mean, dispersion, leverage)
         old = dispersion[:, 0]
         dispersions[active] = (
-            (old + damping * shift).clip(old / 10, 4 * old + 0.01).clip(*_DISPERSIONS)
+            (old + damping * shift).clip(old / 10, 4 * old + 0.01).clip(*DISPERSIONS)
         )
         moved += np.abs(dispersions[active] - old) * np.sqrt(precision)
         if not len(active := active[moved > _TOLERANCE]):
@@ -119,11 +114,16 @@ def _fit(
 def _dispersion_step(
     counts: Floats, means: Floats, dispersion: Floats, leverage: Floats
 ) -> tuple[Floats, Floats]:
-    """The adjusted score over the information, and that information, which is approximate."""
+    """The adjusted score over the information, and that information."""
     size, spread = 1 / dispersion, 1 + dispersion * means
     gamma = special.digamma(counts + size) - special.digamma(size)
     score = size**2 * (np.log(spread) - gamma) + size * (counts - means) / spread
     weights = means / spread
-    information = ((1 - leverage).clip(0.01) * weights**2).sum(1) / 2
-    information *= 1 + np.minimum(dispersion[:, 0] / 3, 1)
+    information = dispersion_information(weights, dispersion[:, 0], leverage)
     return (score + leverage * weights / 2).sum(1) / information, information
+
+
+def dispersion_information(weights: Floats, dispersions: Floats, leverage: Floats) -> Floats:
+    """The approximate information on the dispersion of each row of weights."""
+    information = ((1 - leverage).clip(0.01) * weights**2).sum(1) / 2
+    return information * (1 + np.minimum(dispersions / 3, 1))

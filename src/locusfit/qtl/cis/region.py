@@ -127,8 +127,8 @@ class CisRegion:
 
         return [result for results in self.workers.map(run, batches.values()) for result in results]
 
-    def table(self, pairs: Pairs) -> pl.DataFrame:
-        table = pairs.table(self.block.sites, self.study.phenotypes)
+    def table(self, pairs: Pairs, leads: bool = False) -> pl.DataFrame:
+        table = pairs.table(self.block.sites, self.study.phenotypes, leads)
         return table if self.study.copy_numbers else table.drop("end")
 
     def untested(self) -> pl.DataFrame:

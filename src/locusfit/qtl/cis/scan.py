@@ -177,9 +177,8 @@ def lead_rows(
         if "group_id" in region.study.phenotypes.columns:
             extra["group_size"] = [len(group.loci) for group, _ in own]
         carriers = region.analysis.carriers_for_best_model(region.options) if best_models else None
-        parts.append(
-            region.table(pairs).hstack(pl.DataFrame(extra)).hstack(pairs.described(carriers))
-        )
+        table = region.table(pairs, leads=True).hstack(pl.DataFrame(extra))
+        parts.append(table.hstack(pairs.described(carriers)))
     return pl.concat(parts).sort("_place").drop("_place")
 
 

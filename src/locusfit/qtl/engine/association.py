@@ -232,10 +232,6 @@ class Fits:
             "slope_dominance_se": second_se,
         }
 
-    def score_error(self, length: Floats) -> Floats:
-        """The standard error of one term as a score test has it, from the null model's spread."""
-        return length * self.weights[:, 0] / np.sqrt(self.dof + 1)
-
     def statistics(self, length: Floats) -> dict[str, Array]:
         """The result columns of the test."""
         log_p = tails.log_p_of_r2(self.r2, self.residual_dof, self.tested_terms)

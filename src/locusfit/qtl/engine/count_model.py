@@ -19,10 +19,12 @@ from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.study.counts import CountScale, as_counts
 from locusfit.stats.basis import row_dots
+from locusfit.stats.count_slopes import NullFit
 from locusfit.stats.negative_binomial import fit_counts
 from locusfit.stats.ranks import rank_normal
 
 _FEWEST_EXPRESSING = 10
+_VALUES_AT_ONCE = 1 << 16
 
 
 class Reads(NamedTuple):
@@ -50,12 +52,16 @@ class CountModel(NullModel):
 
     scans_all_samples = True
 
-    def __init__(self, plain: NullModel, weights: Floats, working: Floats, reads: Reads) -> None:
+    def __init__(
+        self, plain: NullModel, means: Floats, dispersion: float, working: Floats, reads: Reads
+    ) -> None:
+        weights = means / (1 + dispersion * means)  # the precision of each sample's log count
         self._plain, self._roots = plain.least_squares, np.sqrt(weights / weights.mean())
         self.reads, spectrum = reads, reads.spectrum
         self.columns, self.strata = plain.columns, plain.strata
         self.variable, self.redundant = None, plain.redundant
         self._basis = np.linalg.qr(plain.basis * self._roots[:, None])[0]
+        self._fitted = means, dispersion, self._basis
         self._mixed: MixedModel | None = None
         if spectrum is not None:
             self._mixed = spectrum.model_given(self._plain, self._basis.T, working * self._roots)
@@ -107,6 +113,22 @@ class CountModel(NullModel):
             grams.append(Gram(before, after[:, None], after))
         return grams
 
+    def full_slopes(self, variants: Floats, start: Floats) -> tuple[Floats, Floats]:
+        """Each variant's slope and standard error at the fit that includes it, from the slope of
+        one step. Among relatives, that fit's residuals get the null's mixed model."""
+        null, slopes, errors = NullFit(self.reads.counts, *self._fitted), *np.empty((2, len(start)))
+        step = max(1, _VALUES_AT_ONCE // len(self.columns))
+        for own in (slice(first, first + step) for first in range(0, len(start), step)):
+            fitted, residuals, columns = null.with_each(variants[own], start[own])
+            if self._mixed is not None:
+                residuals, columns = map(self._mixed.residuals, (residuals, columns))
+            information = row_dots(columns, columns)
+            further = row_dots(columns, residuals) / information
+            squares = row_dots(residuals, residuals) - further**2 * information
+            slopes[own] = fitted + further
+            errors[own] = np.sqrt(np.maximum(squares, 0) / self.dof / information)
+        return slopes, errors
+
     def normal_scores(self, working: Floats) -> Floats:
         """The working response whose Pearson residuals are rank-based inverse normal."""
         return rank_normal(working * self._roots) / self._roots
@@ -134,13 +156,15 @@ def has_enough_counts(values: Floats) -> Bools:
 
 def under_count_model(
     phenotype: AdjustedPhenotype,
-    weights: Floats,
+    means: Floats,
+    dispersion: float,
     working: Floats,
     reads: Reads,
     given: Sequence[Floats] = (),
 ) -> AdjustedPhenotype:
     """The phenotype as its working response, which is in natural logarithms."""
-    model = CountModel(phenotype.null_model.least_squares.given(given), weights, working, reads)
+    plain = phenotype.null_model.least_squares.given(given)
+    model = CountModel(plain, means, dispersion, working, reads)
     residual, length = model.unit_residuals(working)
     return AdjustedPhenotype(phenotype.row, model, working, working, 1, residual, float(length))
 
@@ -156,7 +180,9 @@ def conditioned(phenotype: AdjustedPhenotype, variants: Sequence[Floats]) -> Adj
     counts, sizes, _ = model.reads
     fit = fit_counts(counts[None], model.least_squares.given(variants).basis, sizes)
     working = counts / fit.means[0] - 1
-    return under_count_model(phenotype, fit.weights[0], working, model.reads, variants)
+    return under_count_model(
+        phenotype, fit.means[0], fit.dispersions[0], working, model.reads, variants
+    )
 
 
 def full_fit(
@@ -168,7 +194,9 @@ def full_fit(
     counts, sizes, _ = model.reads
     fit = fit_counts(counts[None], model.least_squares.given(given).basis, sizes, variant[None])
     working = fit.effects[0] * variant + counts / fit.means[0] - 1
-    fitted = under_count_model(phenotype, fit.weights[0], working, model.reads, given)
+    fitted = under_count_model(
+        phenotype, fit.means[0], fit.dispersions[0], working, model.reads, given
+    )
     fits = fitted.null_model.fit(Form.SINGLE, [variant[None]], fitted.residual[None])
     found = fits.effects(np.array(fitted.length))
     return found["slope"][0], found["slope_se"][0], fits.r2[0]
@@ -189,6 +217,7 @@ def fit_null_models(
         depths = sizes[plain.columns]
         counts = as_counts(np.array([y.raw for y in own]), scale, depths)
         fits = fit_counts(counts, plain.basis, depths)
-        for y, row, means, weights in zip(own, counts, fits.means, fits.weights, strict=True):
-            fitted[y] = under_count_model(y, weights, row / means - 1, Reads(row, depths, spectrum))
+        for y, row, means, spread in zip(own, counts, fits.means, fits.dispersions, strict=True):
+            reads = Reads(row, depths, spectrum)
+            fitted[y] = under_count_model(y, means, spread, row / means - 1, reads)
     return [fitted[phenotype] for phenotype in phenotypes]

@@ -16,6 +16,8 @@ from locusfit.qtl.engine.gaps import GappedModel, GappedRows
 from locusfit.qtl.engine.interaction import full_model
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel, by_null_model
 
+_ONE_STEP_ERROR = 0.15
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -47,8 +49,9 @@ class Pairs:
     def lengths(self) -> Floats:
         return np.array([phenotype.length for phenotype in self.phenotypes])[self.which]
 
-    def table(self, sites: pl.DataFrame, genes: pl.DataFrame) -> pl.DataFrame:
-        """`sites` are the block's, and `genes` the study's phenotypes."""
+    def table(self, sites: pl.DataFrame, genes: pl.DataFrame, leads: bool = False) -> pl.DataFrame:
+        """`sites` are the block's, and `genes` the study's phenotypes. `leads` of counts keep the
+        score test's one step, since they are fitted again later."""
         design, coded, rows, fits = self.design, self.design.coded, self.rows, self.fits
         row = np.array([phenotype.row for phenotype in self.phenotypes], np.int64)[self.which]
         numbers = {
@@ -63,8 +66,8 @@ class Pairs:
             "ma_count": coded.ma_count[rows],
             **fits.statistics(self.lengths),
         }
-        if isinstance(self.phenotypes[0].null_model, CountModel):
-            numbers["slope_se"] = fits.score_error(self.lengths)
+        if isinstance(self.phenotypes[0].null_model, CountModel) and not leads:
+            self._finish_fits(numbers["slope"], numbers["slope_se"])
         if design.form is Form.PRODUCT:
             numbers |= full_model(design, rows, fits, self.phenotypes, self.which)
         swapped = pl.col("_swapped")
@@ -87,6 +90,26 @@ class Pairs:
             numbers["best_model"] = self._best_models(min_carriers)
         shares = [self.phenotypes[k].null_model.heritability for k in self.which]
         return pl.DataFrame(numbers | ({} if None in shares else {"h2": np.array(shares)}))
+
+    def _finish_fits(self, slope: Floats, error: Floats) -> None:
+        """Replace the score test's one step by the full fit of the counts, where they differ.
+
+        In standard errors, they seldom differ by more than the most that the step moves a log
+        mean, times 1 + |z| / 2.
+        """
+        rows, place = np.unique(self.rows, return_inverse=True)
+        reach = [np.abs(self.design.columns(some)[0]).max(1) for some in self.design.blocks(rows)]
+        z = np.abs(slope) / np.maximum(error, 1e-300)
+        moved = np.abs(slope) * np.concatenate([np.empty(0), *reach])[place]
+        unfinished = np.flatnonzero(moved * (1 + z / 2) > _ONE_STEP_ERROR)
+        for model, places in by_null_model(self.phenotypes, self.which[unfinished]).items():
+            assert isinstance(model, CountModel)
+            pairs = unfinished[places]  # variants with the same genotypes are fitted once
+            _, first, twin = np.unique(slope[pairs] + 1j * error[pairs], True, True)
+            for own in self.design.blocks(pairs[first]):
+                variants = model.narrowed(self.design.columns(self.rows[own])[0])
+                slope[own], error[own] = model.full_slopes(variants, slope[own])
+            slope[pairs], error[pairs] = slope[pairs[first]][twin], error[pairs[first]][twin]
 
     def _in_design_samples(self, attribute: str) -> Floats:
         samples, own = len(self.design.null_model.columns), (self.phenotypes[k] for k in self.which)

@@ -133,7 +133,7 @@ def _on_counts(
         Reads(row, sizes, analysis.spectrum(chromosome_key(chrom)))
         for row, chrom in zip(counts, chroms, strict=True)
     )
-    fitted = list(map(under_count_model, own, fits.weights, working, reads))
+    fitted = list(map(under_count_model, own, fits.means, fits.dispersions, working, reads))
     return fitted, [column - column.mean(1, keepdims=True)]
 
 
@@ -142,7 +142,7 @@ def fold_changes(
 ) -> pl.DataFrame:
     """Add each lead's `log2_afc`: how much more a haplotype with the effect allele is expressed.
 
-    A count model's scan takes one step from the null fit. Its leads get the full fit's slope.
+    A count model's leads also get the slope of their full fit.
     """
     leads, numbers = genes.drop_nulls("_site"), {}
     if analysis.variant_type == "snp" and options.model == "additive" and analysis.terms == 1:

@@ -214,9 +214,8 @@ def notes(record: Record) -> Iterator[str]:
     if shares:
         yield f"π₀, the share of genes taken to have no effect, is {', '.join(shares)}."
     scale = slope_scale(record)
-    own = "" if scale == SLOPE_SCALES["none"] else "; slope_raw is in the phenotype's own units"
-    if scale == _LOG_FOLD:
-        own = ": a full fit for leads, and the score test's one step for pairs"
+    is_raw = scale in (SLOPE_SCALES["none"], _LOG_FOLD)
+    own = "" if is_raw else "; slope_raw is in the phenotype's own units"
     yield f"slope is in {scale}{own}."
     if unfitted := sum(analysis["without_beta_fit"] for analysis in record["analyses"]):
         yield f"For {counted(unfitted, 'gene')} no Beta curve fits, so pval_beta is from pval_perm."
