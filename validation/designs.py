@@ -69,7 +69,7 @@ def groups(rates, rng, count=2000, size=3, n=150):
         )
 
 
-def interactions(rates, rng, genes=1500, n=300):
+def interactions(rates, rng, genes=6000, n=300):
     """Every gene has a strong genotype main effect, the same at every value of the variable."""
     two_levels, numeric = (np.arange(n) < 0.4 * n) * 1.0, rng.normal(size=n)
 
