@@ -169,3 +169,27 @@ def test_the_guide_on_effects_planted_in_real_calls(shared, cli, tmp_path, monke
     assert list(table["effect"]) == ["cnv", "both", "none"]
     assert list(table["cnv_survives"]) == ["true", "true", None]
     assert (table["cnv_id"][0], table["snp_id"][1]) == (site["variant_id"], "rs3")
+
+
+def test_ancestry_does_not_tag_a_cnv(tmp_path):
+    """The first SNP marks the population, and the second is linked to the CNV in both."""
+    rng, second = np.random.default_rng(0), np.arange(N) % 2
+    own = rng.binomial(2, 0.3, N)
+    snps = np.array([rng.binomial(2, 0.04 + 0.92 * second), own])
+    cnv = np.where(rng.random(N) < 0.3, rng.binomial(2, 0.3, N), own) + 3 * second
+    sites = pl.DataFrame({"variant_id": ["marker", "linked"], "chrom": "1", "pos": [1000, 2000]})
+    inputs = {
+        "genotypes": lf.ArrayGenotypes(sites, snps, SAMPLES),
+        "phenotypes": bed(["gene"], "1", 2000, 2001, [2 * cnv + rng.normal(size=N)]),
+        "cnv": bed(["c"], "1", 100, 900, [cnv]),
+        "populations": pl.DataFrame(
+            {"sample": SAMPLES, "population": np.array(["A", "B"])[second]}
+        ),
+    }
+    row = summary(tmp_path, inputs, gene_alpha=0.01)[0].filter(population="pooled").to_dicts()[0]
+    within = [sm.OLS(x, sm.add_constant(second)).fit().resid for x in (own, cnv)]
+    assert np.corrcoef(snps[0], cnv)[0, 1] ** 2 > 0.7
+    assert (row["tag_id"], row["tag_r2"]) == (
+        "linked",
+        pytest.approx(np.corrcoef(within)[0, 1] ** 2),
+    )

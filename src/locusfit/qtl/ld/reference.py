@@ -1,6 +1,6 @@
 """Variants in a chosen set of samples, read a region at a time, and their correlations."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,13 +60,17 @@ class LdReference:
 
 
 class Centred:
-    """Rows less their means, with zero in the gaps."""
+    """Rows less their means, with zero in the gaps. `populations` has the places of the samples
+    of each, where they are to have means of their own."""
 
-    def __init__(self, values: Array) -> None:
+    def __init__(self, values: Array, populations: Sequence[Ints] = ()) -> None:
         called = is_called(values)
         self.gaps, self.count = ~called, called.sum(1)
         self.values = np.where(called, values, 0).astype(float)
-        self.values -= (self.values.sum(1) / np.maximum(self.count, 1))[:, None]
+        parts: Sequence[Ints | slice] = populations if len(populations) > 1 else [slice(None)]
+        for own in parts:
+            means = self.values[:, own].sum(1) / np.maximum(called[:, own].sum(1), 1)
+            self.values[:, own] -= means[:, None]
         self.values *= called
         self.squares = row_dots(self.values, self.values)
         self.gapped_samples = np.flatnonzero(self.gaps.any(0))

@@ -18,20 +18,26 @@ _STRUCTURAL = pl.any_horizontal(
 
 
 def best_tags(
-    reference: LdReference, cnvs: VariantBlock, names: Sequence[str], window: int
+    reference: LdReference,
+    cnvs: VariantBlock,
+    names: Sequence[str],
+    window: int,
+    populations: Sequence[Ints] = (),
 ) -> pl.DataFrame:
     """A row for each CNV of one chromosome, which the reference calls by `names`.
 
     A tag lies within `window` of the CNV's span, and the lowest position wins a tie. The row is
-    null where there is none, or the CNV does not vary.
+    null where there is none, or the CNV does not vary. With the samples of several `populations`,
+    r² is within them: frequencies that differ between them would correlate unlinked variants.
     """
     starts, ends = cnvs.pos - window, cnvs.sites["end"].to_numpy() + window
     best, tags = np.full(len(cnvs), -1.0), np.full((len(cnvs), 3), None)
     for snps in _snps_near(reference, names, starts, ends):
         near = np.flatnonzero((starts <= snps.pos[-1]) & (ends >= snps.pos[0]))
-        centred = Centred(snps.values)
+        centred = Centred(snps.values, populations)
         for rows in (near[k : k + len(snps) + 64] for k in range(0, len(near), len(snps) + 64)):
-            r2 = np.minimum(Centred(cnvs.values[rows]).correlations(centred) ** 2, 1)
+            r = Centred(cnvs.values[rows], populations).correlations(centred)
+            r2 = np.minimum(r**2, 1)
             r2[np.isnan(r2) | (snps.pos < starts[rows, None]) | (snps.pos > ends[rows, None])] = -1
             top = r2.max(1)
             places = (r2 >= top[:, None] - ROUNDING).argmax(1)

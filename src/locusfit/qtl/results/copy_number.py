@@ -140,7 +140,11 @@ class _Comparison:
 
         def tag(sites: pl.DataFrame) -> pl.DataFrame:
             cnvs = self.cnv.variants.read_sites(sites, samples)
-            found = best_tags(reference, cnvs, names[sites["chrom"][0]], options.window)
+            assert self.cnv.null_model is not None
+            populations = self.cnv.null_model.stratum_members
+            found = best_tags(
+                reference, cnvs, names[sites["chrom"][0]], options.window, populations
+            )
             return found.select(cnv_variant_id=sites["variant_id"], tag_id="tag_id", tag_r2="r2")
 
         parts = self.workers.map(tag, hits.partition_by("chrom"))
