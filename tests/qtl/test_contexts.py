@@ -58,7 +58,7 @@ def test_each_context_is_mapped_as_it_is_alone(tissues, inputs, options):
                 own = own.filter(
                     pl.col("phenotype_id").is_in(alone.genes["phenotype_id"].implode())
                 )
-                assert_frame_equal(own, expected, rel_tol=1e-4)
+                assert_frame_equal(own.drop("^.*_overall$", strict=False), expected, rel_tol=1e-4)
     best = whole.genes.sort("pval_nominal", nulls_last=True).unique("phenotype_id", keep="first")
     same = whole.sharing.join(best, ["phenotype_id", "context", "variant_id"])
     assert len(same) == len(best) == len(whole.sharing) / 3
@@ -200,3 +200,23 @@ def test_shards_give_the_same_sharing(cli, tmp_path, monkeypatch):
     assert_frame_equal(whole.sharing, parts.sharing)
     shutil.move("expression", "moved")
     assert len(whole.plot("g0001", context="B", inputs="moved").axes) == 5
+
+
+def test_the_headline_holds_its_fdr_over_many_contexts(tmp_path):
+    """Every context finds the same true genes, and false ones of its own."""
+    cohort = Cohort.families(samples=100, genes=240, size=1, chromosomes=4, variants=60)
+    rng, true = np.random.default_rng(0), np.arange(240) % 3 == 0
+    for k in range(10):
+        own = cohort.but(values=rng.normal(size=(240, 100))).with_effects(2 * true[:, None])
+        own.bed().write_csv(tmp_path / f"t{k}.tsv", separator="\t")
+    study = lf.read_study(cohort.genotypes, tmp_path / "{context}.tsv")
+    result = lf.map_cis(study, window=0, kinship="none", qvalue_lambda=0, **QUICK)
+    genes = result.genes.group_by("phenotype_id").agg(
+        pl.col("significant").any(), pl.first("significant_overall", "qval_overall"), "pval_beta"
+    )
+    anywhere, overall, qvalues, pvalues = genes.sort("phenotype_id").drop("phenotype_id")
+    assert np.mean(~true[anywhere]) > 0.15 and np.mean(~true[overall]) < 0.1
+    assert overall.filter(true).all()
+    simes = [stats.false_discovery_control(p).min() for p in pvalues]
+    np.testing.assert_allclose(qvalues, stats.false_discovery_control(simes))
+    assert str(result).startswith(f"Found {overall.sum()} eGenes at 5% FDR among 240 genes")

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy import stats
 
 import locusfit as lf
 from locusfit.stats.fdr import storey
@@ -28,23 +29,33 @@ def test_leads_that_share_an_offset_show_another_build(offsets, found):
     assert kinds(lf.map_cis(cohort.with_effects(1.5, offsets).study(), permutations=0)) == found
 
 
-def test_the_flank_of_a_distant_qtl_gets_no_credible_set():
+def test_the_flank_of_a_distant_qtl_is_no_egene():
     cohort = Cohort.cross(genes=48).but(anchors=np.full(48, 100))
     kind, away = np.arange(48) % 3, 20_000_000 // SPACING
     cohort = cohort.with_effects((kind != 1)[:, None]).with_effects(1.3 * (kind > 0)[:, None], away)
-    result = lf.map_cis(cohort.study(), permutations=300, fine_map=True, report=True)
+    result = lf.map_cis(
+        cohort.study(), permutations=300, fine_map=True, independent=True, report=True
+    )
     assert "report.html" in result.run["files"]
     genes = result.genes.sort("phenotype_id")
-    assert genes["significant"].all() and "flank" in kinds(result)
+    assert (genes["significant"] == (genes["peak"] == "local")).all() and "flank" in kinds(result)
     near, distant, both = (genes["peak"].to_numpy()[kind == k] for k in range(3))
     assert set(near) == {"local"} and set(distant) == {"flank"}
     assert np.mean(both == "local") > 0.8  # two linked QTLs can pass for one between them
     assert str(result).startswith(f"Found {len(genes.filter(peak='local'))} eGenes")
     flanks = genes.filter(kind == 1)
     assert (flanks["peak_pos"] - SPACING * (101 + away)).abs().max() < 5_000_000
-    assert set(result.credible_sets["phenotype_id"]) == set(
-        genes.filter(peak="local")["phenotype_id"]
-    )
+    for table in (result.credible_sets, result.signals, result.significant_pairs):
+        assert set(table["phenotype_id"]) == set(genes.filter(peak="local")["phenotype_id"])
+
+
+def test_flanks_do_not_loosen_the_false_discovery_rate():
+    cohort = Cohort.cross(genes=60).but(anchors=np.full(60, 100))
+    cohort = cohort.with_effects(1.3 * (np.arange(60) < 30)[:, None], 20_000_000 // SPACING)
+    genes = lf.map_cis(cohort.study(), permutations=300, qvalue_lambda=0, kinship="none").genes
+    others = genes.filter(pl.col("peak").ne_missing("flank"))
+    assert len(others) <= 32 and genes["qval"].count() == len(others)
+    np.testing.assert_allclose(others["qval"], stats.false_discovery_control(others["pval_beta"]))
 
 
 def test_the_default_slope_is_on_the_scale_of_rank_normal():

@@ -28,10 +28,11 @@ def contexts(result: ScanResult) -> list[Block]:
     table = result.sharing
     if table is None or len(names := result.run["contexts"]["names"]) < 2:
         return []
-    egenes = result.genes.filter("significant", status="ok")["phenotype_id"]
+    called = "significant_overall" if result.run["options"]["permutations"] else "significant"
+    egenes = result.genes.filter(called, status="ok")["phenotype_id"]
     table = table.filter(pl.col("phenotype_id").is_in(egenes.implode()))
     if table.is_empty():
-        return [Text("No context has an eGene, so there is nothing to compare.", "note")]
+        return [Text("There is no eGene, and so nothing to compare.", "note")]
     mean, lfsr, slope = (
         table[name].to_numpy().reshape(-1, len(names))
         for name in ("posterior_mean", "lfsr", "common_slope")

@@ -1,5 +1,6 @@
-"""The second pass, over significant genes alone: flanks, signals and credible sets."""
+"""The later passes, over significant genes alone: flanks, signals and credible sets."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,17 +17,15 @@ from locusfit.qtl.cis.plan import first_of_group
 from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.cis.signals import independent_signals
-from locusfit.qtl.results.columns import FLANK
 from locusfit.qtl.runner.job import ChunkTables, combined
 
 
 @dataclass(frozen=True, eq=False)
-class FollowUp:
-    """A `Job` over the scan's chunks. Its tables are `peaks`, `signals` and `credible_sets`."""
+class FollowUp(ABC):
+    """A `Job` over the `significant` genes in each of the scan's chunks."""
 
     scan: CisScan
     significant: pl.DataFrame
-    cutoffs: Sequence[float]
 
     @cached_property
     def sizes(self) -> list[float]:
@@ -47,17 +46,41 @@ class FollowUp:
         region = CisRegion(study, options, self.scan.analyses[k], members, workers)
 
         def follow(groups: list[PhenotypeGroup]) -> ChunkTables:
-            tables, loci = {}, [group.lead_locus for group in groups]
-            if region.analysis.has_flanks:
-                tables["peaks"] = peaks(region, groups)
-                flanks = set(tables["peaks"].filter(peak=FLANK)["_row"])
-                loci = [locus for locus in loci if locus.phenotype.row not in flanks]
-            if options.independent:
-                permutations, cutoff = self.scan.permutations[k], self.cutoffs[k]
-                tables["signals"] = independent_signals(region, groups, genes, permutations, cutoff)
-            if options.fine_map:
-                tables["credible_sets"] = credible_sets(region, loci)
+            tables = self._tables(region, groups, genes)
             advance(len(groups))
             return tables
 
         return combined(region.map_groups(follow), _analysis=k)
+
+    @abstractmethod
+    def _tables(
+        self, region: CisRegion, groups: list[PhenotypeGroup], genes: pl.DataFrame
+    ) -> ChunkTables:
+        """Those of some groups of one analysis. `genes` has their rows."""
+
+
+class Peaks(FollowUp):
+    """Its table is `peaks`."""
+
+    def _tables(
+        self, region: CisRegion, groups: list[PhenotypeGroup], genes: pl.DataFrame
+    ) -> ChunkTables:
+        return {"peaks": peaks(region, groups)}
+
+
+@dataclass(frozen=True, eq=False)
+class Resolution(FollowUp):
+    """Its tables are `signals` and `credible_sets`. Each analysis has one of the `cutoffs`."""
+
+    cutoffs: Sequence[float]
+
+    def _tables(
+        self, region: CisRegion, groups: list[PhenotypeGroup], genes: pl.DataFrame
+    ) -> ChunkTables:
+        tables, k = {}, genes["_analysis"][0]
+        if region.options.independent:
+            permutations, cutoff = self.scan.permutations[k], self.cutoffs[k]
+            tables["signals"] = independent_signals(region, groups, genes, permutations, cutoff)
+        if region.options.fine_map:
+            tables["credible_sets"] = credible_sets(region, [group.lead_locus for group in groups])
+        return tables

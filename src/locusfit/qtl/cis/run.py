@@ -1,7 +1,6 @@
 """`map_cis`: from a study to a result folder."""
 
 import os
-from dataclasses import replace
 from typing import Any, Literal
 
 import polars as pl
@@ -14,7 +13,7 @@ from locusfit.qtl.contexts.sharing import contexts_record, sharing
 from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import CisOptions, Family, Model, Test, Transform
 from locusfit.qtl.results import columns
-from locusfit.qtl.results.findings import Finding, finding
+from locusfit.qtl.results.findings import Finding, finding, flank_findings
 from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.results.scan_files import file_names, write_gene_tables
 from locusfit.qtl.results.scan_result import ScanResult
@@ -79,13 +78,14 @@ def map_cis(
         if run.shard:
             return run.shard_result()
         effects = store.read("effects")
-        results = gene_results(
-            study, settings, scan.analyses, store.read("genes"), store.read("variants"), effects
-        )
+        scanned = store.read("genes"), store.read("variants"), effects
+        results = gene_results(study, settings, scan.analyses, *scanned)
         findings: list[Finding] = []
-        flanked = settings.permutations and any(each.has_flanks for each in scan.analyses)
-        if settings.independent or settings.fine_map or flanked:
-            results, findings = _follow_up(run, scan, results)
+        if (peaks := _peaks(run, scan, results)) is not None:
+            results = gene_results(study, settings, scan.analyses, *scanned, peaks)
+            findings += flank_findings(peaks)
+        if settings.independent or settings.fine_map:
+            findings += _resolve(run, scan, results)
         checks = write_gene_tables(run, settings, scan.analyses, results, effects)
         checks["findings"] += findings
         if study.contexts:
@@ -123,32 +123,28 @@ def _write_significant_pairs(run: Run, store: ChunkStore, results: GeneResults) 
     )
 
 
-def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResults, list[Finding]]:
+def _peaks(run: Run, scan: CisScan, results: GeneResults) -> pl.DataFrame | None:
+    """In a cross, whether each window that passes holds a signal of its own."""
+    linked = [k for k, analysis in enumerate(scan.analyses) if analysis.has_flanks]
+    if not (linked and scan.options.permutations):
+        return None
+    from locusfit.qtl.cis.follow_up import Peaks
+
+    genes = results.significant.filter(pl.col("_analysis").is_in(linked))
+    return run.compute("peaks", Peaks(scan, genes), "Locating peaks").read("peaks")
+
+
+def _resolve(run: Run, scan: CisScan, results: GeneResults) -> list[Finding]:
     from locusfit.qtl.cis.fine_map import SET_SCHEMA
-    from locusfit.qtl.cis.follow_up import FollowUp
+    from locusfit.qtl.cis.follow_up import Resolution
 
     # A high share of eGenes loosens the cut-off, but says nothing about further signals.
     loosest = scan.options.gene_alpha or 2 * scan.options.fdr
     cutoffs = [min(analysis.get("pval_cutoff", 0.0), loosest) for analysis in results.analyses]
     store = run.compute(
-        "follow-up", FollowUp(scan, results.significant, cutoffs), "Resolving signals"
+        "follow-up", Resolution(scan, results.significant, cutoffs), "Resolving signals"
     )
     findings = []
-    if (peaks := store.read("peaks")) is not None:
-        rows = results.rows.join(peaks, KEYS, "left", maintain_order="left")
-        flanks = peaks.filter(peak=columns.FLANK)
-        analyses = [
-            each | {"flanks": len(flanks.filter(_analysis=k))}
-            for k, each in enumerate(results.analyses)
-        ]
-        results = replace(results, rows=rows, analyses=analyses)
-        if len(flanks):
-            message = (
-                f"In {len(flanks):,} of {counted(len(peaks), 'significant gene')}, the window "
-                "holds only the flank of a stronger QTL further along the chromosome (peak in "
-                "genes.tsv). Those are not counted as eGenes, and get no credible set."
-            )
-            findings.append(finding("flank", message))
     over = f", across {len(scan.analyses)} analyses" * (len(scan.analyses) > 1)
     if scan.options.independent:
         found = store.read("signals")
@@ -170,4 +166,4 @@ def _follow_up(run: Run, scan: CisScan, results: GeneResults) -> tuple[GeneResul
         genes = counted(sets["_row"].n_unique(), "gene")
         found_sets = counted(sets.n_unique([*KEYS, "cs_id"]), "credible set")
         findings.append(finding("credible_sets", f"{found_sets} in {genes}{over}."))
-    return results, findings
+    return findings

@@ -76,11 +76,8 @@ def _correlations(leads: pl.DataFrame, samples: Floats) -> tuple[Floats, Floats]
 
 def contexts_record(study: Study, genes: pl.DataFrame, correlation: Floats) -> dict[str, Any]:
     """What `run.json` says of the contexts together. A group counts as one gene."""
-    name = pl.coalesce(pl.col("^group_id$"), "phenotype_id").alias("name")
-    is_egene = pl.col("significant")
-    if "peak" in genes.columns:
-        is_egene &= pl.col("peak").ne_missing(columns.FLANK)
-    tested = genes.filter(status=OK).select(name, is_egene)
+    called = pl.col("significant_overall") if "significant_overall" in genes else False
+    tested = genes.filter(status=OK).select(name=columns.TESTED_UNIT, significant=called)
     return {
         "names": list(study.contexts),
         "donors": len(np.unique(study.genotypes.columns)),

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 LOCAL, FLANK = "local", "flank"  # the values of `peak`
+TESTED_UNIT = pl.coalesce(pl.col("^group_id$"), "phenotype_id")  # a group, or a phenotype alone
 
 LABELS: dict[str, Any] = {
     "phenotype_id": pl.String,
@@ -46,6 +47,8 @@ GENE: dict[str, Any] = {
     "significant": pl.Boolean,
 }
 GENE_OPTIONAL: dict[str, Any] = {
+    "qval_overall": pl.Float64,
+    "significant_overall": pl.Boolean,
     "log2_afc": pl.Float64,
     "log2_afc_se": pl.Float64,
     "h2": pl.Float64,

@@ -9,6 +9,7 @@ from scipy import special
 
 from locusfit.errors import counted, listing
 from locusfit.qtl.engine.analysis import OK, Analysis
+from locusfit.qtl.results.columns import FLANK
 from locusfit.qtl.results.swaps import SwapCheck
 from locusfit.qtl.study.counts import look_like_counts
 from locusfit.qtl.study.study import Study
@@ -88,6 +89,15 @@ def count_findings(study: Study) -> Iterator[Finding]:
             "counts",
             f"Library sizes are the sums of only {counted(rows, 'gene')}, so one gene's eQTL can "
             "move them. If the file is a part of the counts, give --library-sizes.",
+        )
+
+
+def flank_findings(peaks: pl.DataFrame) -> Iterator[Finding]:
+    if flanks := len(peaks.filter(peak=FLANK)):
+        yield finding(
+            "flank",
+            f"In {counted(flanks, 'gene')}, the window holds only the flank of a stronger QTL "
+            "further along the chromosome (peak in genes.tsv). Those are not significant.",
         )
 
 

@@ -15,6 +15,7 @@ from locusfit.qtl.results import columns
 from locusfit.qtl.results.findings import kinship_facts
 from locusfit.qtl.results.populations import heterogeneity
 from locusfit.qtl.study.study import Study
+from locusfit.stats.fdr import storey
 
 KEYS = ["_analysis", "_row"]
 
@@ -54,12 +55,21 @@ def gene_results(
     scanned: pl.DataFrame | None,
     variants: pl.DataFrame | None = None,
     effects: pl.DataFrame | None = None,
+    peaks: pl.DataFrame | None = None,
 ) -> GeneResults:
-    """`scanned` has the chunks' gene rows, and `variants` their counts by verdict."""
+    """`scanned` has the chunks' gene rows, and `variants` their counts by verdict.
+
+    A flank among the `peaks` is no eGene. It gets no q-value either, since as a discovery it
+    would loosen the cut-off for the others.
+    """
     if scanned is None:
         scanned = pl.DataFrame(
             schema={"_analysis": pl.Int64, "_row": pl.Int64, "status": pl.String}
         )
+    competes = pl.col("status") == OK
+    if peaks is not None:
+        scanned = scanned.join(peaks, KEYS, "left", maintain_order="left")
+        competes &= pl.col("peak").ne_missing(columns.FLANK)
     phenotypes = (
         study.phenotypes.with_columns(_row=pl.int_range(pl.len()))
         .filter("selected")
@@ -73,9 +83,9 @@ def gene_results(
             .sort("_row")
         )
         level: dict[str, float] = {}
-        if options.permutations and (own["status"] == OK).any():
-            tested, level = with_significance(own.filter(status=OK), options)
-            own = pl.concat([tested, own.filter(pl.col("status") != OK)], how="diagonal")
+        if options.permutations and len(tested := own.filter(competes)):
+            tested, level = with_significance(tested, options)
+            own = pl.concat([tested, own.filter(~competes)], how="diagonal")
         rows = phenotypes.join(own, "_row", "left", maintain_order="left").with_columns(
             pl.col("status").fill_null(pl.col("unplaced")).fill_null(NO_POSITION),
             _analysis=pl.lit(k, pl.Int64),
@@ -89,9 +99,36 @@ def gene_results(
         described.append(_describe(analysis, rows, counts) | level)
         parts.append(rows)
     rows = pl.concat(parts, how="diagonal_relaxed")
+    if study.contexts and options.permutations:
+        rows = _with_overall_calls(rows, options)
     if effects is not None:
         rows = rows.join(heterogeneity(effects), KEYS, "left", maintain_order="left")
     return GeneResults(rows.fill_nan(None), described)
+
+
+def _with_overall_calls(rows: pl.DataFrame, options: ScanOptions) -> pl.DataFrame:
+    """Each gene's call over all its contexts, from Simes' combination of their p-values.
+
+    The genes that some context calls are not enough: the contexts find the same true ones again
+    and again, but each finds other false ones.
+    """
+    if "qval" not in rows.columns:
+        return rows.with_columns(significant_overall=False)
+    rows, p = rows.with_columns(_unit=columns.TESTED_UNIT), pl.col("pval_beta")
+    genes = (
+        rows.filter(pl.col("qval").is_not_null())
+        .group_by("_unit")
+        .agg((p * pl.len() / p.rank("max")).min(), pl.col("significant").any())
+    )
+    pvalues = genes["pval_beta"].to_numpy()
+    found = storey(pvalues, options.fdr, options.qvalue_lambda)
+    calls = genes.select(
+        "_unit",
+        qval_overall=found.qvalues,
+        significant_overall=pl.col("significant") & (p <= (options.gene_alpha or found.cutoff)),
+    )
+    rows = rows.join(calls, "_unit", "left", maintain_order="left").drop("_unit")
+    return rows.with_columns(pl.col("significant_overall").fill_null(False))
 
 
 def _describe(

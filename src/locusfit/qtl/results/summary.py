@@ -53,7 +53,7 @@ def main_analysis(record: Record) -> Record:
 def totals(record: Record) -> Record:
     """The counts of the main analysis or, with contexts, of them all, with each gene once."""
     if not (contexts := record.get("contexts")):
-        return _without_flanks(main_analysis(record))
+        return main_analysis(record)
     return {
         "significant": contexts["significant"],
         "phenotypes_tested": contexts["tested"],
@@ -61,11 +61,6 @@ def totals(record: Record) -> Record:
         "variants_tested": max(each["variants_tested"] for each in record["analyses"]),
         "samples": len(record["samples"]["used"]),
     }
-
-
-def _without_flanks(analysis: Record) -> Record:
-    """A window that holds only the flank of a distant QTL is significant, but no cis-eQTL."""
-    return {**analysis, "significant": analysis["significant"] - analysis.get("flanks", 0)}
 
 
 def analysis_name(record: Record, analysis: Record) -> str:
@@ -90,7 +85,6 @@ def headline(record: Record) -> str:
     if options["gene_alpha"]:
         level = f"gene-level p ≤ {options['gene_alpha']:g}"
     noun = "interaction eGene" if record["interaction"] else "eGene"
-    level += " within a context" * bool(contexts)
     return f"Found {counted(main['significant'], noun)} at {level} among {scope}."
 
 
@@ -176,7 +170,7 @@ def _by_analysis(record: Record) -> Table:
     keys = ("samples", "variants_tested", "phenotypes_tested", "significant")
     rows = [
         [analysis_name(record, analysis), *(f"{analysis[key]:,}" for key in keys)]
-        for analysis in map(_without_flanks, record["analyses"])
+        for analysis in record["analyses"]
     ]
     width = 5 if record["options"]["permutations"] else 4
     return Table(
@@ -205,6 +199,11 @@ def findings_of(record: Record) -> list[str]:
 
 def notes(record: Record) -> Iterator[str]:
     yield from findings_of(record)
+    if len(record.get("contexts", {}).get("names", ())) > 1 and record["options"]["permutations"]:
+        yield (
+            "In genes.tsv, significant is each context's own call. The first line counts "
+            "significant_overall, which allows for a gene's several contexts."
+        )
     shares = [
         f"{analysis['pi0']:.2g}"
         + (f" ({name})" if (name := analysis_name(record, analysis)) else "")
