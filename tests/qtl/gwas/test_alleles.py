@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from locusfit.qtl.gwas.alleles import Match, SitePairs, align, coded_alleles, strand_of
+from locusfit.qtl.study.alleles import Match, SitePairs, align, coded_alleles, strand_of
 
 
 def table(pairs, **more):

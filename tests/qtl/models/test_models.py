@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from numpy.testing import assert_allclose
 from sklearn.linear_model import ElasticNet
 
 import locusfit as lf
@@ -87,9 +88,62 @@ def test_variants_are_matched_by_position_and_alleles(toy, models, tmp_path):
     one = toy.sites.with_columns(
         effect_allele=pl.when(kept).then(pl.lit("G")).otherwise(pl.lit("T"))
     )
-    assert "strand" in str(lf.impute(models, toy.genotypes(one))) and "strand" not in str(swapped)
+    assert "build" in str(lf.impute(models, toy.genotypes(one))) and "build" not in str(swapped)
     with pytest.raises(lf.InputError, match="genome build"):
         lf.impute(models, toy.genotypes(toy.sites.with_columns(pl.col("pos") + 7)))
+
+
+@pytest.fixture(scope="module")
+def lettered():
+    """A third of the variants are A/T, and the genes have many weights."""
+    toy = Toy.make(samples=200, genes=8)
+    toy = toy.but(values=toy.values + [toy.calls[toy.window(k)].sum(0) for k in range(8)])
+    sites = toy.sites.with_columns(effect_allele=np.resize(["G", "C", "T"], len(toy.calls)))
+    models = lf.train(toy.study(genotypes=toy.genotypes(sites)), window=WINDOW)
+    return toy, sites, models
+
+
+def summed(toy, weights):
+    copies = {f"v{k}": calls for k, calls in enumerate(toy.calls)}
+    genes = weights.partition_by("phenotype_id")
+    return [sum(w * copies[v] for v, w in own["variant_id", "weight"].rows()) for own in genes]
+
+
+@pytest.mark.parametrize("share", [1, 0.5])
+def test_genotypes_on_the_other_strand(lettered, share):
+    toy, sites, models = lettered
+    rng = np.random.default_rng(0)
+    flipped, swapped = rng.random((2, len(sites))) < [[share], [0.5]]
+    alleles = sites["effect_allele", "other_allele"].to_numpy()
+    alleles[flipped] = np.vectorize(dict(zip("ACGT", "TGCA", strict=True)).get)(alleles[flipped])
+    alleles[swapped] = alleles[swapped, ::-1]
+    theirs = sites.with_columns(
+        effect_allele=alleles[:, 0].astype(str), other_allele=alleles[:, 1].astype(str)
+    )
+    calls = np.where(swapped[:, None], 2 - toy.calls, toy.calls)
+    found = lf.impute(models, toy.but(calls=calls).genotypes(theirs))
+    unclear = (pl.col("effect_allele") == "T") & pl.col("af").is_between(0.4, 0.6) & (share < 1)
+    assert len(models.weights.filter(~unclear, effect_allele="T")) > 5
+    assert_allclose(found.expression[:, 1:], summed(toy, models.weights.filter(~unclear)))
+
+
+def test_without_alleles_frequencies_check_the_coding(lettered):
+    toy, sites, models = lettered
+    bare = sites.select("variant_id", "chrom", "pos")
+
+    def predicted(turned, samples=slice(None)):
+        calls = np.where(turned[:, None], 2 - toy.calls, toy.calls)[:, samples]
+        return lf.impute(models, toy.but(calls=calls).genotypes(bare)).expression[:, 1:]
+
+    place = np.arange(len(bare))
+    assert_allclose(predicted(place < 0), summed(toy, models.weights))
+    assert_allclose(predicted(place < 0, slice(1)), np.array(summed(toy, models.weights))[:, :1])
+    rare = models.weights.sort("af")["variant_id"][0]
+    others = models.weights.filter(pl.col("variant_id") != rare)
+    assert_allclose(predicted(place == int(rare[1:])), summed(toy, others))
+    for turned, samples in ((place % 3 == 0, slice(None)), (place >= 0, slice(3))):
+        with pytest.raises(lf.InputError, match="count the other allele"):
+            predicted(turned, samples)
 
 
 def test_predixcan_files(toy, models):

@@ -16,13 +16,13 @@ from locusfit.io.table.sheets import Source, is_path, paths_of
 from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.progress import progress_bar
 from locusfit.qtl.engine.analysis import OK
-from locusfit.qtl.gwas.alleles import SitePairs, align, coded_alleles, strand_of
 from locusfit.qtl.gwas.parameters import REPLICATE_PARAMETERS, named_columns
 from locusfit.qtl.gwas.results import ReplicationResult, main_analysis, written_to
 from locusfit.qtl.gwas.sumstats import file_facts, fingerprints
 from locusfit.qtl.results.findings import Finding, finding
 from locusfit.qtl.results.names import unversioned
 from locusfit.qtl.results.scan_result import ScanResult, load_result
+from locusfit.qtl.study.alleles import SitePairs, align, coded_alleles, strand_of
 from locusfit.stats import tails
 
 _LAMBDA = 0.5

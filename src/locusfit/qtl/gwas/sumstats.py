@@ -18,7 +18,7 @@ from locusfit.io.formats.sumstats import SumstatReader, no_usable_rows, open_sum
 from locusfit.io.output.folder import fingerprint
 from locusfit.io.table.sheets import Source, paths_of
 from locusfit.progress import progress_bar
-from locusfit.qtl.gwas.alleles import (
+from locusfit.qtl.study.alleles import (
     MATCH_WORDS,
     Match,
     SitePairs,

@@ -1,6 +1,6 @@
 """`impute`: predicts expression in new people from trained models."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,13 @@ from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.sheets import paths_of
 from locusfit.parameters import FilePath, TableSource, checked, documented
 from locusfit.progress import progress_bar
+from locusfit.qtl.models.matching import (
+    OUTCOME_SCHEMA,
+    match,
+    refuse_other_coding,
+    strand_of_genotypes,
+    with_frequencies,
+)
 from locusfit.qtl.models.result import ExpressionModels, load_models
 from locusfit.qtl.results.names import with_gene_names
 from locusfit.qtl.study.parameters import IMPUTE_PARAMETERS
@@ -30,7 +37,7 @@ from locusfit.regression.display import Summarised, Summary, facts
 
 _MOSTLY_MISSING = (
     "Most of the weight was not found, so cv_r2 overstates these predictions. Check the genome "
-    "build and strand: on the other strand only A/T and C/G variants match, with the wrong sign."
+    "build."
 )
 
 
@@ -95,8 +102,8 @@ def impute(
 ) -> Imputed:
     """Each prediction is the sum of weight times copies of the effect allele.
 
-    Variants are matched by position and alleles. With models trained in populations, a sample
-    gets the weights of its label in `populations`, or else the mean of all populations' weights.
+    Variants are matched by position and alleles, on either strand. With models trained in
+    populations, a sample gets the weights of its label in `populations`, or else their mean.
     """
     trained = models if isinstance(models, ExpressionModels) else load_models(models)
     if trained.weights.is_empty():
@@ -108,9 +115,15 @@ def impute(
     weights = _with_pooled(trained).filter(pl.col("population").is_in([POOLED, *labels]))
     genes = weights["phenotype_id"].unique(maintain_order=True)
     weights = weights.with_columns(gene=pl.col("phenotype_id").cast(pl.Enum(genes)).to_physical())
-    predicted, found = _predict(weights, source, np.array(labels), len(genes))
+    frequencies = trained.weights.group_by("variant_id").agg(af=pl.col("af").dot("n") / pl.sum("n"))
+    weights = weights.drop("af", strict=False).join(
+        frequencies, "variant_id", maintain_order="left"
+    )
+    predicted, outcomes = _predict(weights, source, np.array(labels), len(genes))
+    refuse_other_coding(outcomes)
+    found = outcomes.filter("used")
     variants = weights.unique("variant_id", maintain_order=True).join(
-        found, "variant_id", "left", maintain_order="left"
+        outcomes, "variant_id", "left", maintain_order="left"
     )
     if found.is_empty():
         examples = (
@@ -199,64 +212,45 @@ def _with_pooled(trained: ExpressionModels) -> pl.DataFrame:
 def _predict(
     weights: pl.DataFrame, source: GenotypeSource, labels: np.ndarray, genes: int
 ) -> tuple[Floats, pl.DataFrame]:
-    """Genes by samples, and the `variant_id` and kind of `match` of each variant found."""
+    """Genes by samples, and what became of each variant that the genotypes have."""
     predicted = np.zeros((genes, len(labels)))
-    found = [pl.DataFrame(schema={"variant_id": pl.String, "match": pl.String})]
-    names = match_chromosomes(weights["chrom"].unique().to_list(), list(source.variant_counts))
-    regions = list(variant_regions(source, len(labels)))
-    with progress_bar("Predicting", len(regions)) as advance:
-        for chrom, start, end in regions:
-            ours = [name for name, theirs in names.items() if chrom in theirs]
-            here = weights.filter(pl.col("chrom").is_in(ours), pl.col("pos").is_between(start, end))
-            if len(here):
-                pos = here["pos"].to_numpy()
-                block = source.read(chrom, int(pos.min()), int(pos.max()), np.arange(len(labels)))
-                called = pl.Series(np.count_nonzero(block.values >= 0, axis=1) > 0)
-                sites = block.sites.with_row_index("site").filter(called)
-                matched = _match(here, sites)
-                counts = _effect_copies(block.values, sites, matched, source.ploidy)
-                matched = matched.with_row_index("row")
-                for part in here.join(matched, "variant_id", maintain_order="left").partition_by(
-                    "gene", "population"
-                ):
-                    members = np.flatnonzero(labels == part["population"][0])
-                    copies = counts[part["row"].to_numpy()]
-                    predicted[part["gene"][0], members] += (
-                        part["weight"].to_numpy() @ copies[:, members]
-                    )
-                found.append(matched.select("variant_id", "match"))
+    found = [pl.DataFrame(schema=OUTCOME_SCHEMA)]
+    parts = list(_by_region(weights, source))
+    strand = strand_of_genotypes(
+        (here, source.read(*span, np.arange(1)).sites) for span, here in parts
+    )
+    with progress_bar("Predicting", len(parts)) as advance:
+        for span, here in parts:
+            block = source.read(*span, np.arange(len(labels)))
+            sites = with_frequencies(block, source.ploidy)
+            matched = match(here, sites, strand)
+            found.append(matched.drop("site", "swapped"))
+            matched = matched.filter("used")
+            counts = _effect_copies(block.values, sites, matched, source.ploidy)
+            matched = matched.select("variant_id").with_row_index("row")
+            for part in here.join(matched, "variant_id", maintain_order="left").partition_by(
+                "gene", "population"
+            ):
+                members = np.flatnonzero(labels == part["population"][0])
+                copies = counts[part["row"].to_numpy()]
+                predicted[part["gene"][0], members] += (
+                    part["weight"].to_numpy() @ copies[:, members]
+                )
             advance(1)
     return predicted, pl.concat(found)
 
 
-def _match(weights: pl.DataFrame, sites: pl.DataFrame) -> pl.DataFrame:
-    """Where a side names no alleles, the IDs must agree, and the coding is taken on trust."""
-    effect, other, their_effect, their_other = (
-        pl.col(f"{name}_allele{side}").str.to_uppercase()
-        for side in ("", "_right")
-        for name in ("effect", "other")
-    )
-    same_id = pl.col("variant_id") == pl.col("variant_id_right")
-    swapped = (effect == their_other) & (other == their_effect)
-    # PLINK writes no first allele for a variant that nobody in the file carries.
-    absent = their_effect.is_null() & their_other.is_not_null()
-    kind = (
-        pl.when(((effect == their_effect) | absent) & (other == their_other))
-        .then(pl.lit("found"))
-        .when(swapped | (absent & (effect == their_other)))
-        .then(pl.lit("found with alleles swapped"))
-        .when(same_id & (effect.is_null() | (their_effect.is_null() & their_other.is_null())))
-        .then(pl.lit("matched by ID, with no alleles to check"))
-    )
-    return (
-        weights.unique("variant_id")
-        .join(sites, "pos")
-        .with_columns(match=kind)
-        .drop_nulls("match")
-        .sort("match", ~same_id, "site")
-        .unique("variant_id", keep="first")
-        .select("variant_id", "site", "match", swapped=pl.col("match").str.ends_with("swapped"))
-    )
+def _by_region(
+    weights: pl.DataFrame, source: GenotypeSource
+) -> Iterator[tuple[tuple[str, int, int], pl.DataFrame]]:
+    """Each span of the genotypes that is to be read at once, and the weights that lie in it."""
+    names = match_chromosomes(weights["chrom"].unique().to_list(), list(source.variant_counts))
+    for chrom, start, end in variant_regions(source, len(source.samples)):
+        ours = [name for name, theirs in names.items() if chrom in theirs]
+        here = weights.filter(pl.col("chrom").is_in(ours), pl.col("pos").is_between(start, end))
+        if len(here):
+            pos = here["pos"].to_numpy()
+            yield (chrom, int(pos.min()), int(pos.max())), here
 
 
 def _effect_copies(

@@ -99,6 +99,31 @@ class SitePairs:
     def fits(self) -> Bools:
         return (self.forward != 0) | (self.reverse != 0) | self.unnamed
 
+    def on_strand(self, strand: Strand) -> Bools:
+        """The pairs that fit without a departure from the file's strand."""
+        return ((self.reverse if strand == "opposite" else self.forward) != 0) | self.unnamed
+
+    def oriented(self, af: Floats, their_af: Floats, strand: Strand) -> tuple[Ints, Ints]:
+        """Each pair's sign, or 0 where that is not known, and its `Match`. The frequencies are
+        those of each pair's two effect alleles, or NaN."""
+        forward, reverse = self.forward, self.reverse
+        usual, unusual = (reverse, forward) if strand == "opposite" else (forward, reverse)
+        sign = np.where(usual != 0, usual, unusual)
+        palindromic = (forward != 0) & (reverse != 0)
+        turned = np.where(sign > 0, their_af, 1 - their_af)
+        telling = np.minimum(np.abs(turned - 0.5), np.abs(af - 0.5)) > 0.5 - _TELLING_MAF
+        contrary = telling & ((turned > 0.5) != (af > 0.5))
+        if strand == "mixed":
+            sign = np.where(palindromic, np.where(contrary, -sign, sign) * telling, sign)
+        else:
+            sign = sign * ~(palindromic & contrary & (np.abs(turned - af) > _FREQUENCY_GAP))
+        kind = np.select(
+            [self.unnamed, ~self.fits, sign == 0, sign != forward, sign < 0],
+            [Match.POSITION, Match.OTHER_ALLELES, Match.AMBIGUOUS, Match.STRAND, Match.SWAPPED],
+            Match.SAME,
+        ).astype(np.int8)
+        return sign, kind
+
 
 def _orientation(effect: Ints, other: Ints, our_effect: Ints, our_other: Ints) -> Ints:
     alone = other == NO_ALLELE
@@ -134,26 +159,12 @@ class Alignment:
 def align(sites: pl.DataFrame, af: Floats, theirs: pl.DataFrame, strand: Strand) -> Alignment:
     """`af` is the frequency of each site's effect allele, or NaN."""
     found = SitePairs.of(sites, theirs)
-    site, row, forward, reverse = found.site, found.row, found.forward, found.reverse
-    usual, unusual = (reverse, forward) if strand == "opposite" else (forward, reverse)
-    sign = np.where(usual != 0, usual, unusual)
-    palindromic = (forward != 0) & (reverse != 0)
+    site, row = found.site, found.row
     given = theirs["af"].to_numpy()[row] if "af" in theirs.columns else np.full(len(row), np.nan)
-    turned = np.where(sign > 0, given, 1 - given)
-    telling = np.minimum(np.abs(turned - 0.5), np.abs(af[site] - 0.5)) > 0.5 - _TELLING_MAF
-    contrary = telling & ((turned > 0.5) != (af[site] > 0.5))
-    if strand == "mixed":
-        sign = np.where(palindromic, np.where(contrary, -sign, sign) * telling, sign)
-    else:
-        sign = sign * ~(palindromic & contrary & (np.abs(turned - af[site]) > _FREQUENCY_GAP))
-    kind = np.select(
-        [found.unnamed, ~found.fits, sign == 0, sign != forward, sign < 0],
-        [Match.POSITION, Match.OTHER_ALLELES, Match.AMBIGUOUS, Match.STRAND, Match.SWAPPED],
-        Match.SAME,
-    ).astype(np.int8)
+    sign, kind = found.oriented(af[site], given, strand)
     kept = np.flatnonzero(found.fits)
     if _repeats(site[kept]).any() or _repeats(row[kept]).any():
-        exact = (usual != 0) | found.unnamed
+        exact = found.on_strand(strand)
         taken = np.isin(site, site[exact]) | np.isin(row, row[exact])
         kind[~exact & taken] = Match.OTHER_ALLELES
         kept = np.flatnonzero(found.fits & (exact | ~taken))
