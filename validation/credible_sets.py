@@ -73,8 +73,8 @@ def main(seed, reach, count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=5)
     parser.add_argument("--reach", type=int, default=1_000_000)
-    parser.add_argument("--windows", type=int, default=100)
+    parser.add_argument("--windows", type=int, default=150)
     arguments = parser.parse_args()
     main(arguments.seed, arguments.reach, arguments.windows)

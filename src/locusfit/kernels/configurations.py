@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.compiled import borrowing_kernel, scalar_step, vector_step
+from locusfit.kernels.compiled import borrowing_kernel, scalar_step, vector_kernel, vector_step
 
 EMPTY = -1  # as an index, the entry that follows the columns'
 # An effect's expected χ² is 25, 125, 625 and so on, each a quarter as likely as the last.
@@ -19,6 +19,7 @@ RIDGE_PRIOR = 0.75 * 0.25 ** np.arange(8)
 # one effect would pass for several, and a set that holds any of those would seem to cover.
 _DISTINCT = 0.2
 LINKED = 0.25  # |r|
+_LEAST_FREE = 1e-4  # of a column's variance
 _NEGLIGIBLE_LOG = -100.0
 
 
@@ -36,6 +37,40 @@ class CandidateColumns(NamedTuple):
     clustering: float
     tags: Ints
     power: int
+
+
+@vector_step
+def _take_out(
+    products: Floats, at: int, ridge: float, factor: Floats, free: Floats, score: Floats
+) -> tuple[float, float]:
+    """Adjust the variances and scores for column `at`, which fills the last row of a Cholesky
+    `factor`. Returns the inverse of its pivot, and its score on that scale."""
+    row, width = factor[-1], len(products)
+    for j in range(width):
+        row[j] = products[j]
+    for earlier in factor[:-1]:
+        along = earlier[at]
+        for j in range(width):
+            row[j] -= along * earlier[j]
+    scale = 1 / np.sqrt(max(free[at], 0.0) + ridge)
+    effect = score[at] * scale
+    for j in range(width):
+        row[j] *= scale
+        free[j] -= row[j] * row[j]
+        score[j] -= effect * row[j]
+    return scale, effect
+
+
+@vector_kernel
+def explained_shares(scores: Floats, products: Floats, given: Ints) -> Floats:
+    """Each unit column's partial r², beside some that have these `products` with it."""
+    free, score, factor, rss = np.ones(len(scores)), scores.copy(), np.empty(products.shape), 1.0
+    for k, at in enumerate(given):
+        rss -= _take_out(products[k], at, RIDGES[-1], factor[: k + 1], free, score)[1] ** 2
+    rss = max(rss, RIDGES[-1])
+    for j in range(len(score)):
+        score[j] = min(score[j] ** 2 / (max(free[j], _LEAST_FREE) * rss), 1 - RIDGES[-1])
+    return score
 
 
 @vector_step
@@ -96,19 +131,9 @@ def _weigh(
         at = chosen[other]
         if other == slot or at == EMPTY:
             continue
-        row, products = work[filled], data.gram[at]
-        for j in range(width):
-            row[j] = products[j]
-        for earlier in range(5, filled):
-            factor, along = work[earlier], work[earlier, at]
-            for j in range(width):
-                row[j] -= along * factor[j]
-        scale = 1 / np.sqrt(free[at] + ridge[other])
-        effect = score[at] * scale
-        for j in range(width):
-            row[j] *= scale
-            free[j] -= row[j] * row[j]
-            score[j] -= effect * row[j]
+        scale, effect = _take_out(
+            data.gram[at], at, ridge[other], work[5 : filled + 1], free, score
+        )
         filled, rss = filled + 1, rss - effect * effect
         prior *= np.sqrt(ridge[other]) * scale
     own, least = ridge[slot], rss
@@ -167,10 +192,12 @@ def _draw_ridge(free: float, explained: float, power: int, uniform: float, work:
 def pair_evidence(
     data: CandidateColumns, chosen: Ints, ridge: Floats, slot: int, work: Floats, evidence: Floats
 ) -> None:
-    """The log evidence with each column in the last slot, summed over what `slot` holds."""
+    """The log evidence with each column that is linked to that of `slot` in the last slot, summed
+    over what `slot` could hold instead."""
     for j in range(len(evidence)):
-        chosen[-1] = j
-        evidence[j] = _weigh(data, chosen, ridge, slot, work, work[-1])[0]
+        chosen[-1], evidence[j] = j, -np.inf
+        if abs(data.gram[chosen[slot], j]) > LINKED:
+            evidence[j] = _weigh(data, chosen, ridge, slot, work, work[-1])[0]
     chosen[-1] = EMPTY
 
 

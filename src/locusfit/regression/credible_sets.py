@@ -12,16 +12,13 @@ from scipy import special
 from locusfit.arrays import Floats, Ints
 from locusfit.kernels import configurations as chain
 from locusfit.kernels.configurations import EMPTY, LINKED, RIDGE_PRIOR, RIDGES, CandidateColumns
-from locusfit.regression.single_effects import DistinctColumns
+from locusfit.regression.screening import ForwardSelection, chi2_given, log_bayes_factor
+from locusfit.regression.single_effects import ColumnGroups
 
 # The prior is generous to further effects, so that sets also cover where there are some.
 _SPARE_SLOTS, _CLUSTER_ODDS, _LEAST_LINKED = 3, 1.5, 0.05
 _LEAST_LOG_BF = np.log(3)  # of a set and of all the leads, so that none rests on that prior alone
-_SWEEPS, _BURN_IN = 120, 10
-_RANKED, _RANKED_PER_LEAD, _MOST_RIVALS = 150, 24, 2048
-_RIVAL_GAP, _LEAST_CHI2 = 14.0, 10.0
-_LEAST_LEAD = -3.0  # the log of a column's prior times its Bayes factor
-_LEAST_FREE = 1e-4  # of a column's variance, given the leads
+_SWEEPS, _BURN_IN = 90, 10
 _HALVES_AGREE = 0.1
 
 
@@ -41,7 +38,7 @@ class SampledSet:
 
 
 def sample_sets(
-    columns: DistinctColumns,
+    columns: ColumnGroups,
     response: Floats,
     weights: Floats,
     dof: int,
@@ -53,27 +50,26 @@ def sample_sets(
 
     The `response` is centred and of length 1, with `dof` degrees of freedom.
     """
-    prior, portions = columns.prior(weights)
-    leads, products, chi2, log_bf = _forward_selection(columns, response, prior, dof, effects)
-    linked = np.abs(products) > LINKED
+    (prior, portions), pip = columns.prior(weights), np.zeros(len(weights))
+    selection = ForwardSelection.of(columns, response, prior, dof, effects)
+    if selection.log_bf < _LEAST_LOG_BF:  # there will be no set, so each column is judged alone
+        pip[columns.kept] = _weak_inclusion(selection.chi2[0], prior)[columns.group] * portions
+        return pip, []
+    linked = np.abs(selection.products) > LINKED
     clustering = 1 + _CLUSTER_ODDS / max(float(np.mean(linked @ prior)), _LEAST_LINKED)
     beside_leads = np.where(linked.any(axis=0), clustering, 1)
-    kept = _likely(chi2 + 2 * np.log(prior * len(prior)), leads, np.log(beside_leads))
-    rows, leads = columns.rows(kept), kept.searchsorted(leads)
+    kept = selection.candidates(prior, np.log(beside_leads))
+    rows, leads = columns.rows(kept), kept.searchsorted(selection.leads)
     tags = np.bitwise_or.reduce(linked[:, kept] << np.arange(len(leads))[:, None] % 63)
     priors = prior[kept], clustering, tags
     data = CandidateColumns(rows @ rows.T, rows @ response, *priors, max(dof // 2, 1))
     slots = min(len(leads) + _SPARE_SLOTS, effects)
-    others, chances = _run_chain(data, leads, chi2[:-1].max(axis=1), slots)
-    # The other columns are too weak to have any but the smallest prior variance.
-    factors = RIDGE_PRIOR[0] * np.exp(_log_bayes_factor(np.minimum(chi2[-1], 100), RIDGES[0]))
-    odds = max(slots - len(leads), 1) * prior * beside_leads * factors
-    inclusion = odds / (1 + odds)
+    others, chances = _run_chain(data, leads, selection.chi2[:-1].max(axis=1), slots)
+    inclusion = _weak_inclusion(selection.chi2[-1], (slots - len(leads)) * prior * beside_leads)
     inclusion[kept] = _inclusion(others, chances)
     found = _pure_sets(data.gram, inclusion[kept], others, chances, coverage, min_purity)
-    pip, sets = np.zeros(len(weights)), []
-    pip[columns.kept] = inclusion[columns.group] * portions
-    for each in _supported(found, data, leads, dof) if log_bf >= _LEAST_LOG_BF else ():
+    pip[columns.kept], sets = inclusion[columns.group] * portions, []
+    for each in _supported(found, data, leads, dof):
         shares = np.full(len(prior), -1.0)
         shares[kept[each.members]] = each.shares
         inside = np.flatnonzero(shares[columns.group] >= 0)  # identical columns stay together
@@ -81,61 +77,6 @@ def sample_sets(
         own = shares[columns.group[inside]] * portions[inside]
         sets.append(replace(each, members=columns.kept[inside], shares=own))
     return pip, sets
-
-
-def _chi2_given(scores: Floats, products: Floats, given: Ints, dof: int) -> Floats:
-    """Each column's likelihood-ratio statistic beside some, which have these `products` with it."""
-    factor = np.linalg.inv(np.linalg.cholesky(products[:, given] + RIDGES[-1] * np.eye(len(given))))
-    along, fitted = factor @ products, factor @ scores[given]
-    free = np.maximum(1 - np.einsum("ij,ij->j", along, along), _LEAST_FREE)
-    share = (scores - fitted @ along) ** 2 / (free * max(1 - fitted @ fitted, RIDGES[-1]))
-    return -dof * np.log1p(-np.minimum(share, 1 - RIDGES[-1]))
-
-
-def _log_bayes_factor(chi2: Floats, ridge: Floats | float) -> Floats:
-    return chi2 / (2 + 2 * ridge) - np.log1p(1 / ridge) / 2
-
-
-def _forward_selection(
-    columns: DistinctColumns, response: Floats, prior: Floats, dof: int, effects: int
-) -> tuple[Ints, Floats, Floats, float]:
-    """The leads; every column's product with each; rows of every column's χ², in place of each
-    lead and then beside them all; and the largest log Bayes factor along the way."""
-    scores, log_prior, log_bfs = columns.scores(response), np.log(prior), [0.0]
-    leads, products = np.empty(0, np.intp), np.empty((0, len(prior)))
-    while True:
-        beside = _chi2_given(scores, products, leads, dof)
-        evidence = _log_bayes_factor(beside, RIDGES[0]) + log_prior
-        evidence[leads] = -np.inf
-        best = evidence.argmax()
-        weak = evidence[best] < _LEAST_LEAD or beside[best] < _LEAST_CHI2
-        if len(leads) and (weak or len(leads) >= min(effects, dof // 4)):
-            break
-        log_bfs.append(
-            log_bfs[-1] + evidence[best] + np.log(np.exp(evidence - evidence[best]).sum())
-        )
-        leads = np.append(leads, best)
-        products = np.vstack([products, columns.scores(columns.rows(leads[-1:])[0])])
-    rests = ~np.eye(len(leads), dtype=bool)
-    instead = [_chi2_given(scores, products[rest], leads[rest], dof) for rest in rests]
-    return leads, products, np.array([*instead, beside]), max(log_bfs)
-
-
-def _likely(chi2: Floats, leads: Ints, bonus: Floats) -> Ints:
-    """Every close rival of a lead, and the other columns that rank highest with their `bonus`."""
-    gaps = chi2[:-1].max(axis=1, keepdims=True) - chi2[:-1]
-    gap = np.where(chi2[:-1] >= _LEAST_CHI2, gaps, np.inf).min(axis=0)
-    rivals = np.flatnonzero(gap <= _RIVAL_GAP)
-    rivals = rivals[np.argsort(gap[rivals])[:_MOST_RIVALS]]
-    width, ranked = chi2.shape[1], _RANKED + _RANKED_PER_LEAD * len(leads)
-    rank = np.full(width, width)
-    for row in chi2 + bonus:
-        row[rivals] = -np.inf
-        top = np.argpartition(-row, min(ranked, width - 1))[:ranked]
-        top = top[np.argsort(-row[top])]
-        rank[top] = np.minimum(rank[top], np.arange(len(top)))
-    listed = np.flatnonzero(rank < width)
-    return np.unique(np.r_[leads, rivals, listed[np.argsort(rank[listed], kind="stable")[:ranked]]])
 
 
 def _run_chain(
@@ -160,6 +101,12 @@ def _run_chain(
     return others[_BURN_IN * slots :], chances[_BURN_IN * slots :]
 
 
+def _weak_inclusion(chi2: Floats, prior_odds: Floats) -> Floats:
+    """For columns that the chain leaves out. Only the smallest prior variance suits them."""
+    odds = RIDGE_PRIOR[0] * prior_odds * np.exp(log_bayes_factor(np.minimum(chi2, 100), RIDGES[0]))
+    return odds / (1 + odds)
+
+
 def _inclusion(others: Ints, chances: Floats) -> Floats:
     """From the odds of each column, in the steps where no other slot held it."""
     steps, slots = others.shape
@@ -178,12 +125,12 @@ def _pure_sets(
     A column's share is its chance of being the effect that is most correlated with the anchor.
     Those events exclude each other, so shares add up.
     """
-    correlation = np.abs(gram)
-    linked, unspent, free = correlation >= min_purity - 1e-9, pip.copy(), np.ones(len(pip), bool)
+    least, unspent, free = min_purity - 1e-9, pip.copy(), np.ones(len(pip), bool)
+    linked = (gram >= least) | (gram <= -least)
     sets, untried, middle = [], free.copy(), len(others) // 2
-    while (anchors := untried & (linked @ unspent >= 0.9 * coverage)).any():
+    while (anchors := untried & (np.einsum("ij,j", linked, unspent) >= 0.9 * coverage)).any():
         anchor = int(np.where(anchors, unspent, -1).argmax())
-        closeness = np.append((correlation[anchor] + 1e-9) * free, 0)
+        closeness = np.append((np.abs(gram[anchor]) + 1e-9) * free, 0)
         halves = np.zeros((2, len(closeness)))
         for half, steps in zip(halves, (slice(middle), slice(middle, None)), strict=True):
             chain.nearest_chances(others[steps], chances[steps], closeness, half)
@@ -198,7 +145,7 @@ def _pure_sets(
                 allowed &= linked[column]
         if reached >= coverage:
             first, second = halves[:, members].sum(axis=1) / halves.sum(axis=1)
-            purity = min(correlation[np.ix_(members, members)].min(), 1) if members[1:] else 1
+            purity = min(np.abs(gram[members][:, members]).min(), 1) if members[1:] else 1
             agree = bool(abs(first - second) < _HALVES_AGREE)
             sets.append(SampledSet(np.array(members), shares[members], float(purity), agree))
             free[members] = untried[members] = False
@@ -213,11 +160,10 @@ def _supported(
     """With their Bayes factors, the largest first, once the unsupported have left one by one."""
 
     def log_bf(members: Ints, given: Ints) -> float:
-        chi2 = _chi2_given(data.scores, data.gram[given], given, dof)[members]
-        terms = np.log(np.outer(RIDGE_PRIOR, data.odds[members]))
-        return float(
-            np.logaddexp.reduce((terms + _log_bayes_factor(chi2, RIDGES[:, None])).ravel())
-        )
+        chi2 = chi2_given(data.scores, data.gram[given], given, dof)[members]
+        terms = log_bayes_factor(chi2, RIDGES[:, None])
+        largest = terms.max()
+        return float(largest + np.log(RIDGE_PRIOR @ np.exp(terms - largest) @ data.odds[members]))
 
     while sets:
         tops, weighed = np.array([each.members[0] for each in sets]), []

@@ -1,6 +1,7 @@
 """Iterative Bayesian stepwise selection: the coordinate ascent that fits SuSiE."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,15 +17,34 @@ _LEAST_RESIDUAL_VARIANCE = 1e-12  # an exact fit would otherwise drive it to zer
 
 
 @dataclass(frozen=True)
-class DistinctColumns:
+class ColumnGroups(ABC):
+    """Centred columns of unit length, each standing for a `group` of the `kept` columns."""
+
+    kept: Ints
+    group: Ints
+
+    def prior(self, weights: Floats) -> tuple[Floats, Floats]:
+        """Each group's share of the weights, and each kept column's share of its group's."""
+        mass = np.bincount(self.group, weights[self.kept])
+        return mass / mass.sum(), weights[self.kept] / mass[self.group]
+
+    @abstractmethod
+    def rows(self, members: Ints) -> Floats:
+        """Some groups' columns, as rows."""
+
+    @abstractmethod
+    def scores(self, residual: Floats) -> Floats:
+        """Each group's product with a vector."""
+
+
+@dataclass(frozen=True)
+class DistinctColumns(ColumnGroups):
     """The columns of X that differ after centring and scaling, as rows of unit length.
 
     Column `kept[k]` of X is `means + scale[k] * unit[group[k]]`, where `scale` may be negative.
     """
 
     unit: Floats
-    kept: Ints
-    group: Ints
     scale: Floats
     means: Floats
 
@@ -52,12 +72,7 @@ class DistinctColumns:
         scale, first = sign * norms[kept], order[starts]
         unit = rows[kept[first]]
         unit /= scale[first, None]
-        return cls(unit, kept, group, scale, means)
-
-    def prior(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Each distinct column's share of the weights, and each kept column's share of that."""
-        mass = np.bincount(self.group, weights[self.kept])
-        return mass / mass.sum(), weights[self.kept] / mass[self.group]
+        return cls(kept, group, unit, scale, means)
 
     def rows(self, members: Ints) -> Floats:
         return self.unit[members]

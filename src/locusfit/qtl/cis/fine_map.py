@@ -10,10 +10,11 @@ import polars as pl
 from locusfit.arrays import Array, Floats, Ints
 from locusfit.qtl.cis.locus import Locus, gathered
 from locusfit.qtl.cis.region import CisRegion
+from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.results.columns import typed
 from locusfit.regression.credible_sets import sample_sets
-from locusfit.regression.single_effects import DistinctColumns
+from locusfit.regression.single_effects import ColumnGroups
 
 SET_SCHEMA = typed(
     "_analysis _row cs_id variant_id chrom pos effect_allele other_allele af pip slope "
@@ -25,10 +26,14 @@ _SAME = 1e-11  # between two variants' products with the phenotype, and their va
 
 
 @dataclass(frozen=True)
-class AdjustedVariants(DistinctColumns):
-    """A window's distinct variants. `unit` holds them raw, in float32: `factors` give each length
-    1, and the null model adjusts the few vectors that they meet instead of every variant."""
+class AdjustedVariants(ColumnGroups):
+    """A window's distinct variants, as `places` in a `design`. `factors` give each length 1.
 
+    The null model adjusts the few vectors that they meet, instead of every variant.
+    """
+
+    design: VariantDesign
+    places: Ints
     factors: Floats
     null_model: NullModel
 
@@ -36,24 +41,23 @@ class AdjustedVariants(DistinctColumns):
     def of_locus(cls, locus: Locus) -> Self:
         weights = locus.fits().weights[:, 0]
         r = locus.dots[0] * weights
-        order = np.argsort(np.abs(r), kind="stable")
+        order = np.argsort(np.abs(r))
         steps = (np.abs(np.diff(each[order])) for each in (np.abs(r), np.log(weights)))
         differs = np.maximum(*steps) > _SAME
-        starts, group = np.r_[True, differs], np.empty(len(r), np.intp)
-        group[order] = starts.cumsum() - 1
-        first, signed = order[starts], np.copysign(weights, r)
-        raw = np.empty((len(first), len(locus.phenotype.raw)), np.float32)
-        for block in locus.design.blocks(np.arange(len(first))):
-            raw[block[0] : block[-1] + 1] = locus.columns(first[block])[0]
-        places, model = np.arange(len(r)), locus.phenotype.null_model
-        return cls(raw, places, group, 1 / signed, np.zeros(len(r)), signed[first], model)
+        starts, lowest = np.r_[True, differs], np.empty(len(r), np.intp)
+        lowest[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[starts.cumsum() - 1]
+        is_first, model = lowest == np.arange(len(r)), locus.phenotype.null_model
+        first, group = np.flatnonzero(is_first), (is_first.cumsum() - 1)[lowest]
+        return cls(np.arange(len(r)), group, *locus.coded(first), weights[first], model)
 
     def rows(self, members: Ints) -> Floats:
-        return self.null_model.residuals(self.unit[members] * self.factors[members, None])
+        columns = self.null_model.narrowed(self.design.columns(self.places[members])[0])
+        return self.null_model.residuals(columns) * self.factors[members, None]
 
     def scores(self, residual: Floats) -> Floats:
-        weights = self.null_model.whiten_transposed(residual).astype(np.float32)
-        return self.unit @ weights * self.factors
+        weights = self.null_model.whiten_transposed(residual)[None]
+        weights = self.null_model.widened(weights, len(self.design.null_model.columns))
+        return self.design.products(self.places, weights)[0, 0] * self.factors
 
 
 def credible_sets(region: CisRegion, loci: Sequence[Locus]) -> pl.DataFrame:

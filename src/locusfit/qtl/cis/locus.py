@@ -65,6 +65,10 @@ class Locus:
         design, rows = self._coded(rows)
         return [self.phenotype.null_model.narrowed(column) for column in design.columns(rows)]
 
+    def coded(self, places: Ints) -> tuple[VariantDesign, Ints]:
+        """A design that codes some variants in the phenotype's samples, and their rows in it."""
+        return self._coded(self.rows[places])
+
     def _coded(self, rows: Ints) -> tuple[VariantDesign, Ints]:
         """A design in which a missing call takes the mean of the phenotype's own samples."""
         samples = len(self.design.null_model.columns)

@@ -211,6 +211,10 @@ class VariantDesign:
 
     def products(self, rows: Ints, vectors: Floats) -> Floats:
         """The dot products of each column with each vector: columns by vectors by rows."""
+        if len(vectors) == self.gram.terms == 1 and self.coded.heterozygous is None:
+            main = self.coded.main  # for one vector, making the columns would cost the most
+            rest = main.missing, rows, main.mean, main.mean, vectors[0]
+            return variant_rows.signatures(main.values, *rest)[None, None]
         out = np.empty((self.gram.terms, len(vectors), len(rows)))
         done = 0
         for block in self.blocks(rows):
