@@ -8,6 +8,7 @@ from tests.regression.models import MODELS, TABLE
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.filterwarnings("ignore:se, lower and upper are withheld")
 def test_a_loaded_model_predicts_the_same(tmp_path, name):
     formula, options = MODELS[name]
     model = lf.fit(formula, TABLE, **options)

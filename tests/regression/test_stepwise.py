@@ -56,6 +56,17 @@ def data():
     )
 
 
+@pytest.mark.parametrize("interval", ["confidence", "prediction"])
+def test_predictions_have_no_intervals(data, tmp_path, interval):
+    model = lf.fit("y ~ a + b + c + d", data, select="bic")
+    model.save(tmp_path / "model.json")
+    for each in (model, lf.load_model(tmp_path / "model.json")):
+        with pytest.warns(UserWarning, match="withheld"):
+            table = each.predict_table(data, interval=interval)
+        assert table.count().row(0) == (len(data), 0, 0, 0)
+        np.testing.assert_allclose(table["fit"], lf.fit("y ~ a", data).predict())
+
+
 def test_p_values_are_withheld_and_kept_terms_stay(data):
     model = lf.fit("y ~ a + b + c + d", data, select="bic", direction="both", keep="d")
     assert model.terms == ("(Intercept)", "d", "a")

@@ -196,6 +196,10 @@ class Estimates(Predicting):
     def _columns(self) -> Factorisation:
         raise NotImplementedError
 
+    @property
+    def _was_selected(self) -> bool:
+        return self.selection is not None
+
     def _require_tests(self) -> None:
         if self.selection:
             raise InputError(_SELECTED)

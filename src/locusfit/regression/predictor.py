@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from locusfit.regression.mixed.effects import RandomEffects
 
 NewRows = TableSource | Values | float | Columns
+_AFTER_SELECTION = (
+    "se, lower and upper are withheld: after a selection of terms they would be too narrow. For "
+    "intervals, fit all the terms, or fit the chosen ones to other rows."
+)
 
 
 @dataclass(frozen=True)
@@ -235,6 +239,9 @@ class Predicting:
             if interval == "prediction" and predictor.noise is not None:
                 reach = np.hypot(np.hypot(se, unfitted), predictor.noise.at(columns, rows, weights))
             reach = reach * critical_value(level, predictor.dof)
+            if self._was_selected:
+                warnings.warn(_AFTER_SELECTION, stacklevel=2)
+                se = reach = np.full_like(se, np.nan)
             parts |= predictor.limits(eta, se, reach, scale)
         frame = pl.DataFrame({name: with_gaps(rows, part) for name, part in parts.items()})
         if predictor.classes:
@@ -250,6 +257,11 @@ class Predicting:
         if not self.predictor.classes:
             raise InputError("Only a model of a categorical response can classify.")
         return self.predictor.most_probable(self.predict(data, offset=offset))
+
+    @property
+    def _was_selected(self) -> bool:
+        """Were the terms chosen on the data that they were then fitted to?"""
+        return False
 
     def _or_own(self, data: Any) -> Any:
         if data is None:

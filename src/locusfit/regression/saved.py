@@ -48,6 +48,10 @@ class SavedModel(Summarised, Predicting):
     def coefficients(self) -> pl.DataFrame:
         return pl.DataFrame(self.results["coefficients"], infer_schema_length=None)
 
+    @property
+    def _was_selected(self) -> bool:
+        return "selected" in self.results
+
     def summary(self) -> Summary:
         rows = self.results["coefficients"]
         labels = [name for name in ("class", "term") if name in rows[0]]
