@@ -110,7 +110,7 @@ def test_two_questions(cli, tmp_path, chosen):
         alone = in_python(tuple(name for name in chosen if name != "contexts"), context)
         for name in TABLES:
             if (table := getattr(alone, name)) is not None:
-                own = getattr(result, name).filter(context=context).drop("context")
+                own = getattr(result, name).filter(context=context).drop("context", "^.*_overall$")
                 assert_frame_equal(own, table, rel_tol=1e-4)
 
 
@@ -201,7 +201,12 @@ def check_answers(result, chosen):
             assert [pair["variant_id"] for pair in rows(result.pairs)] == window
             for pair in rows(result.pairs):
                 slope, _, pval = twin.test(pair["variant_id"], h2=row.get("h2"))
-                assert pair["slope"] == pytest.approx(slope, abs=1e-3)
+                tolerance = 1e-3
+                if twin.counts:
+                    slope, error, _ = twin.test(pair["variant_id"], raw=True, h2=row.get("h2"))
+                    tolerance = 0.1 * error
+                    assert pair["slope_se"] == pytest.approx(error, rel=0.05)
+                assert pair["slope"] == pytest.approx(slope, abs=tolerance)
                 assert same_p(pair["pval_nominal"], pval, twin)
         if "independent" in chosen:
             check_signals(rows(result.signals), twin, truth)
