@@ -14,7 +14,6 @@ from locusfit.qtl.options import TransOptions
 from locusfit.qtl.tools.simulate import simulate_study
 from locusfit.qtl.trans import (
     gapped,
-    leads,
     null_groups,
     phenotypes,
     plan,
@@ -185,6 +184,7 @@ def test_updates_for_gaps_equal_a_design_for_each_pattern(monkeypatch):
         ({"test": "spearman"}, "hard"),
         ({"test": "spearman", "kinship": "always"}, "haploid"),
         ({}, "haploid"),
+        ({}, "cnv"),
     ],
 )
 def test_projecting_gaps_equals_a_design_for_each_pattern(monkeypatch, options, calls):
@@ -208,15 +208,24 @@ def test_projecting_gaps_equals_a_design_for_each_pattern(monkeypatch, options, 
             "read",
             lambda _, *where: replace(b := read(*where), haploid=np.tile(males, (len(b), 1))),
         )
-    study = simulation.study(genotypes=source, phenotypes=expression)
+    cnv = None
+    if calls == "cnv":
+        numbers = np.where(counts[::5] < 0, np.nan, 2 + counts[::5] * rng.choice([1, 2], 120))
+        spans = simulation.sites[::5].select(
+            pl.col("chrom").alias("#chr"), start="pos", end=pl.col("pos") + 30_000, id="variant_id"
+        )
+        cnv = spans.hstack(pl.DataFrame(numbers, simulation.samples, orient="row"))
+    study = simulation.study(genotypes=source, phenotypes=expression, cnv=cnv)
     options = {"kinship": "none", "maf": 0.08, "pval": 0.05, "exclude_cis": 20_000} | options
     monkeypatch.setattr(projected, "_MOST_DIRECTIONS", 512)
     with mock.patch.object(scan_module, "ProjectedSearch", wraps=ProjectedSearch) as search:
-        together = map_trans(study, permutations=0, **options)
+        together = map_trans(study, permutations=0, transform="none", **options)
     assert search.called
     monkeypatch.setattr(phenotypes, "_DIRECTIONS_PER_DESIGN", 0)
-    monkeypatch.setattr(leads, "_can_mask", lambda *_: False)
-    apart = map_trans(study, permutations=0, **options)
+    apart = map_trans(study, permutations=0, transform="none", **options)
+    if "test" not in options:  # the lead is fitted again, on the same values
+        np.testing.assert_allclose(together.genes["slope_raw"], apart.genes["slope"], rtol=1e-7)
+        np.testing.assert_allclose(together.genes["r2_raw"], apart.genes["r2"], rtol=1e-7)
     assert len(apart.pairs) > 300
     for name in ("genes", "pairs"):
         assert_frame_equal(getattr(together, name), getattr(apart, name), rel_tol=1e-7)

@@ -101,13 +101,12 @@ class GappedRows:
         return scaled_residuals(self._centred(rows), self.residuals)
 
     def fit(self, form: Form, columns: Sequence[Floats], residual: Floats) -> Fits:
-        """As `NullModel.fit`, for one centred column with 0 in the gaps."""
-        (column,) = columns
-        rest, before = self.residuals(column), row_dots(column, column)
-        after = row_dots(rest, rest)
-        weights = Gram(before[:, None], after[:, None], after).weights
-        dof = np.array([model.dof for model in self._models])
-        return Fits(form, weights, row_dots(column, residual)[None], dof)
+        """As `NullModel.fit`, for centred columns with 0 in the gaps."""
+        rests = [self.residuals(column) for column in columns]
+        before, after = (np.column_stack([row_dots(x, x) for x in own]) for own in (columns, rests))
+        weights = Gram(before, after, row_dots(rests[0], rests[-1])).weights
+        dots = np.array([row_dots(column, residual) for column in columns])
+        return Fits(form, weights, dots, np.array([model.dof for model in self._models]))
 
     def narrowed(self, rows: Floats) -> Floats:
         return rows

@@ -83,9 +83,11 @@ class SegmentPlan:
         every = design.gram.weights if own is None else own
         return [_weights(design, every[piece.rows], piece) for piece in self._pieces]
 
-    def maxima(self, design: VariantDesign, weights: Sequence[Floats], table: Floats) -> Floats:
-        """Blocks of lanes by segments by lanes, on the design's scale."""
-        joint = design.form is Form.JOINT
+    def maxima(
+        self, design: VariantDesign, weights: Sequence[Floats], table: Floats, as_r2: bool = False
+    ) -> Floats:
+        """Blocks of lanes by segments by lanes, on the design's scale or as plain r²."""
+        joint = design.form is Form.JOINT and not as_r2
         best = maxima.aligned_zeros(table.shape[1] // LANES, self.segments * (1 + joint), LANES)
         if table.dtype == np.int16:
             self._coarse_maxima(weights, table, coarse_unit(design.null_model), best)

@@ -113,7 +113,10 @@ def read_study(
     named = (value for name, value in arguments.items() if name not in NOT_FILES)
     paths = [*source.paths, *(copy_numbers.source.paths if copy_numbers else ())]
     paths += [Path(path) for path in named if isinstance(path, str) and os.path.isfile(path)]
-    values = measured.values[np.ix_(table["row"].to_numpy(), selection.phenotype_columns)]
+    values = np.ascontiguousarray(measured.values)
+    for axis, places in enumerate((table["row"].to_numpy(), selection.phenotype_columns)):
+        if not np.array_equal(places, np.arange(values.shape[axis])):  # a copy is large and slow
+            values = values.take(places, axis)
     if library_sizes is None:
         own_ids = [measured.samples[k] for k in selection.phenotype_columns]
         count_scale, sizes = prepared_scale(phenotypes, own_ids, values)

@@ -8,17 +8,14 @@ import polars as pl
 from locusfit.arrays import Ints
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers
-from locusfit.qtl.engine.analysis import OK, Analysis
-from locusfit.qtl.engine.coding import Recoder
+from locusfit.qtl.engine.analysis import OK
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import loosest_cutoff
 from locusfit.qtl.engine.pairs import Pairs
-from locusfit.qtl.options import ScanOptions
-from locusfit.qtl.results.refit import refit_leads
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.trans.null import Rises, gene_tests
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
-from locusfit.qtl.trans.projected import in_own_samples
+from locusfit.qtl.trans.projected import OwnSamples
 from locusfit.qtl.trans.screen import TIED
 
 NO_DISTANT_VARIANTS = "no_variants_outside_cis"
@@ -78,15 +75,9 @@ def _described(
     analysis, options, phenotypes = prepared.analysis, plan.options, prepared.genes.phenotypes
     carriers, samples = analysis.carriers_for_best_model(options), len(analysis.samples)
 
-    recoder = Recoder(analysis.variants.source.ploidy, options)
-
     def in_batches(batch: pl.DataFrame) -> Iterator[tuple[Ints, Pairs]]:
         own, each = [phenotypes[row] for row in batch["_row"]], np.arange(len(batch))
         complete = all(len(y.raw) == samples for y in own)
-        if not complete and not _can_mask(analysis, options):
-            for refit in refit_leads(analysis, options, batch, phenotypes, workers):
-                yield refit.places, refit.pairs
-            return
         assert analysis.null_model is not None
         block = analysis.variants.read_sites(batch, analysis.samples)
         design = VariantDesign.build(analysis, analysis.null_model, block, each, options, workers)
@@ -96,7 +87,7 @@ def _described(
                 fitted = analysis.modelled([own[k] for k in rows], chrom)
                 unused = design.fits(rows, np.zeros((design.gram.terms, len(rows))))
                 pairs = Pairs(design, fitted, np.arange(len(rows)), rows, unused)
-                yield rows, pairs if complete else in_own_samples(pairs, block, recoder)
+                yield rows, pairs if complete else OwnSamples(analysis, options, block).pairs(pairs)
 
     def describe(batch: pl.DataFrame) -> pl.DataFrame:
         parts = [(places, pairs.described(carriers)) for places, pairs in in_batches(batch)]
@@ -105,11 +96,6 @@ def _described(
 
     size = max(16, _VALUES_PER_BATCH // samples)
     return pl.concat(workers.map(describe, leads.iter_slices(size)))
-
-
-def _can_mask(analysis: Analysis, options: ScanOptions) -> bool:
-    """Can leads with gaps be fitted together, each with its own samples' calls alone?"""
-    return analysis.variant_type == "snp" and options.model != "genotypic"
 
 
 def _runs(chromosomes: pl.Series) -> Iterator[tuple[str, Ints]]:

@@ -6,24 +6,33 @@ pair's score closely. The pairs that may matter are then coded and fitted in the
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from locusfit.arrays import Bools, Floats, Ints
-from locusfit.io.genotypes.source import VariantBlock
+from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.io.genotypes.source import MISSING_CALL, VariantBlock
 from locusfit.kernels import trans_gaps, variant_rows
 from locusfit.kernels.lanes import LANES
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.association import Fits, Gram, Scale
-from locusfit.qtl.engine.coding import CODES, Form, Recoder, Verdict, code_genotypes, recode, tally
+from locusfit.qtl.engine.coding import (
+    CODES,
+    Form,
+    Verdict,
+    code_copy_numbers,
+    code_genotypes,
+    recode,
+    tally,
+)
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.maxima import SegmentPlan
 from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.pairs import Pairs
+from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.phenotypes import GappedBlock
 from locusfit.qtl.trans.screen import Found, is_unreliable, with_margin
@@ -35,31 +44,40 @@ _NOT_TESTED = -1  # as a bound on |r|
 
 
 def can_project(analysis: Analysis, design: VariantDesign) -> bool:
-    """Ranked dosages and medians change with the samples, and each mixed model mixes two terms."""
+    """The ranks of dosages change with the samples, and each mixed model mixes two terms anew."""
     ranked_dosages = design.coded.main is not design.coded.unranked
-    mixed_terms = design.form is Form.JOINT and analysis.kinship is not None
-    return analysis.variant_type == "snp" and not ranked_dosages and not mixed_terms
+    return not ranked_dosages and not (design.form is Form.JOINT and analysis.kinship)
 
 
-def in_own_samples(pairs: Pairs, genotypes: VariantBlock, recoder: Recoder) -> Pairs:
-    """As `Pairs.in_own_samples`, for any genetic model. The design was built on `genotypes`."""
-    samples = genotypes.values.shape[1]
-    observed = np.array([y.null_model.observed(samples) for y in pairs.phenotypes])
-    design = _masked(pairs.design, genotypes, pairs.rows, observed[pairs.which], recoder)
-    return replace(pairs, design=design, rows=np.arange(len(pairs.rows)))
+@dataclass(frozen=True)
+class OwnSamples:
+    """Codes the `genotypes` that a design of all samples was built on, in fewer samples."""
 
+    analysis: Analysis
+    options: ScanOptions
+    genotypes: VariantBlock
 
-def _masked(
-    design: VariantDesign, genotypes: VariantBlock, rows: Ints, observed: Bools, recoder: Recoder
-) -> VariantDesign:
-    """These rows of a design of all samples, each coded in its `observed` samples alone."""
-    sites = design.sites[rows]
-    values = genotypes.values[sites]
-    values = np.where(observed, values, values.dtype.type(design.coded.unranked.missing))
-    haploid = None if genotypes.haploid is None else genotypes.haploid[sites]
-    coded = code_genotypes(values, haploid, recoder.ploidy, recoder.options)
-    places = sites, design.pos[rows], design.end[rows]
-    return VariantDesign(design.null_model, coded, *places, Gram.zeros(0, 1))
+    def design(self, whole: VariantDesign, rows: Ints, observed: Bools) -> VariantDesign:
+        """As `VariantDesign.masked`, for any genetic model and for copy numbers."""
+        sites, haploid = whole.sites[rows], self.genotypes.haploid
+        values = _only(self.genotypes.values[sites], observed)
+        if self.analysis.variant_type == "cnv":
+            coded = code_copy_numbers(values, self.options)
+        else:
+            haploid, ploidy = (
+                None if haploid is None else haploid[sites],
+                self.analysis.variants.source.ploidy,
+            )
+            coded = code_genotypes(values, haploid, ploidy, self.options)
+        places = sites, whole.pos[rows], whole.end[rows]
+        return VariantDesign(whole.null_model, coded, *places, Gram.zeros(0, 1))
+
+    def pairs(self, pairs: Pairs) -> Pairs:
+        """With each variant coded in its phenotype's samples."""
+        samples = len(self.analysis.samples)
+        observed = np.array([y.null_model.observed(samples) for y in pairs.phenotypes])
+        design = self.design(pairs.design, pairs.rows, observed[pairs.which])
+        return replace(pairs, design=design, rows=np.arange(len(pairs.rows)))
 
 
 class ProjectedSearch:
@@ -71,16 +89,20 @@ class ProjectedSearch:
     def __init__(
         self,
         design: VariantDesign,
-        genotypes: VariantBlock,
+        own_samples: OwnSamples,
         variants: Spans,
-        recoder: Recoder,
         spectrum: Spectrum | None,
         most_gaps: int,
         workers: Workers,
     ) -> None:
-        self.design, self.genotypes, self.variants = design, genotypes, variants
-        self.recoder, self.spectrum = recoder, spectrum
-        self.filters = _Filters(design, genotypes, recoder, most_gaps)
+        self.design, self.own_samples, self.variants = design, own_samples, variants
+        self.spectrum, samples = spectrum, len(design.null_model.columns)
+        classes = tally(design.coded.main.values)[0][design.tested]
+        called = classes.sum(1)
+        # How far a variant moves for each unit by which its centred values sum in the gaps.
+        self.drifts = (np.sqrt(samples - called) / np.maximum(called - most_gaps, 1)).astype("f4")
+        kind = _CopyNumberFilters if own_samples.analysis.variant_type == "cnv" else _Filters
+        self.filters = kind(design, own_samples, classes, most_gaps)
         self.ranks = _Ranks(design) if design.form is Form.RANKED else None
         self.tiles = [slice(k, k + _TILE) for k in range(0, len(design.tested), _TILE)]
         self.plans, self.weights, self.variances = zip(
@@ -101,15 +123,14 @@ class ProjectedSearch:
     def find(self, block: GappedBlock, cis: Spans, floors: Floats) -> tuple[Found, Ints]:
         """As `find_pairs`, and how many variants each gene met."""
         gaps, parts, tested = (~block.observed).sum(1), [], np.empty(len(floors), np.int64)
+        variants = self.variants
         width = 1 << int(np.log2(np.clip(_MOST_DIRECTIONS // gaps.max(), 1, LANES)))
         for own in np.split(np.argsort(gaps, kind="stable"), range(width, len(gaps), width)):
             bounds = self._bounds(block, own, width)
             self.filters.apply(bounds, block.observed[own])
             for gene, bound in zip(own.tolist(), bounds, strict=True):
-                pos = self.variants.first
-                bound[pos.searchsorted(cis.first[gene]) : pos.searchsorted(cis.last[gene] + 1)] = (
-                    _NOT_TESTED
-                )
+                near = (variants.last >= cis.first[gene]) & (variants.first <= cis.last[gene])
+                bound[near] = _NOT_TESTED
                 found, tested[gene] = self._of_gene(block, gene, bound, floors[gene])
                 parts += found
         return Found.joined(parts), tested
@@ -134,9 +155,9 @@ class ProjectedSearch:
         for tile, plan, weights, variances in zip(
             self.tiles, self.plans, self.weights, self.variances, strict=True
         ):
-            best = plan.maxima(self.design, weights, table)
+            best = plan.maxima(self.design, weights, table, as_r2=True)
             r, in_gaps = with_margin(best[:2, :, :width])
-            drift = in_gaps * moves * self.filters.drifts[tile, None]
+            drift = in_gaps * moves * self.drifts[tile, None]
             if self.ranks is not None:
                 drift[:, : len(own)] += self.ranks.drifts(tile, gaps) * gain
             trans_gaps.bound_correlations(r, drift, variances, levels, best[2:], bounds, tile.start)
@@ -176,7 +197,7 @@ class ProjectedSearch:
     def _fit(self, phenotype: AdjustedPhenotype, observed: Bools, gene: int, some: Ints) -> Found:
         """The pairs with these variants that can be tested."""
         model, rows = phenotype.null_model, self.design.tested[some]
-        own = _masked(self.design, self.genotypes, rows, observed, self.recoder)
+        own = self.own_samples.design(self.design, rows, observed)
         wide = own.columns(np.arange(len(rows)))
         narrow = [model.narrowed(column) for column in wide]
         gram = model.grams([model], wide if model.scans_all_samples else narrow)[0]
@@ -209,36 +230,44 @@ class _Ranks:
         return (np.abs(own_t - self.t[tile]) * self.size[tile]).T
 
 
+class _CopyNumberFilters:
+    """Leaves to an exact fit each CNV that may have too few carriers in some gene's samples."""
+
+    def __init__(
+        self, design: VariantDesign, own_samples: OwnSamples, classes: Ints, most_gaps: int
+    ) -> None:
+        carriers = np.minimum(design.coded.ma_samples[design.tested], classes.sum(1) // 2)
+        self.doubtful = carriers - most_gaps < own_samples.options.min_carriers
+
+    def apply(self, bounds: Floats, observed: Bools) -> None:
+        bounds[:, self.doubtful] = 1
+
+
 class _Filters:
     """Which tested variants of a design pass in each gene's samples, as `code_genotypes` has it."""
 
     def __init__(
-        self, design: VariantDesign, genotypes: VariantBlock, recoder: Recoder, most_gaps: int
+        self, design: VariantDesign, own_samples: OwnSamples, classes: Ints, most_gaps: int
     ) -> None:
-        self.recoder, options, coded, rows = recoder, recoder.options, design.coded, design.tested
-        classes = tally(coded.main.values)[0][rows]
+        self.options, self.ploidy = own_samples.options, own_samples.analysis.variants.source.ploidy
+        options, coded, rows = self.options, design.coded, design.tested
         called, minor, alleles = classes.sum(1), coded.ma_count[rows], coded.alleles[rows]
-        absent = genotypes.values.shape[1] - called
-        # How far a variant moves for each unit by which its centred values sum in the gaps.
-        self.drifts = (np.sqrt(absent) / np.maximum(called - most_gaps, 1)).astype(np.float32)
         self.doubtful = np.flatnonzero(
-            (minor - 1 - recoder.ploidy * most_gaps < options.maf * alleles)
+            (minor - 1 - self.ploidy * most_gaps < options.maf * alleles)
             | (called - classes.max(1) - most_gaps < options.min_carriers)
             | ((minor + 1 + most_gaps >= alleles / 2) & (options.model in CODES))
         )
-        own = genotypes[design.sites[rows[self.doubtful]]]
+        own = own_samples.genotypes[design.sites[rows[self.doubtful]]]
         self.swapped, self.missing = coded.swapped[rows[self.doubtful]], coded.unranked.missing
         tables = {"all": own.values}
         if own.haploid is not None:
-            tables["haploid"] = np.where(
-                own.haploid, own.values, own.values.dtype.type(self.missing)
-            )
+            tables["haploid"] = _only(own.values, own.haploid)
         for name in ("alt", "ref") if options.model in CODES else ():
             tables[name] = recode(own.values, options.model, np.full(len(own), name == "ref"))
         self.by_sample = {name: np.ascontiguousarray(table.T) for name, table in tables.items()}
 
     def apply(self, bounds: Floats, observed: Bools) -> None:
-        ploidy, options = self.recoder.ploidy, self.recoder.options
+        ploidy, options = self.ploidy, self.options
         tallies = {
             name: variant_rows.tally_without(table, self.missing, ~observed)
             for name, table in self.by_sample.items()
@@ -260,6 +289,11 @@ class _Filters:
             np.minimum(af, 1 - af) < options.maf - 1e-12
         )
         bounds[:, self.doubtful] = np.where(fails, _NOT_TESTED, own)
+
+
+def _only(values: Array, kept: Bools) -> Array:
+    """The other values become missing."""
+    return np.where(kept, values, np.int8(MISSING_CALL) if values.dtype == np.int8 else np.nan)
 
 
 def _as_table(parts: Sequence[Sequence[Floats] | Floats], width: int) -> Floats:

@@ -31,7 +31,7 @@ from locusfit.qtl.trans.phenotypes import (
     UpdatedBlock,
 )
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransChunk, TransPlan
-from locusfit.qtl.trans.projected import ProjectedSearch, can_project, in_own_samples
+from locusfit.qtl.trans.projected import OwnSamples, ProjectedSearch, can_project
 from locusfit.qtl.trans.screen import Found, find_pairs
 from locusfit.stats import tails
 
@@ -116,6 +116,7 @@ class _ChunkScan:
         self.sites = np.flatnonzero(self.genotypes.pos >= starts)
         self.offsets = offsets[self.sites]
         self.recoder = Recoder(analysis.variants.source.ploidy, plan.options)
+        self.own_samples = OwnSamples(analysis, plan.options, self.genotypes)
 
     def scan(self) -> ChunkTables:
         groups, whole = defaultdict(list), self._design(self.everyone)
@@ -182,14 +183,9 @@ class _ChunkScan:
         if not len(design.tested):
             return []
         variants, analysis = Spans.of_tested(design, self.offsets), self.prepared.analysis
+        spectrum = analysis.spectrum(self.chrom)
         search = ProjectedSearch(
-            design,
-            self.genotypes,
-            variants,
-            self.recoder,
-            analysis.spectrum(self.chrom),
-            block.most_gaps,
-            self.workers,
+            design, self.own_samples, variants, spectrum, block.most_gaps, self.workers
         )
 
         def test(first: int) -> dict[str, pl.DataFrame]:
@@ -274,10 +270,7 @@ class _ChunkScan:
         pairs: Iterable[Pairs] = [found.pairs(design, block)]
         if isinstance(block, GappedBlock) and len(found.gene):  # each pair gets a row of calls
             places = np.split(np.arange(len(found.gene)), range(size, len(found.gene), size))
-            pairs = (
-                in_own_samples(found[own].pairs(design, block), self.genotypes, self.recoder)
-                for own in places
-            )
+            pairs = (self.own_samples.pairs(found[own].pairs(design, block)) for own in places)
         table = pl.concat(each.table(self.genotypes.sites, study.phenotypes) for each in pairs)
         offsets = self.offsets[design.tested[found.variant]]
         same_chromosome = pl.Series(self.prepared.chromosomes[block.rows[found.gene]] == offsets)
