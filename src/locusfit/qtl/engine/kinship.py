@@ -2,12 +2,12 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.qtl.engine.mixed_model import Spectrum
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.study.markers import Markers
