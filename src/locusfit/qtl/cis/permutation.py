@@ -22,6 +22,7 @@ from locusfit.qtl.engine.permutations import (
     Permutations,
     Tables,
     has_discrete_null,
+    rounded,
     sorted_within_strata,
 )
 from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards
@@ -147,9 +148,12 @@ def _own_null(
         else:
             design = locus.own_design(region.workers)
             plan = WindowPlan(design, np.array([[locus.start, locus.end]]), region.workers)
+        weights = _count_weights(locus, design)
         coarse = _may_be_coarse(region, design, permutations)
+        if weights is not None:
+            coarse = coarse and design.weights_suit_coarse_tables(weights[weights > 0])
         tables = _tables(locus, design, permutations, len(group.loci) > 1, coarse)
-        return design, plan, tables, _count_weights(locus, design)
+        return design, plan, tables, weights
 
     null = np.empty(0, np.float32)
     for batches in permutations.stages:
@@ -196,7 +200,12 @@ def _tables(
     phenotype, plain = locus.phenotype, design.null_model
     if isinstance(model := phenotype.null_model, CountModel):
         errors = model.independent(phenotype.values).astype(np.float32)
-        return lambda batch: model.as_residuals(permutations.gathered(errors, model.columns, batch))
+
+        def table(batch: int) -> Floats:
+            exact = model.as_residuals(permutations.gathered(errors, model.columns, batch))
+            return rounded(exact, plain) if coarse else exact
+
+        return table
     if design.form is Form.PRODUCT:
         lead = np.abs(locus.dots[0] * locus.fits().weights[:, 0]).argmax()
         main_effect = locus.columns(np.array([lead]))[0][0]

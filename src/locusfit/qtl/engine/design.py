@@ -162,9 +162,14 @@ class VariantDesign:
 
     @cached_property
     def suits_coarse_tables(self) -> bool:
-        """A variant with very little variance left would magnify their rounding."""
-        weights = self.gram.weights[self.tested]
-        return self.form is Form.SINGLE and weights.max(initial=0) <= _LARGEST_COARSE_WEIGHT
+        return self.form is Form.SINGLE and self.weights_suit_coarse_tables(
+            self.gram.weights[self.tested]
+        )
+
+    def weights_suit_coarse_tables(self, weights: Floats) -> bool:
+        """Too little variance would magnify their rounding, and too much overflow their sums."""
+        least = (1 - 1e-9) / np.sqrt(len(self.null_model.columns))
+        return bool(((weights >= least) & (weights <= _LARGEST_COARSE_WEIGHT)).all())
 
     @cached_property
     def verdict(self) -> Ints:

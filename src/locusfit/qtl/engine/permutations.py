@@ -56,7 +56,7 @@ class Permutations:
     ) -> Tables:
         """With `keep`, later calls for the same values in all samples reuse the tables.
 
-        With `coarse` they are in int16 steps of `coarse_unit`, which move a z-score by about 0.002.
+        With `coarse` they are `rounded`.
         """
         centred = values.astype(float)
         for members in null_model.stratum_members:
@@ -67,7 +67,7 @@ class Permutations:
 
         def table(batch: int) -> Floats:
             exact = _adjusted(self.gathered(unit, null_model.columns, batch), basis32)
-            return in_steps(exact, coarse_unit(null_model)) if coarse else exact
+            return rounded(exact, null_model) if coarse else exact
 
         key = unit.tobytes(), coarse
         if keep and len(null_model.columns) == len(self.strata):
@@ -134,6 +134,11 @@ def coarse_unit(null_model: NullModel) -> float:
     """The step at which no product of a permutation with counts of 0 to 2 overflows int16."""
     largest_r = min(1, _LARGEST_Z / np.sqrt(null_model.dof))
     return largest_r * np.sqrt(len(null_model.columns)) / np.iinfo(np.int16).max
+
+
+def rounded(table: Floats, null_model: NullModel) -> Floats:
+    """In int16 steps of `coarse_unit`, which move a z-score by about 0.002."""
+    return in_steps(table, coarse_unit(null_model))
 
 
 def has_discrete_null(values: Floats, null_model: NullModel) -> bool:

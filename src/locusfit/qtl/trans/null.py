@@ -14,7 +14,6 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
-from locusfit.kernels.coarse import in_steps
 from locusfit.kernels.trans_scan import rises
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.association import Scale
@@ -22,7 +21,7 @@ from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import SegmentPlan
 from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
-from locusfit.qtl.engine.permutations import Permutations, coarse_unit
+from locusfit.qtl.engine.permutations import Permutations, rounded
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null_groups import NullGroup
 
@@ -81,7 +80,7 @@ class Segments:
         if self._mixing is not None:
             table = self._mixing @ table
         if self._coarse and not precise:
-            table = in_steps(table, coarse_unit(self.design.null_model))
+            table = rounded(table, self.design.null_model)
         return self._plan.maxima(self.design, self._weights, table)
 
 
