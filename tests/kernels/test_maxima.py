@@ -217,5 +217,5 @@ def test_row_passes():
         centred = np.nan_to_num(floats - mean[:, None])[rows]
         np.testing.assert_allclose(variant_rows.centred(values, missing, rows, mean), centred)
         np.testing.assert_allclose(
-            variant_rows.signatures(values, missing, rows, mean, mean, probe), centred @ probe
+            variant_rows.dots(values, missing, rows, mean, mean, probe), centred @ probe
         )

@@ -43,7 +43,7 @@ def centred(values: Array, missing: float, rows: Ints, mean: Floats) -> Floats:
 
 
 @vector_kernel
-def signatures(
+def dots(
     values: Array, missing: float, rows: Ints, origin: Floats, fill: Floats, probe: Floats
 ) -> Floats:
     """Each row less its origin, times `probe`. Equal rows give equal bits, unlike in BLAS."""

@@ -95,7 +95,8 @@ def test_every_gene_comes_out_and_leaves_the_others_alone(toy, genes):
         "far": "no_variants_in_window",
         "elsewhere": "no_variants_in_window",
     }
-    assert result.genes.filter(status="ok").equals(genes)
+    # BLAS rounds the last rows of a batch in another order, so one more gene can move a last bit.
+    assert_frame_equal(result.genes.filter(status="ok"), genes, rel_tol=1e-13, abs_tol=0)
     assert "constant: constant" in str(result)
 
 

@@ -219,7 +219,7 @@ class VariantDesign:
         if len(vectors) == self.gram.terms == 1 and self.coded.heterozygous is None:
             main = self.coded.main  # for one vector, making the columns would cost the most
             rest = main.missing, rows, main.mean, main.mean, vectors[0]
-            return variant_rows.signatures(main.values, *rest)[None, None]
+            return variant_rows.dots(main.values, *rest)[None, None]
         out = np.empty((self.gram.terms, len(vectors), len(rows)))
         done = 0
         for block in self.blocks(rows):

@@ -119,7 +119,7 @@ def signatures(channel: Channel, rows: Ints) -> Ints:
     if values.dtype == np.int8:
         return call_bits.signatures(values, rows, channel.origin)
     probe = np.random.default_rng(0).random(values.shape[1]) - 0.5
-    sums = variant_rows.signatures(values, np.nan, rows, channel.origin, channel.mean, probe)
+    sums = variant_rows.dots(values, np.nan, rows, channel.origin, channel.mean, probe)
     return np.abs(sums).view(np.uint64)
 
 
