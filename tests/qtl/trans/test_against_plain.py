@@ -231,6 +231,23 @@ def test_projecting_gaps_equals_a_design_for_each_pattern(monkeypatch, options, 
         assert_frame_equal(getattr(together, name), getattr(apart, name), rel_tol=1e-7)
 
 
+@pytest.mark.parametrize("kinship", ["none", "always"])
+def test_gaps_that_take_a_whole_population_or_leave_few_samples(monkeypatch, kinship):
+    simulation, rng = simulate_study(90, 400, 8, chromosomes=1), np.random.default_rng(0)
+    values = simulation.expression[:, 4:].to_numpy()
+    values[0, :30] = values[1, :29] = values[2, 14:] = values[3, 0] = np.nan
+    values[4:][rng.random((4, 90)) < 0.6] = np.nan
+    expression = simulation.expression[:, :4].hstack(pl.DataFrame(values, simulation.samples))
+    labels = pl.DataFrame({"sample": simulation.samples, "population": ["A"] * 30 + ["B"] * 60})
+    study = simulation.study(phenotypes=expression, populations=labels)
+    options = {"kinship": kinship, "pval": 0.05, "exclude_cis": 20_000, "permutations": 64}
+    together = map_trans(study, hotspot_permutations=0, **options)
+    monkeypatch.setattr(phenotypes, "_DIRECTIONS_PER_DESIGN", 0)
+    apart = map_trans(study, hotspot_permutations=0, **options)
+    for name in ("genes", "pairs"):
+        assert_frame_equal(getattr(together, name), getattr(apart, name), rel_tol=1e-6)
+
+
 @pytest.mark.parametrize(("kinship", "chunks"), [("none", 1), ("always", 25)])
 def test_packing_small_contigs_changes_nothing(toy, monkeypatch, kinship, chunks):
     contigs = [f"scaffold{k // 3}" if k >= 20 else "1" for k in range(VARIANTS)]

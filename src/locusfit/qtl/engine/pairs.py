@@ -146,6 +146,8 @@ def _fitters(
     phenotypes: Sequence[AdjustedPhenotype], which: Ints, samples: int
 ) -> list[tuple[NullModel | GappedRows, Ints]]:
     """The places in `which` that can be fitted together, in a design of so many samples."""
+    if len({y.null_model for y in phenotypes}) == 1 and len(phenotypes[0].raw) == samples:
+        return [(phenotypes[0].null_model, np.arange(len(which)))]
     models = [phenotypes[k].null_model for k in which.tolist()]
     gapped = {
         place: model
@@ -168,6 +170,9 @@ def _fit(
 ) -> Fits:
     """Each row of the columns against the same row of residuals, in its phenotype's model."""
     fitters = _fitters(phenotypes, which, residual.shape[1])
+    if len(fitters) == 1:  # which needs no copies
+        model = fitters[0][0]
+        return model.fit(form, [model.narrowed(x) for x in columns], model.narrowed(residual))
     parts = [
         model.fit(
             form,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, cast
 
@@ -26,9 +26,10 @@ _MOST_BOUNDED_LOSS = 0.4  # of a typical variant's variance; past it, `gapped` r
 
 @dataclass(frozen=True, eq=False)
 class PhenotypeBlock:
-    """Phenotypes that were measured in the same samples, in the study's order."""
+    """Phenotypes that were measured in the same samples. `by_row` may have their residuals."""
 
     phenotypes: Sequence[AdjustedPhenotype]
+    by_row: Floats | None = field(default=None, kw_only=True)
 
     @property
     def null_model(self) -> NullModel:
@@ -55,8 +56,11 @@ class PhenotypeBlock:
         return np.array([phenotype.row for phenotype in self.phenotypes])
 
     @cached_property
-    def residuals(self) -> Floats:
-        return np.array([phenotype.residual for phenotype in self.phenotypes])
+    def stacked(self) -> tuple[Floats, Ints]:
+        """A matrix of residuals, and each phenotype's row in it."""
+        if self.by_row is not None:
+            return self.by_row, self.rows
+        return np.array([y.residual for y in self.phenotypes]), np.arange(len(self.phenotypes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +83,14 @@ class GappedBlock(PhenotypeBlock):
         return self.samples - min(len(phenotype.raw) for phenotype in self.phenotypes)
 
 
+@dataclass(frozen=True, eq=False)
 class UpdatedBlock(GappedBlock):
-    """Phenotypes that each have a `GappedModel`, laid out as `kernels.trans_gaps` takes them."""
+    """Phenotypes that each have a `GappedModel`, laid out as `kernels.trans_gaps` takes them.
+
+    `stretch` is the most by which each one's update multiplies a sum of squares.
+    """
+
+    stretch: Floats
 
     @cached_property
     def _models(self) -> list[GappedModel]:
@@ -100,19 +110,15 @@ class UpdatedBlock(GappedBlock):
         updates = [cast(GappedModel, model).update.ravel() for model in self.members]
         return np.concatenate(updates), np.cumsum([0, *map(len, updates)])[self.model_of]
 
-    @cached_property
-    def stretch(self) -> Floats:
-        """The most by which each gene's update multiplies a sum of squares."""
-        return np.array([_stretch(cast(GappedModel, m)) for m in self.members])[self.model_of]
-
 
 @dataclass(frozen=True, eq=False)
 class PreparedPhenotypes:
-    """`phenotypes` and `reasons` (for not testing) are by row of the study."""
+    """By row of the study: the `phenotypes`, the `reasons` for not testing the others, and the
+    `residuals` of those without gaps."""
 
     phenotypes: dict[int, AdjustedPhenotype]
     reasons: dict[int, str]
-    samples: int
+    residuals: Floats
 
     @classmethod
     def prepare(
@@ -120,13 +126,29 @@ class PreparedPhenotypes:
     ) -> Self:
         rows = study.phenotypes["selected"].arg_true().to_list()
         size = max(16, _VALUES_PER_BLOCK // len(study.samples))
-        parts = workers.map(
-            lambda some: analysis.adjust(study, some, options),
-            [rows[first : first + size] for first in range(0, len(rows), size)],
-        )
+        samples = len(analysis.samples)
+        residuals = np.empty((len(study.phenotypes), samples))
+        everyone = np.array_equal(analysis.samples, np.arange(len(study.samples)))
+
+        def adjust(first: int) -> tuple[dict[int, AdjustedPhenotype], dict[int, str]]:
+            found, reasons = analysis.adjust(study, rows[first : first + size], options)
+            complete = [y for y in found.values() if len(y.raw) == samples]
+            residuals[[y.row for y in complete]] = np.reshape(
+                [y.residual for y in complete], (-1, samples)
+            )
+            for y in complete:  # views, so that no matrix is held twice
+                raw = study.values[y.row] if everyone else y.raw
+                found[y.row] = replace(y, raw=raw, residual=residuals[y.row])
+            return found, reasons
+
+        parts = workers.map(adjust, range(0, len(rows), size))
         phenotypes = {row: found[row] for found, _ in parts for row in sorted(found)}
         reasons = {row: why for _, reasons in parts for row, why in reasons.items()}
-        return cls(phenotypes, reasons, len(analysis.samples))
+        return cls(phenotypes, reasons, residuals)
+
+    @property
+    def samples(self) -> int:
+        return self.residuals.shape[1]
 
     @cached_property
     def rows(self) -> Ints:
@@ -138,20 +160,27 @@ class PreparedPhenotypes:
         groups = defaultdict(list)
         for phenotype in self.phenotypes.values():
             groups[phenotype.null_model.samples_key].append(phenotype)
-        return {key: PhenotypeBlock(phenotypes) for key, phenotypes in groups.items()}
+        return {
+            key: PhenotypeBlock(
+                own, by_row=self.residuals if len(own[0].raw) == self.samples else None
+            )
+            for key, own in groups.items()
+        }
 
     @cached_property
     def by_update(self) -> tuple[UpdatedBlock, dict[bytes, PhenotypeBlock]]:
         """The genes that `gapped` suits, and the other `blocks`."""
-        others = {
-            key: block
-            for key, block in self.blocks.items()
-            if len(block.phenotypes) >= _WORTH_A_DESIGN
-            or not isinstance(model := block.null_model, GappedModel)
-            or _stretch(model) * len(model.gaps) > _MOST_BOUNDED_LOSS * self.samples
-        }
-        rest = [y for y in self.phenotypes.values() if y.null_model.samples_key not in others]
-        return UpdatedBlock(rest, self.samples), others
+        stretches = {}
+        for key, block in self.blocks.items():
+            model = block.null_model
+            if len(block.phenotypes) < _WORTH_A_DESIGN and isinstance(model, GappedModel):
+                stretch = np.linalg.eigvalsh(model.update @ model.update.T)[-1]
+                if stretch * len(model.gaps) <= _MOST_BOUNDED_LOSS * self.samples:
+                    stretches[key] = stretch
+        own = [y for y in self.phenotypes.values() if y.null_model.samples_key in stretches]
+        each = np.array([stretches[y.null_model.samples_key] for y in own])
+        others = {key: block for key, block in self.blocks.items() if key not in stretches}
+        return UpdatedBlock(own, self.samples, each), others
 
     def by_projection(
         self, blocks: dict[bytes, PhenotypeBlock]
@@ -169,11 +198,7 @@ class PreparedPhenotypes:
 
     def among(self, rows: Ints) -> "PreparedPhenotypes":
         chosen = {row: self.phenotypes[row] for row in sorted(rows.tolist())}
-        return PreparedPhenotypes(chosen, {}, self.samples)
-
-
-def _stretch(model: GappedModel) -> float:
-    return np.linalg.eigvalsh(model.update @ model.update.T)[-1]
+        return PreparedPhenotypes(chosen, {}, self.residuals)
 
 
 def as_table(residuals: Floats) -> Floats:

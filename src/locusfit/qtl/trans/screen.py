@@ -78,7 +78,7 @@ def find_pairs(
     workers: Workers,
 ) -> tuple[Found, Ints]:
     """Each gene's top pairs outside `cis`, all that reach its floor, and its number of variants."""
-    genes, tested, residuals = len(block.phenotypes), design.tested, block.residuals
+    genes, tested, (residuals, place) = len(block.phenotypes), design.tested, block.stacked
     weights = design.weights_under(list(block.members), workers)
     cell, gene = _cells_to_fit(design, weights, variants, block, cis, floors, workers)
     cells_per_block = max(1, _BLOCK_VALUES // (CELL * residuals.shape[1]))
@@ -94,7 +94,9 @@ def find_pairs(
         )
         variant, which = variant[kept], which[kept]
         columns = design.columns(tested[start : start + cells_per_block * CELL])
-        dots = np.array([pair_dots(each, variant - start, residuals, which) for each in columns])
+        dots = np.array(
+            [pair_dots(each, variant - start, residuals, place[which]) for each in columns]
+        )
         fits = Fits(design.form, weights[block.model_of[which], tested[variant]], dots, design.dof)
         found = Found(which, variant, fits.scores(design.scale), fits)
         return found[found.at_the_top(genes) | (found.score >= floors[which])]
@@ -158,11 +160,11 @@ def _cells_to_fit(
     genes = len(block.phenotypes)
     if genes < _FEWEST_TO_SCREEN:
         return np.divmod(np.arange(-(-len(design.tested) // CELL) * genes), genes)
-    cells = CellScreen(design, weights, variants, workers)
+    cells, (residuals, place) = CellScreen(design, weights, variants, workers), block.stacked
 
     def screen(own: Ints) -> Ints:
         best, unknown, covered = cells.scores(
-            block.residuals[own], cis[own], block.model_of[own[0]]
+            residuals[place[own]], cis[own], block.model_of[own[0]]
         )
         floor = np.sqrt(np.minimum(best.max(1), floors[own]))
         floor = np.maximum(floor - _MARGIN_IN_R, 0) ** 2 - _MARGIN_IN_SCORE
