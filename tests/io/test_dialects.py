@@ -195,6 +195,7 @@ def test_roman_numerals(ours, theirs, expected):
         ("id a b c\nv 0 1 2\n", "id chr Mb REF ALT\nv 1 0.009 A G\n", ("G", "A")),
         ("marker,a,b,c\nv,A,H,B\n", "marker,chr,cM,bp\nv,1,0.5,9000\n", ("B", "A")),
         ("id,v\na,AA\nb,AB\nc,BB\n", "id chr kb\nv 1 9\n", ("B", "A")),
+        ("id,v\na,BB\nb,RB\nc,RR\n", "id chr kb\nv 1 9\n", ("R", "B")),
         ("y,id,v\n,,1\n,,9000\n0.5,a,A\n-,b,H\n2,c,B\n", None, ("B", "A")),
         (
             "FID~IID~PAT~MAT~SEX~PHENOTYPE~v_A~v_HET\n1~a~0~0~1~-9~0~0\n1~b~0~0~2~-9~1~1\n"
@@ -459,3 +460,11 @@ def test_a_data_dictionary_does_not_hide_the_data(tmp_path):
 def test_notes_with_numbers_do_not_hide_the_data(tmp_path, notes):
     path = workbook(tmp_path, notes, [["id", "age"], ["a", 30], ["b", 40]])
     assert read_table(path).rows() == [("a", 30), ("b", 40)]
+
+
+@pytest.mark.parametrize("codes", [("BY", "RM"), ("B", "R"), ("AA", "AG", "GG"), ("A/A", "C/T")])
+def test_genotypes_in_an_unknown_code_are_told_the_known_ones(save, codes):
+    rows = [f"v{k} " + " ".join(np.resize(codes, 30)) for k in range(10)]
+    text = "\n".join(["marker " + " ".join(f"s{k}" for k in range(30)), *rows])
+    with pytest.raises(InputError, match=f"genotypes such as {codes[0]}.*0, 1 and 2"):
+        open_genotypes(save(text), any_unit=True)

@@ -11,7 +11,12 @@ import polars as pl
 
 from locusfit.errors import InputError, listing
 from locusfit.io.chromosomes import BASE_PAIRS, CENTIMORGANS, NO_POSITIONS, require_base_pairs
-from locusfit.io.formats.crosses import letter_codes, split_cross
+from locusfit.io.formats.crosses import (
+    coded_alleles,
+    letter_codes,
+    refuse_other_letters,
+    split_cross,
+)
 from locusfit.io.formats.positions import Positions, parse_spans, position_unit
 from locusfit.io.genotypes.reading import Reading, batch_rows, checked_dosages, without_sentinels
 from locusfit.io.genotypes.source import VariantBlock
@@ -97,6 +102,7 @@ class _Table:
                 )
             is_plink = self.plink in (_RAW, _TRAW)
             self.codes = {} if is_plink else letter_codes(last.to_list())
+            refuse_other_letters(last.drop_nulls().to_list(), self.codes, sheet.name)
             codes = self.codes or (None if self.markers is None else {"-": ""})
             yield from matrix_batches(sheet, 6 if is_plink else None, skipped, codes)
 
@@ -142,7 +148,8 @@ def _read_genotypes(source: Source, known: _Places | None, samples: Sequence[str
                 sites = _own_sites(part, unit).drop("end") if has_own else _stand_ins(part, before)
             before += len(sites)
             if table.codes:
-                sites = sites.with_columns(effect_allele=pl.lit("B"), other_allele=pl.lit("A"))
+                effect, other = map(pl.lit, coded_alleles(table.codes))
+                sites = sites.with_columns(effect_allele=effect, other_allele=other)
             sites = sites if counted is None else _with_counted_alleles(sites, counted)
             for at in range(0, sites.height, step):
                 batch = VariantBlock(sites.slice(at, step), part.values[at : at + step])
