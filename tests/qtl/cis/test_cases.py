@@ -147,6 +147,16 @@ def test_samples_that_are_left_out_are_named(toy):
     assert toy.map(study).genes["n"].unique().to_list() == [77]
 
 
+def test_the_covariate_with_the_gaps_is_named(toy):
+    def with_notes(filled):
+        notes = np.where(np.arange(80) < filled, np.arange(80) % 2, np.nan)
+        return toy.study(covariates=toy.by_sample(c=toy.covariates[:, 0], notes=notes))
+
+    assert list(with_notes(30).samples_left_out) == ["a missing covariate value (notes)"]
+    with pytest.raises(lf.InputError, match=r"All but 2 of 80 samples .* value, in notes\."):
+        with_notes(2)
+
+
 def test_sample_map_and_region(toy, genes):
     renamed = {name: f"rna_{name}" for name in toy.samples}
     sample_map = {new: old for old, new in renamed.items()}

@@ -68,10 +68,17 @@ class SampleSelection:
             twice = table.filter(pl.col("sample").is_duplicated())["sample"].unique().sort()
             raise InputError(f"The {what} file lists {listing(twice)} under both of its IDs.")
         complete = table.drop_nulls()
+        gaps = sorted((c for c in table if c.null_count()), key=lambda c: -c.null_count())
+        where = listing(column.name for column in gaps)
         if complete.is_empty():
-            gaps = [column.name for column in table.iter_columns() if column.null_count()]
-            raise InputError(f"Every sample has a missing {what} value, in {listing(gaps)}.")
-        self._keep(complete["sample"].to_list(), f"a missing {what} value", f"The {what} file")
+            raise InputError(f"Every sample has a missing {what} value, in {where}.")
+        if len(complete) <= table.width and 2 * len(complete) < len(table):
+            raise InputError(
+                f"All but {len(complete):,} of {len(table):,} samples have a missing {what} value, "
+                f"in {where}. Fill those in, or remove the columns that are not {what}s."
+            )
+        reason = f"a missing {what} value" + f" ({where})" * (table.width > 2)
+        self._keep(complete["sample"].to_list(), reason, f"The {what} file")
         return complete
 
     def in_order(self, table: pl.DataFrame) -> pl.DataFrame:
