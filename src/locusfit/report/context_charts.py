@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from locusfit.arrays import Bools, Floats
-from locusfit.errors import counted, shortened
+from locusfit.errors import shortened
 from locusfit.io.output.result import Record
+from locusfit.qtl.contexts.tally import LFSR, SharingTally
 from locusfit.qtl.results.scan_result import ScanResult
 from locusfit.regression.display import Table, number
 from locusfit.report.charts import Axis, Chart, Colour, Layer, diagonal, scatter
 from locusfit.report.page import Block, Text
-from locusfit.stats.fdr import storey
 
-_LFSR, _FDR = 0.05, 0.05
 _MOST_ROWS, _MOST_SCATTERS, _MOST_GENES = 12, 3, 3
 _Z95 = 1.96
 _INTERVALS: list[tuple[str, str, float, Colour, str]] = [
@@ -28,28 +27,19 @@ def contexts(result: ScanResult) -> list[Block]:
     table = result.sharing
     if table is None or len(names := result.run["contexts"]["names"]) < 2:
         return []
-    called = "significant_overall" if result.run["options"]["permutations"] else "significant"
-    egenes = result.genes.filter(called, status="ok")["phenotype_id"]
-    table = table.filter(pl.col("phenotype_id").is_in(egenes.implode()))
-    if table.is_empty():
+    if (tally := SharingTally.of(table, result.genes, len(names))) is None:
         return [Text("There is no eGene, and so nothing to compare.", "note")]
-    mean, lfsr, slope = (
-        table[name].to_numpy().reshape(-1, len(names))
-        for name in ("posterior_mean", "lfsr", "common_slope")
+    mean, slope = (
+        tally.table[name].to_numpy().reshape(-1, len(names))
+        for name in ("posterior_mean", "common_slope")
     )
-    genes, found = table.gather_every(len(names)), lfsr < _LFSR
-    pvals = genes["pval_difference"].fill_null(1).to_numpy()
-    differs = storey(pvals, _FDR, 0).qvalues <= _FDR
-    text = (
-        f"Of {counted(len(genes), 'eGene')}, {found.all(1).sum():,} have an effect in every "
-        f"context (lfsr < {_LFSR}), and in {differs.sum():,} the effects differ ({_FDR:.0%} FDR). "
-        "An effect that is not found in a context may only lack power there. sharing.tsv has "
-        "every gene."
-    )
+    genes, found, differs = tally.table.gather_every(len(names)), tally.found, tally.differs
+    text = "An effect that is not found in a context may only lack power there."
     blocks: list[Block] = [Text(text), _breadth(found), _pairs(result, names, mean, found)]
     pairs = list(combinations(range(len(names)), 2))[:_MOST_SCATTERS]
     blocks += [_scatter(names, pair, slope, genes["phenotype_id"], differs) for pair in pairs]
-    shown = [k for k in np.argsort(pvals, kind="stable") if differs[k]][:_MOST_GENES]
+    shown = [k for k in np.argsort(tally.pvals, kind="stable") if differs[k]][:_MOST_GENES]
+    lfsr = tally.table["lfsr"].to_numpy().reshape(found.shape)
     for gene in genes["phenotype_id"].gather(shown or [np.nanargmin(np.fmin.reduce(lfsr, axis=1))]):
         blocks += across_contexts(result, gene)
     return blocks
@@ -91,7 +81,7 @@ def _breadth(found: Bools) -> Chart:
         Axis("Contexts with an effect", whole=True),
         Axis("eGenes", [0], whole=True),
         [Layer("bars", x - 0.4, counts, x2=x + 0.4)],
-        f"Each eGene's best variant, at a local false sign rate under {_LFSR}.",
+        f"Each eGene's best variant, at a local false sign rate under {LFSR}.",
     )
 
 

@@ -10,6 +10,7 @@ from locusfit.io.output.atomic import write_parquet, write_tsv
 from locusfit.parameters import TableSource
 from locusfit.qtl.cis.scan import CisScan
 from locusfit.qtl.contexts.sharing import contexts_record, sharing
+from locusfit.qtl.contexts.tally import SharingTally
 from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.options import CisOptions, Family, Model, Test, Transform
 from locusfit.qtl.results import columns
@@ -92,6 +93,8 @@ def map_cis(
             table, correlation = sharing(study, store.read("leads"), store.read("random_pairs"))
             write_tsv(with_gene_names(table, study.phenotypes), run.folder.stage("sharing.tsv"))
             checks["contexts"] = contexts_record(study, results.genes, correlation)
+            if tally := SharingTally.of(table, results.genes, len(study.contexts)):
+                checks["findings"].append(tally.finding())
         if settings.permutations:
             _write_significant_pairs(run, store, results)
         store.publish("pairs", run.folder.stage)
