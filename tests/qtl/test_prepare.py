@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import locusfit as lf
 from locusfit.errors import InputError
 from locusfit.qtl.tools.prepare import prepare
 from locusfit.stats.tmm import tmm_factors
@@ -148,3 +149,32 @@ def test_real_counts(shared, tmp_path, monkeypatch):
     result.save("expression.bed.gz")
     assert "TMM factors run from 0.707 to 1.187." in str(result) and len(result.expression) == 6911
     assert len(read_phenotypes("expression.bed.gz").samples) == 129
+
+
+def test_counts_in_a_bed_file_need_no_other_positions(tmp_path):
+    counts = COUNTS[:4].reset_index(drop=True)
+    places = GENES.assign(start=GENES["start"] - 1, gid=GENES["gene"])
+    bed = places[["chrom", "start", "end", "gene", "gid", "strand"]].join(counts)
+    bed.rename(columns={"chrom": "#chr", "gene": "pid"}).to_csv(
+        tmp_path / "counts.bed", sep="\t", index=False
+    )
+    assert prepare(tmp_path / "counts.bed").expression.equals(prepare(COUNTS[:4], GENES).expression)
+    with pytest.raises(InputError, match=r"not a BED file.*--genes"):
+        prepare(COUNTS)
+
+
+@pytest.mark.parametrize("named_by", ["positions", "counts"])
+def test_gene_names_reach_the_study_but_stay_out_of_the_bed_file(tmp_path, named_by):
+    symbols = ["ABC1", "001", None, "ABC4"]
+    counts, genes = COUNTS[:4].rename_axis("gene").reset_index(), GENES.copy()
+    (genes if named_by == "positions" else counts).insert(1, "symbol", symbols)
+    prepared, path = prepare(counts, genes, min_count=0), tmp_path / "e.bed"
+    prepared.save(path)
+    prepared.save_lists(path)
+    assert prepared.expression.columns == ["#chr", "start", "end", "phenotype_id", "a", "b", "c"]
+    calls = pd.DataFrame({"id": ["v"], "chrom": "2", "pos": 1, "a": 0, "b": 1, "c": 2})
+    for source in (prepared, path):
+        table = lf.read_study(calls, source).phenotypes.sort("phenotype_id")
+        assert table["gene_name"].to_list() == symbols
+        found = lf.extract(calls, source, genes=["ABC4"]).table["ABC4"]
+        assert_allclose(found, prepared.expression.filter(phenotype_id="g3").row(0)[4:])

@@ -9,6 +9,7 @@ from scipy import sparse
 import locusfit as lf
 from locusfit.io.formats.single_cells import CellMatrix
 from locusfit.qtl.tools import pseudobulk
+from tests.qtl.cells import CellStudy
 
 anndata = pytest.importorskip("anndata")
 
@@ -119,3 +120,38 @@ def test_a_donor_spelt_two_ways_is_not_two_donors():
     donors = [f"D{k % 60}" for k in range(len(OBS) - 1)]
     with pytest.raises(lf.InputError, match="'individual' has both 'D0' and 'd0'"):
         summed(cells(obs=OBS.assign(individual=[*donors, "d0"])))
+
+
+@pytest.mark.parametrize("layout", ["scanpy", "repeated symbols", "CELLxGENE"])
+def test_genes_are_placed_by_any_column_of_var_and_keep_their_symbols(layout, tmp_path):
+    symbols = [f"S{k // 2 if layout == 'repeated symbols' else k}" for k in range(30)]
+    data = cells()
+    if layout == "CELLxGENE":
+        data.var["feature_name"] = pd.Categorical(symbols)
+    else:
+        data.var = pd.DataFrame({"feature_types": "RNA", "gene_ids": GENES, "n": 1}, symbols)
+    data.write_h5ad(tmp_path / "cells.h5ad")
+    found = summed(tmp_path / "cells.h5ad")["B"]
+    assert found.expression.equals(summed(cells())["B"].expression)
+    assert found.genes["gene_name"].to_list() == symbols
+
+
+def test_genes_without_a_position_are_named():
+    found = lf.prepare_cells(cells(), POSITIONS[2:], donor="individual", min_count=0)
+    assert "Left out 2 expressed genes with no position, or several: g0, g1." in found.summary()
+
+
+def test_prepared_cells_are_mapped_as_their_files_are(tmp_path):
+    made = CellStudy.make(donors=80, genes=30, variants=5, log2_afc=2.0)
+    prepared = lf.prepare_cells(made.cells, made.positions, donor="donor", context="cell_type")
+    direct, saved = (
+        lf.map_cis(lf.read_study(made.genotypes, source), permutations=200, kinship="none")
+        for source in (prepared, made.prepare(tmp_path))
+    )
+    assert direct.genes.equals(saved.genes) and direct.sharing.equals(saved.sharing)
+    egenes = direct.genes.filter("significant_overall")["phenotype_id"].unique()
+    sharing = direct.sharing.filter(pl.col("phenotype_id").is_in(egenes.implode()))
+    everywhere = (sharing.filter(pl.col("lfsr") < 0.05)["phenotype_id"].unique_counts() == 3).sum()
+    assert 0 < everywhere < len(egenes)
+    told = f"Of {len(egenes)} eGenes, an effect is seen in every context for {everywhere} "
+    assert told in " ".join(str(direct).split())

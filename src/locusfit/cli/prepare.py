@@ -15,15 +15,17 @@ from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
 @documented(
     PREPARE_PARAMETERS,
     out="The BED file to write, such as expression.bed.gz, or with --context "
-    "'expression/{context}.bed.gz'. Each gene's status and each sample's factor go beside it, in "
-    "NAME.genes.tsv and NAME.samples.tsv.",
+    "'expression/{context}.bed.gz'. Each gene's name and status and each sample's factor go "
+    "beside it, in NAME.genes.tsv and NAME.samples.tsv.",
+    scale="log2(CPM + 1), which is the default, or counts per million.",
+    min_cells=f"{PREPARE_PARAMETERS['min_cells']} The default is 10.",
     raw="Write the counts themselves, for cis --family negbin.",
 )
 def prepare(
     counts: Path,
     /,
     *,
-    genes: Path,
+    genes: Path | None = None,
     out: Annotated[Path, Parameter(name=["--out", "-o"])],
     min_count: float | None = None,
     min_fraction: float = 0.2,
@@ -37,7 +39,7 @@ def prepare(
     """Turn raw RNA-seq counts, or single cells, into TMM-normalised phenotype files."""
     from locusfit.io.formats.prepared import list_paths
     from locusfit.io.output.atomic import refuse_overwriting
-    from locusfit.qtl.tools.prepare import prepare as prepare_counts
+    from locusfit.qtl.tools.prepare import GENES_NEEDED, prepare as prepare_counts
 
     if raw and scale:
         raise InputError("--counts writes the counts as they are, so it takes no --scale.")
@@ -46,10 +48,12 @@ def prepare(
     of_cells = {"donor": donor, "context": context, "layer": layer, "min_cells": min_cells}
     of_cells = {name: value for name, value in of_cells.items() if value is not None}
     if of_cells or CONTEXT in str(out):
+        if genes is None:
+            raise InputError(f"For single cells, {GENES_NEEDED}")
         _prepare_cells(counts, genes, out, options | of_cells)
         return
     statuses, factors = list_paths(out)
-    refuse_overwriting([counts, genes], out, statuses, factors)
+    refuse_overwriting([counts, genes or counts], out, statuses, factors)
     result = prepare_counts(counts, genes, **options)
     result.save(out)
     print(result.summary(), f"Wrote {out}.", sep="\n", file=sys.stderr)
@@ -59,7 +63,6 @@ def prepare(
 
 
 def _prepare_cells(cells: Path, genes: Path, out: Path, options: dict[str, Any]) -> None:
-
     from locusfit.io.formats.prepared import list_paths
     from locusfit.io.formats.single_cells import open_cells
     from locusfit.io.output.atomic import refuse_overwriting

@@ -3,13 +3,21 @@
 import glob
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeVar
 
 CONTEXT = "{context}"
+_Input = TypeVar("_Input")
+
+
+class ByContext(Mapping[str, _Input]):
+    """An input for each context that is held in memory, and so stands in for such a path."""
 
 
 def has_context(source: object) -> bool:
-    return isinstance(source, str | os.PathLike) and CONTEXT in str(source)
+    is_pattern = isinstance(source, str | os.PathLike) and CONTEXT in str(source)
+    return is_pattern or isinstance(source, ByContext)
 
 
 def context_files(pattern: str | os.PathLike[str]) -> dict[str, Path]:

@@ -60,7 +60,8 @@ def gene_counts(matrix: Matrix) -> tuple[Matrix, tuple[str, ...]]:
     summary = tuple(row for row, kept in zip(matrix.rows, is_gene, strict=True) if not kept)
     if summary:
         genes = tuple(row for row in matrix.rows if row not in summary)
-        matrix = Matrix(name, genes, matrix.columns, matrix.values[is_gene])
+        labels = None if matrix.labels is None else matrix.labels.filter(is_gene)
+        matrix = Matrix(name, genes, matrix.columns, matrix.values[is_gene], labels)
     fractional = (matrix.values[:1000] > np.floor(matrix.values[:1000])).mean(axis=0)
     odd = [column for column, share in zip(matrix.columns, fractional, strict=True) if share > 0.5]
     usual = {shape(column) for column in matrix.columns if column not in odd}

@@ -76,6 +76,10 @@ def read_phenotype_matrix(source: Source) -> Matrix:
     return matrix
 
 
+def is_bed_matrix(matrix: Matrix) -> bool:
+    return matrix.labels is not None and names.bed_offset(matrix.labels.columns) is not None
+
+
 def as_phenotypes(
     matrix: Matrix, positions: Positions | None, samples: Collection[str] | None
 ) -> Phenotypes:
@@ -83,7 +87,7 @@ def as_phenotypes(
 
     `samples`, or else the IDs in `positions`, tell which way round the matrix lies.
     """
-    is_bed = matrix.labels is not None and names.bed_offset(matrix.labels.columns) is not None
+    is_bed = is_bed_matrix(matrix)
     if is_bed:
         matrix = replace(matrix, columns=respelt(matrix.columns, samples or ()))
     else:
@@ -94,11 +98,11 @@ def as_phenotypes(
         spans = positions.of(matrix.rows)
     _refuse_infinities(matrix.checked("phenotype IDs", "sample IDs"))
     if positions is None:
-        spans, unit = _own_spans(matrix, is_bed)
+        spans, unit = own_spans(matrix, is_bed)
     else:
         unit = positions.unit
     table = anchor(matrix.rows, spans, matrix.name if positions is None else positions.name)
-    return Phenotypes(_with_own_labels(table, matrix), matrix.columns, matrix.values, unit)
+    return Phenotypes(with_own_labels(table, matrix), matrix.columns, matrix.values, unit)
 
 
 def with_placed_rows(matrix: Matrix, positions: Positions, *, turnable: bool) -> Matrix:
@@ -131,7 +135,7 @@ def with_placed_rows(matrix: Matrix, positions: Positions, *, turnable: bool) ->
     return matrix.transposed() if is_turned else best
 
 
-def _with_own_labels(table: pl.DataFrame, matrix: Matrix) -> pl.DataFrame:
+def with_own_labels(table: pl.DataFrame, matrix: Matrix) -> pl.DataFrame:
     """Adds any `gene_name` and QTLtools' `gid` from beside the numbers."""
     labels = pl.DataFrame() if matrix.labels is None else matrix.labels
     is_gct = [name_key(name) for name in labels.columns[-2:]] == ["name", "description"]
@@ -203,7 +207,7 @@ def anchor(ids: Collection[str], spans: pl.DataFrame, name: str) -> pl.DataFrame
     )
 
 
-def _own_spans(matrix: Matrix, is_bed: bool) -> tuple[pl.DataFrame, str]:
+def own_spans(matrix: Matrix, is_bed: bool) -> tuple[pl.DataFrame, str]:
     """Positions from the columns beside the samples, if there are any, and their unit."""
     labels = matrix.labels
     if labels is None or not (is_bed or names.has_positions(labels.columns)):

@@ -1,11 +1,16 @@
 """The lists that `prepare` leaves beside its result, and values that need no preparing."""
 
+import os
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from locusfit.arrays import Floats
 from locusfit.errors import InputError
+from locusfit.io.table.cells import null_if_missing
 from locusfit.parameters import FilePath
 
 LARGEST_LOG = 25
@@ -17,6 +22,23 @@ def list_paths(expression: FilePath) -> tuple[Path, Path]:
     The whole name is kept, so that expression.bed.gz cannot claim someone's expression.genes.tsv.
     """
     return Path(f"{expression}.genes.tsv"), Path(f"{expression}.samples.tsv")
+
+
+def prepared_names(expression: Any) -> pl.DataFrame | None:
+    """The `phenotype_id` and `gene_name` of what `prepare` made, if it knew any names.
+
+    They are not in the BED file, where other programs would take them for a sample.
+    """
+    with suppress(OSError, pl.exceptions.PolarsError):
+        genes = getattr(expression, "genes", None)
+        if isinstance(expression, str | os.PathLike):
+            text = list_paths(Path(expression).expanduser())[0].read_bytes()
+            genes = pl.read_csv(text, separator="\t", infer_schema=False)
+        if not isinstance(genes, pl.DataFrame):
+            return None
+        names = genes.select("phenotype_id", null_if_missing(genes["gene_name"]))
+        return names.drop_nulls().unique("phenotype_id", keep="none", maintain_order=True)
+    return None
 
 
 def refuse_normalised(values: Floats, name: str) -> None:

@@ -11,11 +11,14 @@ import polars as pl
 
 from locusfit.arrays import Array, Ints
 from locusfit.errors import InputError, counted, import_extra, listing
+from locusfit.io.formats.positions import Positions
 from locusfit.io.formats.prepared import LARGEST_LOG
-from locusfit.io.table.cells import null_if_missing, refuse_two_spellings
+from locusfit.io.table.cells import name_key, null_if_missing, refuse_two_spellings
+from locusfit.io.table.columns import GENE_NAME
 from locusfit.io.table.frames import as_text, columns_of
 from locusfit.io.table.hdf5 import check_hdf5
-from locusfit.io.table.sheets import Source, file_format, is_path, refuse_repeats, source_name
+from locusfit.io.table.matrices import Matrix
+from locusfit.io.table.sheets import Source, file_format, is_path, source_name
 from locusfit.io.table.text import existing_file
 
 Entries = tuple[Ints, Ints, Array]  # the cell, the gene and the count of each stored value
@@ -25,17 +28,43 @@ _ENTRIES_AT_ONCE, _ENTRIES_JUDGED = 1 << 22, 1 << 18
 _COUNT_LAYER = re.compile(r"(?i)(raw|umi|rna)?[_. ]?(counts?|umis?|raw)")
 _DONOR = re.compile(r"(?i)donor|individual|\bind(iv)?(\b|_)|subject|patient|participant|mouse")
 _SAMPLE = re.compile(r"(?i)sample|ident|line")
+_SYMBOLS = (*GENE_NAME, "genesymbols", "featurename")  # as scanpy and CELLxGENE name them
+_NO_SYMBOL = r"^(ENS[A-Z]*)?[\d.]+$"
 _BARCODE = re.compile(r"[ACGT]{12}")
 _CELLS_OF_A_DONOR, _MANY_CELLS, _SPARSE = 10, 500, 0.3
 
 
 @dataclass(frozen=True)
 class CellMatrix:
-    """One of a file's matrices of cells by genes: dense, or compressed by cell or by gene."""
+    """One of a file's matrices of cells by genes: dense, or compressed by cell or by gene.
+
+    `var` is its pandas table of genes.
+    """
 
     name: str
     stored: Any
-    genes: tuple[str, ...]
+    var: Any
+
+    def genes(self, positions: Positions) -> Matrix:
+        """The genes as rows without values, under whichever of their IDs has most positions.
+
+        scanpy indexes them by symbol, which may repeat or be out of date, beside `gene_ids`.
+        """
+        index = pl.Series("index", [str(gene) for gene in self.var.index], pl.String)
+        others = [
+            pl.Series(str(name), column.astype("string").fillna("").to_list(), pl.String)
+            for name, column in self.var.items()
+            if column.dtype.kind == "O"
+        ]
+        distinct = [ids for ids in (index, *others) if ids.is_unique().all() and "" not in ids]
+        best = max(distinct, key=lambda ids: max(positions.matches(ids.to_list())), default=index)
+        if best is not index and not any(positions.matches(best.to_list())):
+            best = index
+        symbols = [column for column in others if name_key(column.name) in _SYMBOLS]
+        symbols += [index] * (best is not index and not index.str.contains(_NO_SYMBOL).all())
+        symbols = [column.alias("gene_name") for column in symbols if column is not best]
+        labels = pl.DataFrame(symbols[:1]) if symbols else None
+        return Matrix(self.name, tuple(best), (), np.empty((len(best), 0)), labels)
 
     def blocks(self, most: int = _ENTRIES_AT_ONCE) -> Iterator[Entries]:
         """About `most` values at a time."""
@@ -47,7 +76,7 @@ class CellMatrix:
             parts = stored["indptr"][:], stored["indices"], stored["data"]
             by_gene = "csc" in str(dict(stored.attrs).values())
         else:
-            step = max(1, most // len(self.genes))
+            step = max(1, most // len(self.var))
             for first in range(0, len(stored), step):
                 block = np.asarray(stored[first : first + step])
                 cell, gene = np.nonzero(block)
@@ -115,9 +144,7 @@ class Cells:
             raise InputError(
                 f"{self.name} has counts in {listing(likeliest, 30)}. Choose one with --layer."
             )
-        chosen = self.matrices[likeliest[0]]
-        refuse_repeats(chosen.genes, "gene names", self.name)
-        return chosen
+        return self.matrices[likeliest[0]]
 
     def refusal(self, problems: dict[str, str | None]) -> InputError:
         found = "; ".join(f"{self.matrices[n].name} {why}" for n, why in problems.items())
@@ -187,9 +214,8 @@ def open_cells(source: Source) -> Iterator[Cells]:
 
 
 def _cells(name: str, obs: Any, var: Any, main: Any, raw: Any, layers: Any) -> Cells:
-    genes = tuple(map(str, var.index))
-    matrices = {} if main is None else {"X": CellMatrix("X", main, genes)}
+    matrices = {} if main is None else {"X": CellMatrix("X", main, var)}
     if raw is not None:
-        matrices["raw"] = CellMatrix("raw", raw[0], tuple(map(str, raw[1].index)))
-    matrices |= {key: CellMatrix(f"the layer {key}", layers[key], genes) for key in layers if key}
+        matrices["raw"] = CellMatrix("raw", *raw)
+    matrices |= {key: CellMatrix(f"the layer {key}", layers[key], var) for key in layers if key}
     return Cells(name, obs, matrices)

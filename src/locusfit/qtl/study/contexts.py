@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from locusfit.errors import InputError, listing
-from locusfit.io.formats.contexts import CONTEXT, context_files, has_context
+from locusfit.io.formats.contexts import CONTEXT, ByContext, context_files, has_context
 from locusfit.io.formats.prepared import list_paths
 from locusfit.io.table.text import rereadable
 from locusfit.qtl.study.study import Study
@@ -26,9 +26,12 @@ def context_arguments(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
             f"{CONTEXT} goes in the path of the phenotypes or the covariates, and then also "
             "--library-sizes, --sample-map or --samples may have it."
         )
-    files = {name: context_files(patterns[name]) for name in _BY_CONTEXT if name in patterns}
+    files = {name: _by_context(patterns[name]) for name in _BY_CONTEXT if name in patterns}
     first = next(iter(files))
-    contexts = _without_other_inputs(files[first], first, files, given)
+    if isinstance(files[first], ByContext):
+        contexts = list(files[first])
+    else:
+        contexts = _without_other_inputs(files[first], first, files, given)
     if not contexts:
         raise InputError(f"No file matches {patterns[first]}.")
     for name, found in files.items():
@@ -43,6 +46,10 @@ def context_arguments(given: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         context: common | {name: found[context] for name, found in files.items()}
         for context in contexts
     }
+
+
+def _by_context(source: Any) -> Mapping[str, Any]:
+    return source if isinstance(source, ByContext) else context_files(source)
 
 
 def _without_other_inputs(

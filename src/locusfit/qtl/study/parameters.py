@@ -52,7 +52,8 @@ IMPUTE_PARAMETERS = STUDY_PARAMETERS | {
 }
 PREPARE_PARAMETERS = {
     "counts": "Read counts of genes by samples: a table, GCT, .h5ad or featureCounts output.",
-    "genes": "Gene positions: GTF, GFF3, BED, or a table with chrom, start, end and strand.",
+    "genes": "Gene positions: GTF, GFF3, BED, or a table with chrom, start, end and strand. "
+    "Counts in a BED file have their own.",
     "min_count": "Keep genes that have this many reads in enough samples. The default is 6, or for "
     "raw counts 0.",
     "min_fraction": "The share of samples that is enough.",

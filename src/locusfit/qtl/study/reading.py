@@ -15,6 +15,7 @@ from locusfit.io.chromosomes import (
 )
 from locusfit.io.formats.contexts import has_context
 from locusfit.io.formats.phenotypes import NO_POSITION, HasExpression
+from locusfit.io.formats.prepared import prepared_names
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.stamps import stamps_of, steady_inputs
@@ -65,7 +66,9 @@ def read_study(
 ) -> Study:
     """Read a study's inputs, and join them by sample ID. Genotypes stay on disk.
 
-    Each input is a path, or a pandas or polars frame; phenotypes may be what `prepare` returns.
+    Each input is a path, or a pandas or polars frame; phenotypes may be what `prepare` or
+    `prepare_cells` returns.
+
     Beside `ArrayGenotypes`, NumPy arrays follow the order of its samples: phenotypes by samples,
     with rows as in `phenotype_positions`, and samples by covariates.
     """
@@ -97,6 +100,8 @@ def read_study(
     kept, donors = selection.samples, selection.donors
 
     table = arranged(measured.table, span, groups)
+    if "gene_name" not in table.columns and (symbols := prepared_names(phenotypes)) is not None:
+        table = table.join(symbols, "phenotype_id", "left", maintain_order="left")
     chromosomes = measured.table["chrom"].drop_nulls().unique().to_list()
     if chromosomes and measured.unit != source.unit:  # so no variant is known to be near a gene
         require_base_pairs(measured.unit, "the phenotypes")

@@ -12,6 +12,7 @@ import polars as pl
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.formats.names import read_names
 from locusfit.io.formats.phenotypes import HasExpression, Phenotypes, expression_table
+from locusfit.io.formats.prepared import prepared_names
 from locusfit.io.genotypes.open import Genotypes, open_copy_numbers, open_genotypes
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.io.genotypes.source import GenotypeSource
@@ -87,6 +88,7 @@ def extract(
     if variants is None and genes is None:
         raise InputError("Name what to extract with --variants, --genes or both.")
 
+    other_names = prepared_names(phenotypes) if phenotype_positions is None else phenotype_positions
     phenotypes = expression_table(phenotypes)
 
     def open_source(ids: list[str]) -> GenotypeSource:
@@ -103,7 +105,7 @@ def extract(
     ]
     columns = [_Column("sample", pl.Series(selection.samples))]
     if genes is not None:
-        columns += _gene_columns(genes, measured, selection, phenotypes, phenotype_positions)
+        columns += _gene_columns(genes, measured, selection, phenotypes, other_names)
     if variants is not None:
         columns += _variant_columns(variants, sources, selection)
     columns += [_Column(c.name, c) for table in tables.values() for c in table]

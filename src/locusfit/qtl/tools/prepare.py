@@ -14,6 +14,9 @@ from locusfit.io.formats.phenotypes import (
     NO_POSITION,
     SEVERAL_POSITIONS,
     anchor,
+    is_bed_matrix,
+    own_spans,
+    with_own_labels,
     with_placed_rows,
     write_bed,
 )
@@ -31,6 +34,7 @@ from locusfit.stats.tmm import tmm_factors
 Scale = Literal["log2-cpm", "cpm", "counts"]
 _SCALE_NAMES = {"log2-cpm": "log2(CPM + 1)", "cpm": "CPM", "counts": "raw counts"}
 KEPT, TOO_FEW_READS = "ok", "too_few_reads"
+GENES_NEEDED = "give the genes' positions with --genes: GTF, GFF3, BED or a table."
 _BED_COLUMNS = ("#chr", "start", "end", "phenotype_id")
 
 
@@ -38,7 +42,7 @@ _BED_COLUMNS = ("#chr", "start", "end", "phenotype_id")
 class PreparedExpression:
     """Normalised counts, which `read_study` takes as they are. `expression` is a BED table.
 
-    `genes` has `phenotype_id status` for every gene counted. `samples` has
+    `genes` has `phenotype_id`, any `gene_name` and `status` for every gene counted. `samples` has
     `sample library_size tmm_factor`, with no factor for a sample that was left out.
     """
 
@@ -113,7 +117,7 @@ def check_filters(min_count: float | None, min_fraction: float, scale: Scale) ->
 @steady_inputs
 def prepare(
     counts: TableSource,
-    genes: TableSource,
+    genes: TableSource | None = None,
     *,
     min_count: float | None = None,
     min_fraction: float = 0.2,
@@ -128,15 +132,21 @@ def prepare(
     if is_anndata(counts):
         with open_cells(counts) as cells:
             cells.refuse_as_samples()
-    name = source_name(counts)
-    matrix, positions = read_counts(counts), Positions.read(genes)
-    require_base_pairs(positions.unit, positions.name)
-    refuse_headless(matrix, positions)
-    matrix, summary_rows = gene_counts(with_placed_rows(matrix, positions, turnable=True))
-    spans = positions.of(matrix.rows)
+    name, matrix = source_name(counts), read_counts(counts)
+    if genes is not None:
+        positions = Positions.read(genes)
+        require_base_pairs(positions.unit, positions.name)
+        refuse_headless(matrix, positions)
+        matrix = with_placed_rows(matrix, positions, turnable=True)
+        spans, placed_by = positions.of(matrix.rows), positions.name
+    elif is_bed_matrix(matrix):
+        spans, placed_by = own_spans(matrix, is_bed=True)[0], name
+    else:
+        raise InputError(f"{name} is not a BED file, so {GENES_NEEDED}")
+    matrix, summary_rows = gene_counts(matrix)
     refuse_normalised(matrix.values, name)
     filters = min_count, min_fraction, scale
-    return normalised(matrix, spans, name, source_name(genes), *filters, summary_rows)
+    return normalised(matrix, spans, name, placed_by, *filters, summary_rows)
 
 
 def normalised(
@@ -165,6 +175,7 @@ def normalised(
 
     min_samples = int(np.ceil(round(min_fraction * used.sum(), 9)))
     expressed = (values >= min_count).sum(axis=1) >= min_samples
+    named = with_own_labels(_named(matrix.rows, spans), matrix).select("^(phenotype_id|gene_name)$")
     spans = spans.filter(pl.col("id").is_in(pl.Series(matrix.rows).filter(expressed).implode()))
     table = anchor(matrix.rows, spans, positions_name)
     kept = expressed & table["chrom"].is_not_null().to_numpy()
@@ -181,12 +192,20 @@ def normalised(
     status = np.where(kept, KEPT, np.where(expressed, table["unplaced"], TOO_FEW_READS))
     return PreparedExpression(
         _bed(table.filter(kept), samples["sample"].filter(used).to_list(), scaled, scale),
-        pl.DataFrame({"phenotype_id": matrix.rows, "status": status}),
+        named.with_columns(status=status),
         samples,
         summary_rows,
         scale,
         min_count,
         min_samples,
+    )
+
+
+def _named(ids: tuple[str, ...], spans: pl.DataFrame) -> pl.DataFrame:
+    names = spans.select(pl.col("^gene_name$"), phenotype_id="id").drop_nulls()
+    names = names.unique("phenotype_id", keep="first")
+    return pl.DataFrame({"phenotype_id": ids}).join(
+        names, "phenotype_id", "left", maintain_order="left"
     )
 
 

@@ -5,7 +5,7 @@ import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -14,17 +14,19 @@ import polars as pl
 
 from locusfit.arrays import Floats, Ints
 from locusfit.errors import InputError, counted, listing
-from locusfit.io.formats.contexts import CONTEXT
-from locusfit.io.formats.positions import read_positions
+from locusfit.io.chromosomes import require_base_pairs
+from locusfit.io.formats.contexts import CONTEXT, ByContext
+from locusfit.io.formats.positions import Positions
 from locusfit.io.formats.single_cells import CellMatrix, Cells, open_cells, why_not_counts
 from locusfit.io.output.atomic import write_tsv
 from locusfit.io.stamps import steady_inputs
 from locusfit.io.table.matrices import Matrix
-from locusfit.io.table.sheets import source_name
+from locusfit.io.table.sheets import refuse_repeats
 from locusfit.parameters import AnnotatedData, FilePath, TableSource, checked, documented
 from locusfit.qtl.study.parameters import PREPARE_PARAMETERS
 from locusfit.qtl.tools.prepare import (
     KEPT,
+    TOO_FEW_READS,
     PreparedExpression,
     Scale,
     check_bed_name,
@@ -45,7 +47,7 @@ class _Sums:
         """Each cell's counts go to its `group`. One pass serves as many groups as fit in memory."""
         self._file: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as this does)
         weakref.finalize(self, self._file.close)
-        self._genes = genes = len(matrix.genes)
+        self._genes = genes = len(matrix.var)
         groups, step = int(group.max()) + 1, max(1, _HELD_BYTES // (8 * genes))
         for first in range(0, groups, step):
             held = min(step, groups - first)
@@ -67,8 +69,8 @@ class _Sums:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PreparedCells(Mapping[str, PreparedExpression]):
-    """Each context's `PreparedExpression`, by the name that it has in file names.
+class PreparedCells(ByContext[PreparedExpression]):
+    """Each context's `PreparedExpression`, by its name in file names. `read_study` takes all.
 
     `cells` has `context donor cells status` for every cell read. `left_out` says why a context
     has no expression, and `counts_from` which matrix was summed.
@@ -77,6 +79,7 @@ class PreparedCells(Mapping[str, PreparedExpression]):
     cells: pl.DataFrame
     left_out: Mapping[str, str]
     counts_from: str
+    _unplaced: tuple[str, ...]
     _shapes: Mapping[str, tuple[int, int]]
     _summed: "_Summed"
 
@@ -99,6 +102,11 @@ class PreparedCells(Mapping[str, PreparedExpression]):
         lines = [f"Read {counted(total(), 'cell')} of {donors}, with counts in {self.counts_from}."]
         if unlabelled := total(status=UNLABELLED):
             lines.append(f"Left out {counted(unlabelled, 'cell')} with no donor or context.")
+        if self._unplaced:
+            many = counted(len(self._unplaced), "expressed gene")
+            lines.append(
+                f"Left out {many} with no position, or several: {listing(self._unplaced)}."
+            )
         for context, (genes, samples) in self._shapes.items():
             few = self.cells.filter(context=context, status=TOO_FEW_CELLS)["donor"]
             lines.append(
@@ -145,7 +153,7 @@ class _Summed:
 
     sums: _Sums
     groups: pl.DataFrame
-    genes: tuple[str, ...]
+    genes: Matrix
     spans: pl.DataFrame
     positions_name: str
     filters: tuple[float, float, Scale]
@@ -154,10 +162,10 @@ class _Summed:
     def normalised(self, context: str) -> PreparedExpression:
         own = self.groups.filter(context=context)
         if len(own) < _FEWEST_DONORS:
-            raise InputError(f"Only {counted(len(own), 'donor')} had enough cells (--min-cells).")
-        matrix = Matrix(
-            context, self.genes, tuple(own["donor"]), self.sums.by_gene(own["row"].to_numpy())
-        )
+            few = f"Only {counted(len(own), 'donor')}" if len(own) else "No donor"
+            raise InputError(f"{few} had enough cells (--min-cells).")
+        sums = self.sums.by_gene(own["row"].to_numpy())
+        matrix = replace(self.genes, name=context, columns=tuple(own["donor"]), values=sums)
         arguments = matrix, self.spans, context, self.positions_name, *self.filters
         prepared = normalised(*arguments, factors=self._factors.get(context))
         self._factors[context] = prepared.samples["tmm_factor"].to_numpy()
@@ -186,15 +194,21 @@ def prepare_cells(
     with open_cells(cells) as opened:
         table, group = _groups(opened, donor, context, min_cells)
         matrix = opened.counts(layer)
-        spans = read_positions(genes, matrix.genes)
+        positions = Positions.read(genes)
+        require_base_pairs(positions.unit, positions.name)
+        named = matrix.genes(positions)
+        refuse_repeats(named.rows, "gene names", opened.name)
+        spans = positions.of(named.rows)
         kept = table.filter(status=KEPT)
         sums = _Sums(opened, matrix, group)
-    summed = _Summed(sums, kept, matrix.genes, spans, source_name(genes), filters)
-    shapes, left_out = {}, {}
+    summed = _Summed(sums, kept, named, spans, positions.name, filters)
+    shapes, left_out, unplaced = {}, {}, set()
     for name in table["context"].drop_nulls().unique(maintain_order=True):
         try:
             prepared = summed.normalised(name)
             shapes[name] = len(prepared.expression), prepared.samples["tmm_factor"].count()
+            without = ~pl.col("status").is_in([KEPT, TOO_FEW_READS])
+            unplaced |= set(prepared.genes.filter(without)["phenotype_id"])
         except InputError as problem:
             left_out[name] = str(problem)
     if not shapes:
@@ -203,7 +217,7 @@ def prepare_cells(
     lost = pl.col("context").is_in(list(left_out)) & (pl.col("status") == KEPT)
     status = pl.when(lost).then(pl.lit(CONTEXT_LEFT_OUT)).otherwise("status").alias("status")
     table = table.select("context", "donor", "cells", status)
-    return PreparedCells(table, left_out, matrix.name, shapes, summed)
+    return PreparedCells(table, left_out, matrix.name, tuple(sorted(unplaced)), shapes, summed)
 
 
 def _groups(
