@@ -5,6 +5,7 @@ a new folder of that name.
 """
 
 import argparse
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -162,5 +163,7 @@ if __name__ == "__main__":
     folder = Path(parser.parse_args().study)
     if folder.exists():
         parser.error(f"{folder} exists already. Use it as it is, or remove it first.")
+    if folder.name == "cells" and not find_spec("anndata"):
+        parser.error("cells needs the h5ad extra. Run: pip install '.[h5ad]'")
     folder.mkdir()
     STUDIES[folder.name](folder, np.random.default_rng(1))

@@ -10,6 +10,10 @@ import pytest
         ("cis g -o out", "PHENOTYPES is required."),
         ("cis g p -o out --maf", "--maf requires an argument"),
         ("cis chr1.vcf chr2.vcf p -o out", "too many arguments: p. To give one file per"),
+        ("cis g B.bed T.bed -o out", "cis takes 'expression/{context}.bed.gz'"),
+        ("cis g p -o out --interaction sex", "--interaction takes a table of samples"),
+        ("plot genes.tsv gene1", "is a file, not a finished locusfit result. Name its folder."),
+        ("prepare c.h5ad --donor donor -o e.bed", "give the genes' positions with --genes"),
         ("fit t y ~ x", "too many arguments: ~, x. Put the formula in quotes"),
         ("correlate t x y z", "too many arguments: z. See locusfit correlate --help."),
         ("fit - y~x", "write /dev/stdin"),
@@ -22,5 +26,6 @@ import pytest
 )
 def test_message(cli, tmp_path, monkeypatch, words, message):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "genes.tsv").touch()
     outcome = cli(*words.split())
     assert outcome.status == 2 and message in outcome.err

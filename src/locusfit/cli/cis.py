@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from locusfit.cli import study_options as shared
+from locusfit.errors import InputError
 from locusfit.qtl.options import CisOptions
 
 
@@ -31,8 +32,8 @@ def cis(
     Parameters
     ----------
     interaction
-        Test genotype by this numeric or two-level variable, one value for each sample. Ranks
-        would distort the slopes, so the default --transform then only pulls in outliers.
+        A table of samples and one variable, numeric or with two levels, to test genotype by.
+        Ranks would distort the slopes, so the default --transform then only pulls in outliers.
     groups
         A table of phenotypes and their groups. Each group gets one test. By default a QTLtools
         file's gid gives them; `none` turns that off.
@@ -42,6 +43,11 @@ def cis(
     from locusfit.qtl.cis.run import map_cis
     from locusfit.qtl.study.conflicts import refuse_conflicts
 
+    if interaction is not None and not (interaction.suffix or interaction.expanduser().exists()):
+        raise InputError(
+            f"{interaction}: no such file. --interaction takes a table of samples and one "
+            "variable, and not the name of a covariate."
+        )
     extra = {
         "cnv": cnv,
         "interaction": interaction,

@@ -44,6 +44,9 @@ def build_app(arguments: Sequence[str]) -> App:
             if name in chosen or not chosen:  # a run imports its own command alone
                 module = importlib.import_module(f"locusfit.cli.{name}")
                 app.command(getattr(module, name), name=name, group=group, sort_key=order)
+    about = Group.create_ordered("About")
+    for flag in ("--help", "--version"):
+        app[flag].group = about
     return app
 
 

@@ -17,6 +17,7 @@ from locusfit.errors import InputError, listing
 _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _QUOTING = {
     "genotypes": " To give one file per chromosome, put the pattern in quotes: 'chr*.vcf.gz'.",
+    "phenotypes": " For one per tissue or cell type, cis takes 'expression/{context}.bed.gz'.",
     "formula": " Put the formula in quotes: 'y ~ x + z'.",
 }
 

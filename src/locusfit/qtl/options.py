@@ -110,8 +110,9 @@ class ScanOptions(PreparationOptions):
     gene_alpha
         Call genes at this gene-level p-value instead of by FDR.
     model
-        How genotypes are coded. `additive` counts ALT; `dominant`, `recessive` and `overdominant`
-        refer to the minor allele; `genotypic` tests additive and dominance terms together.
+        How genotypes are coded. `additive` counts the effect allele; `dominant`, `recessive` and
+        `overdominant` refer to the minor allele; `genotypic` tests additive and dominance terms
+        together.
     test
         `spearman` ranks both the phenotype and the genotype.
     """

@@ -60,6 +60,8 @@ def loader_of(command: str) -> str:
 def read_run(folder: FilePath, *commands: str) -> dict[str, Any]:
     """The `run.json` of a finished folder that one of `commands` wrote."""
     record = own_record(full_path(folder))
+    if record is None and full_path(folder).is_file():
+        raise InputError(f"{folder} is a file, not a finished locusfit result. Name its folder.")
     if record is None:
         raise InputError(f"{folder} is not a finished locusfit result: it has no valid {RUN_FILE}.")
     if record["format_version"] > FORMAT_VERSION:

@@ -8,8 +8,8 @@ from locusfit.io.output.result import Record, record_notes
 from locusfit.regression.display import Summary, Table, facts
 
 SLOPE_SCALES = {
-    "residual-normal": "normal scores of the covariate-adjusted phenotype",
-    "rank-normal": "normal scores of the phenotype",
+    "residual-normal": "units of the covariate-adjusted, rank-normal phenotype",
+    "rank-normal": "units of the rank-normal phenotype",
     "none": "the phenotype's own units",
 }
 _VARIANT_REASONS = {
