@@ -272,3 +272,10 @@ def test_the_command_and_its_inputs(cli, tmp_path, found, monkeypatch):
         "moved or changed" in cli(*command).err and cli(*command, "--inputs", "moved").status == 0
     )
     assert "already holds a result of `cis`" in cli(*command[:-1], "cis").err
+
+
+def test_sparse_markers_give_no_answer_and_not_a_negative_one(scan, found):
+    sparse = lf.coloc(scan, world().gwas().gather_every(40), pval=1)
+    assert set(sparse.table["status"]) == {"few_shared_variants"}
+    assert str(sparse).startswith("There is no answer for the")
+    assert "needs 50 variants" in str(sparse) and "needs 50 variants" not in str(found)

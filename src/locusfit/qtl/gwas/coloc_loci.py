@@ -15,7 +15,7 @@ from locusfit.qtl.cis.region import CisRegion
 from locusfit.qtl.engine.analysis import OK
 from locusfit.qtl.gwas.cohort import frequencies
 from locusfit.qtl.gwas.posteriors import HYPOTHESES, Priors, log_bayes_factors, posteriors
-from locusfit.qtl.gwas.results import FEW_VARIANTS, NO_SHARED_VARIANTS, ZERO_PVAL
+from locusfit.qtl.gwas.results import ENOUGH_VARIANTS, FEW_VARIANTS, NO_SHARED_VARIANTS, ZERO_PVAL
 from locusfit.qtl.gwas.signals import Linkage, Scores
 from locusfit.qtl.gwas.sumstats import Gwas
 from locusfit.qtl.gwas.trait import EFFECT_SD, Trait
@@ -24,7 +24,6 @@ from locusfit.stats import tails
 Row = dict[str, Any]
 Key = tuple[int, int]  # an analysis, and a row of the study's phenotypes
 
-_ENOUGH_VARIANTS = 50
 _BOTH_ASSOCIATED = 0.5  # H3 + H4, from which a gene's signals are told apart
 _KEPT_LOCI = 200
 
@@ -95,7 +94,7 @@ class RegionColocaliser:
         gene: Row = {"_row": phenotype.row, "method": "abf", "num_var": len(sites)}
         if len(sites) < 2 or np.isinf(self.log_bf[sites]).any():
             return [gene | {"status": NO_SHARED_VARIANTS if len(sites) < 2 else ZERO_PVAL}]
-        gene["status"] = OK if len(sites) >= _ENOUGH_VARIANTS else FEW_VARIANTS
+        gene["status"] = OK if len(sites) >= ENOUGH_VARIANTS else FEW_VARIANTS
         effects = locus.fits(places).effects(np.array(phenotype.length))
         slope, se = effects["slope"], effects["slope_se"]
         log_bf = log_bayes_factors(slope / se, se**2, EFFECT_SD * self._unit(locus))
@@ -103,7 +102,7 @@ class RegionColocaliser:
         rows = [gene | row]
         if row["pp_h3"] + row["pp_h4"] >= _BOTH_ASSOCIATED and gene["status"] == OK:
             signed = self.gwas.signed[sites]
-            if phenotype.null_model.variable is None and signed.sum() >= _ENOUGH_VARIANTS:
+            if phenotype.null_model.variable is None and signed.sum() >= ENOUGH_VARIANTS:
                 pairs = self._signal_pairs(locus, places[signed], slope[signed], se[signed])
                 rows[0]["ld_mismatch"] = pairs is None
                 rows += [gene | pair for pair in pairs or ()]

@@ -32,6 +32,7 @@ NO_SHARED_VARIANTS = "no_shared_variants"
 ZERO_PVAL = "gwas_pval_is_zero"
 LOW_COVERAGE = "low_coverage"
 SHARED_H4 = 0.8
+ENOUGH_VARIANTS = 50
 TWAS_FDR = 0.05
 
 _LABELS = dict.fromkeys(("phenotype_id", "gene_name", "group_id", "population", "context"), TEXT)
@@ -161,8 +162,15 @@ class ColocResult(_LinkedResult):
                 f"No gene was tried: the GWAS reaches p ≤ {self.run['options']['pval']:g} in no "
                 "gene's window. Raise --pval."
             )
+        elif OK not in self.table["status"]:
+            title = f"There is no answer for the {counted(genes['tried'], 'gene')} tried."
         left = self._statuses(self.table.filter(method="abf"), "Genes without an answer")
-        notes = self._notes(f"The trait is {self.run['trait']['basis']}.")
+        sparse = (
+            f"An answer needs {ENOUGH_VARIANTS} variants in both studies, as with fewer the causal "
+            "one is likely to be absent. Impute the genotypes, or map with a wider --window."
+        )
+        notes = [sparse] * (FEW_VARIANTS in self.table["status"])
+        notes += self._notes(f"The trait is {self.run['trait']['basis']}.")
         return Summary(title, [*top * bool(rows), *self._matching(), *left], notes)
 
     def _write_page(self, path: Path) -> None:
