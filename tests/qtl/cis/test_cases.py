@@ -157,6 +157,12 @@ def test_the_covariate_with_the_gaps_is_named(toy):
         with_notes(2)
 
 
+def test_a_covariate_named_by_a_long_path_is_shown_by_its_end(toy):
+    name = "/data/project/step4_correction/output/genes_1_1_svd_PC1"
+    result = toy.map(toy.study(covariates=toy.by_sample(**{name: toy.covariates[:, 0]})))
+    assert "…output/genes_1_1_svd_PC1" in str(result) and result.run["covariates"] == [name]
+
+
 def test_sample_map_and_region(toy, genes):
     renamed = {name: f"rna_{name}" for name in toy.samples}
     sample_map = {new: old for old, new in renamed.items()}

@@ -22,6 +22,7 @@ _VARIANT_REASONS = {
 _LOG_FOLD = "natural-log units of the counts"
 _NAMED_NUMBERS = 8
 _FEW_VALUES = 12
+_LONGEST_NAME = 48
 _POSITION_NOTES = {
     "cM": "pos is a million times the position in centimorgans.",
     "unknown": "pos is a million times the position in the map, whose unit is not stated.",
@@ -112,7 +113,7 @@ def _covariates_read(covariates: list[Record]) -> Iterator[tuple[str, str]]:
     numeric = [each for each in covariates if each["type"] == "numeric"]
     few = [each["distinct"] <= _FEW_VALUES for each in numeric]
     numbers = [
-        each["name"] + f" ({each['distinct']} values)" * (is_few and each["distinct"] > 2)
+        _end_of(each["name"]) + f" ({each['distinct']} values)" * (is_few and each["distinct"] > 2)
         for place, (each, is_few) in enumerate(zip(numeric, few, strict=True))
         if is_few or place < _NAMED_NUMBERS
     ]
@@ -127,6 +128,11 @@ def _covariates_read(covariates: list[Record]) -> Iterator[tuple[str, str]]:
     ]
     if factors:
         yield "Read as categorical", "; ".join(factors)
+
+
+def _end_of(name: str) -> str:
+    """QTLtools names its components by their file's whole path."""
+    return name if len(name) <= _LONGEST_NAME else "…" + name[-_LONGEST_NAME // 2 :]
 
 
 def what_was_left_out(record: Record) -> Iterator[tuple[str, str]]:
