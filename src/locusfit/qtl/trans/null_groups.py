@@ -16,7 +16,8 @@ from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards, is_lopsid
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
-FEWEST_VARIANTS = 1000  # below this, a few variants more or less would change the null
+FEWEST_VARIANTS = 1000  # for a null that is not quite that of the gene's own values
+_FEWEST_WITH_GAPS = 250  # below this, a few variants more or less would change the null
 # A group is not split once its genes' sorted values lie this near one's, in standard deviations.
 _TYPICAL_GAP, _WIDEST_GAP = 0.1, 0.25
 _MOST_GROUPS = 128  # in the same samples
@@ -114,7 +115,8 @@ def _nearly_complete(phenotype: AdjustedPhenotype, analysis: Analysis) -> bool:
     sizes = np.bincount(analysis.null_model.strata)
     measured = np.bincount(phenotype.null_model.strata, minlength=len(sizes))
     least = _LEAST_OF_MANY if measured.sum() >= FEWEST_SAMPLES else _LEAST_MEASURED
-    return analysis.variants.total >= FEWEST_VARIANTS and bool((measured >= least * sizes).all())
+    enough = bool((measured >= least * sizes).all())
+    return enough and analysis.variants.total >= _FEWEST_WITH_GAPS
 
 
 def _filled(phenotype: AdjustedPhenotype, null_model: NullModel) -> Floats:
