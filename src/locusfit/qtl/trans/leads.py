@@ -14,8 +14,8 @@ from locusfit.qtl.engine.gene_level import loosest_cutoff
 from locusfit.qtl.engine.pairs import Pairs
 from locusfit.qtl.runner.chunks import ChunkStore
 from locusfit.qtl.trans.null import Rises, gene_tests
+from locusfit.qtl.trans.own_samples import OwnSamples
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransPlan
-from locusfit.qtl.trans.projected import OwnSamples
 from locusfit.qtl.trans.screen import TIED
 
 NO_DISTANT_VARIANTS = "no_variants_outside_cis"

@@ -24,6 +24,7 @@ from locusfit.qtl.trans.gapped import find_gapped_pairs, with_candidates
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null import Rises, Segments, group_rises, structured_model
 from locusfit.qtl.trans.null_groups import NullGroup
+from locusfit.qtl.trans.own_samples import OwnSamples
 from locusfit.qtl.trans.phenotypes import (
     GappedBlock,
     PhenotypeBlock,
@@ -31,7 +32,7 @@ from locusfit.qtl.trans.phenotypes import (
     UpdatedBlock,
 )
 from locusfit.qtl.trans.plan import PreparedAnalysis, TransChunk, TransPlan
-from locusfit.qtl.trans.projected import OwnSamples, ProjectedSearch, can_project
+from locusfit.qtl.trans.projected import ProjectedSearch, can_project
 from locusfit.qtl.trans.screen import Found, find_pairs
 from locusfit.stats import tails
 
