@@ -15,7 +15,7 @@ KINSHIP_CHOICES = ("auto", "always", "none")
 
 MOST_PERMUTATIONS = 1_000_000
 _MOST_JOINT_PERMUTATIONS = 10_000
-_WIDEST_WINDOW = 10**12
+_WIDEST_WINDOW = WHOLE_CHROMOSOME = 10**12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -192,7 +192,8 @@ class TransOptions(ScanOptions):
         Write the pairs with a nominal p-value of at most this to pairs/*.parquet. A gene counts
         towards a hotspot if its lead is among them.
     exclude_cis
-        Leave out the variants within this many base pairs of a phenotype. 0 keeps every pair.
+        Leave out the variants within this many base pairs of a phenotype. 0 keeps every pair. The
+        default is 5 Mb, or its whole chromosome where linkage is long, as in a cross.
     hotspot_bin
         The width of a hotspot in base pairs. The default suits the genome and its markers.
     hotspot_permutations
@@ -201,14 +202,15 @@ class TransOptions(ScanOptions):
     """
 
     pval: float = 1e-5
-    exclude_cis: int = 5_000_000
+    exclude_cis: int | None = None
     hotspot_bin: int | None = None
     hotspot_permutations: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._number("pval", 0, 1, "(")
-        self._whole("exclude_cis", _WIDEST_WINDOW)
+        if self.exclude_cis is not None:
+            self._whole("exclude_cis", _WIDEST_WINDOW)
         if self.hotspot_bin is not None:
             self._whole("hotspot_bin", _WIDEST_WINDOW)
             if not self.hotspot_bin:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy import stats
 
 from locusfit import ArrayGenotypes
 from locusfit.parallel import Workers
@@ -316,7 +317,9 @@ def test_hotspots_against_joint_shuffles(toy):
         k % 10 * 50_000 + 1 for k in counts[0].nonzero()[0]
     ]
     expected = [(1 + np.sum(fullest >= count)) / 31 for count in observed]
-    np.testing.assert_allclose(result.hotspots["pval"], expected)
+    places = len(np.unique(bins))  # evenly spaced, so equally likely
+    scattered = np.minimum(places * stats.binom.sf(observed - 1, observed.sum(), 1 / places), 1)
+    np.testing.assert_allclose(result.hotspots["pval"], np.maximum(expected, scattered))
 
 
 def test_copy_numbers_are_excluded_by_their_whole_span(toy):

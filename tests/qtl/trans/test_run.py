@@ -141,8 +141,10 @@ def test_genes_on_a_chromosome_without_variants_meet_every_variant(simulation):
     assert set(counts) == {result.run["analyses"][0]["variants_tested"]}
 
 
-@pytest.mark.parametrize(("genes", "hotspots"), [(1, "0 hotspots"), (3, "1 hotspot ")])
-def test_a_hotspot_takes_more_than_one_gene(simulation, genes, hotspots):
+@pytest.mark.parametrize(
+    ("genes", "pval", "hotspots"), [(1, 1, "0 hotspots"), (3, 1 / 21, "1 hotspot ")]
+)
+def test_a_hotspot_takes_more_than_one_gene(simulation, genes, pval, hotspots):
     causal = simulation.calls[simulation.calls.var(1).argmax()]
     values = causal + np.random.default_rng(0).normal(0, 0.2, (genes, len(causal)))
     matrix = pl.DataFrame({"gene": list("abc"[:genes])}).hstack(
@@ -150,7 +152,7 @@ def test_a_hotspot_takes_more_than_one_gene(simulation, genes, hotspots):
     )
     study = simulation.study(phenotypes=matrix)
     result = map_trans(study, permutations=0, pval=1e-9, hotspot_permutations=20)
-    assert result.hotspots["num_genes", "pval"].rows() == [(genes, 1 / 21)]
+    assert result.hotspots["num_genes", "pval"].rows() == [(genes, pytest.approx(pval))]
     assert hotspots in str(result)
 
 

@@ -1,13 +1,14 @@
 """Bins of the genome that hold the leads of many genes, and how many chance would put in one."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
+from scipy import special
 
 from locusfit.arrays import Floats, Ints
 from locusfit.io.chromosomes import NO_POSITIONS
@@ -28,6 +29,7 @@ from locusfit.stats import tails
 HOTSPOT_SCHEMA = typed("chrom start end num_genes pval")
 _BINS, _VARIANTS_PER_BIN = 500, 4
 _NARROWEST, _WIDEST = 20_000, 1_000_000
+_WIDEST_GAP = 5  # times the usual one. A longer gap, such as a centromere, holds few QTLs.
 # Work is counted in products of a gene, a variant and a sample. This much takes a few seconds.
 _BUDGET = 3e12
 # Permuting and adjusting a gene, in each chunk, is as much work as this many variants.
@@ -163,18 +165,32 @@ class JointPermutations:
 
 
 def hotspot_table(
-    leads: pl.DataFrame, axis: GenomeAxis, binning: Binning, fullest: Floats
+    leads: pl.DataFrame, axis: GenomeAxis, binning: Binning, fullest: Floats, tested: Sequence[Ints]
 ) -> pl.DataFrame:
-    """A row for each bin that holds one of the leads, in the genome's order."""
+    """A row for each bin that holds one of the leads, in the genome's order.
+
+    A count must beat both the `fullest` bins of the joint permutations, where no gene has a QTL,
+    and those of unrelated QTLs. `tested` has each chunk's bins in which a lead could fall.
+    """
     offset = np.array([axis.offsets[name] for name in leads["chrom"]], np.int64)
     starts, counts = np.unique(binning.starts(offset, leads["pos"].to_numpy()), return_counts=True)
     chromosome, start = np.divmod(starts, CHROMOSOME_SPAN)
-    as_full = len(fullest) - np.sort(fullest).searchsorted(counts)
-    columns = (
-        [axis.names[k] for k in chromosome],
-        start,
-        start + binning.width - 1,
-        counts,
-        (1 + as_full) / (1 + len(fullest)) if len(fullest) else [None] * len(counts),
-    )
+    pvals = [None] * len(counts)
+    if len(fullest):
+        as_full = len(fullest) - np.sort(fullest).searchsorted(counts)
+        scattered = _scattered_pvalues(counts, np.unique(np.concatenate([starts, *tested])))
+        pvals = np.maximum((1 + as_full) / (1 + len(fullest)), scattered).tolist()
+    columns = [axis.names[k] for k in chromosome], start, start + binning.width - 1, counts, pvals
     return pl.DataFrame(dict(zip(HOTSPOT_SCHEMA, columns, strict=True)), HOTSPOT_SCHEMA)
+
+
+def _scattered_pvalues(counts: Ints, bins: Ints) -> Floats:
+    """Bonferroni's bound on the chance that any bin reaches each count, if all these leads were
+    independent. Each falls evenly along the genome, and into the nearest of the `bins`."""
+    gaps, adjacent = np.diff(bins), np.diff(bins // CHROMOSOME_SPAN) == 0
+    usual = np.median(gaps[adjacent]) if adjacent.any() else 1.0
+    gaps = np.r_[usual, np.where(adjacent, np.minimum(gaps, _WIDEST_GAP * usual), usual), usual]
+    lengths, how_many = np.unique(gaps[:-1] + gaps[1:], return_counts=True)
+    distinct, place = np.unique(counts, return_inverse=True)
+    reached = special.bdtrc(distinct[:, None] - 1, counts.sum(), lengths / (lengths @ how_many))
+    return np.minimum(reached @ how_many, 1)[place]

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from locusfit.errors import InputError, counted
@@ -14,7 +14,7 @@ from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.engine.planning import plan_scan
 from locusfit.qtl.engine.shapes import FEWEST_SAMPLES
-from locusfit.qtl.options import TransOptions
+from locusfit.qtl.options import WHOLE_CHROMOSOME, TransOptions
 from locusfit.qtl.study.regions import variant_regions, variants_per_region
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.trans.genome import GenomeAxis
@@ -23,6 +23,7 @@ from locusfit.qtl.trans.null_groups import FEWEST_VARIANTS, plan_null_groups
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
 MOST_ROWS = 10**9
+_CIS_REACH, _LONG_LINKAGE = 5_000_000, 1_000_000
 _CALLS_PER_ROW = 64  # a row of results weighs on a chunk's size as this many genotypes do
 
 # Where more regions than this are small, those are packed. Both sizes are shares of a full chunk.
@@ -50,7 +51,7 @@ class PreparedAnalysis:
         study, options = plan.study, plan.options
         self.analysis, self.axis = analysis, GenomeAxis(analysis.variants)
         self.chromosomes = self.axis.chromosomes_of(study.phenotypes)
-        self.cis = self.axis.regions(study.phenotypes, options.exclude_cis)
+        self.cis = self.axis.regions(study.phenotypes, plan.cis_reach)
         self.genes = PreparedPhenotypes.prepare(study, options, analysis, workers)
         self.groups = plan_null_groups(analysis, self.genes, options)
         self.permutations = Permutations.of(analysis, options)
@@ -68,10 +69,16 @@ class PreparedAnalysis:
 
 
 class TransPlan:
-    """Small when pickled: each process prepares the phenotypes for itself, once."""
+    """Small when pickled: each process prepares the phenotypes for itself, once.
+
+    `cis_reach` is `--exclude-cis`, or what suits the study where that is not given.
+    """
 
     def __init__(self, study: Study, options: TransOptions, analyses: Sequence[Analysis]) -> None:
         self.study, self.options, self.analyses = study, options, analyses
+        linked = any(each.relatedness and each.relatedness.has_long_ld for each in analyses)
+        suitable = WHOLE_CHROMOSOME if linked else _CIS_REACH
+        self.cis_reach = suitable if options.exclude_cis is None else options.exclude_cis
         self.chunks = _chunks(study, options, analyses)
         self.binning = Binning.choose(study, options, len(self.chunks))
         self._prepared: list[PreparedAnalysis] = []
@@ -79,7 +86,8 @@ class TransPlan:
 
     @classmethod
     def of(cls, study: Study, options: TransOptions, workers: Workers) -> Self:
-        analyses = plan_scan(study, options, workers)
+        # Linkage is measured across the window, and `--window` must change no test here.
+        analyses = plan_scan(study, replace(options, window=_LONG_LINKAGE), workers)
         genes = int(study.phenotypes["selected"].sum())
         pairs = genes * sum(each.variants.total for each in analyses if each.null_model is not None)
         if pairs * options.pval > MOST_ROWS:

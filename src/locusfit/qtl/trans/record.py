@@ -7,6 +7,7 @@ import polars as pl
 
 from locusfit.errors import counted, listing
 from locusfit.io.chromosomes import chromosome_key
+from locusfit.qtl.options import WHOLE_CHROMOSOME
 from locusfit.qtl.results.findings import finding
 from locusfit.qtl.results.significance import GeneResults
 from locusfit.qtl.trans.genome import NOWHERE
@@ -63,13 +64,16 @@ def _null_facts(plan: TransPlan, prepared: PreparedAnalysis) -> dict[str, Any]:
 
 
 def _exclusion(plan: TransPlan, prepared: PreparedAnalysis, results: GeneResults) -> Iterator[str]:
-    options, rows = plan.options, prepared.genes.rows
-    if options.exclude_cis and (prepared.cis.first[rows] != NOWHERE).any():
+    options, reach = plan.options, plan.cis_reach
+    if (prepared.cis.first[prepared.genes.rows] != NOWHERE).any():
         yield (
-            f"Variants within {options.exclude_cis:,} bp of a phenotype were left out for it "
+            "Linkage is long here, as in a cross, so each phenotype's whole chromosome was left "
+            "out for it (--exclude-cis)."
+            if options.exclude_cis is None and reach == WHOLE_CHROMOSOME
+            else f"Variants within {reach:,} bp of a phenotype were left out for it "
             "(--exclude-cis)."
         )
-    if options.permutations and options.exclude_cis < options.window:
+    if options.permutations and reach < options.window:
         genes = results.genes.filter("significant")
         local = len(genes.filter(pl.col("start_distance").abs() <= options.window))
         yield (
@@ -89,7 +93,7 @@ def _hotspots(plan: TransPlan, hotspots: pl.DataFrame) -> Iterator[str]:
     if 1 / (1 + binning.permutations) > _HOTSPOT_LEVEL:  # too few permutations to call any
         yield f"The fullest bin of {binning.width:,} bp is {where}."
         return
-    bins = hotspots.filter(pl.col("pval") <= _HOTSPOT_LEVEL, pl.col("num_genes") > 1)
+    bins = hotspots.filter(pl.col("pval") <= _HOTSPOT_LEVEL)
     called = len({(chromosome_key(chrom), start) for chrom, start in bins["chrom", "start"].rows()})
     yield (
         f"{counted(called, 'hotspot')} of {binning.width:,} bp at p ≤ {_HOTSPOT_LEVEL}, from "

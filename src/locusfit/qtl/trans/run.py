@@ -48,7 +48,7 @@ def map_trans(
     model: Model = TransOptions.model,
     test: Test = TransOptions.test,
     pval: float = TransOptions.pval,
-    exclude_cis: int = TransOptions.exclude_cis,
+    exclude_cis: int | None = None,
     hotspot_bin: int | None = None,
     hotspot_permutations: int | None = None,
     report: bool | None = None,
@@ -79,6 +79,7 @@ def map_trans(
         store.publish("pairs", run.folder.stage)
         written = _scan(store.paths("pairs")).select(pl.len()).collect().item()
         record = run.record() | trans_record(plan, prepared, results, hotspots, written)
+        record["options"]["exclude_cis"] = plan.cis_reach
         record |= checks | {"findings": checks["findings"] + record["findings"]}
         return ScanResult.publish(run, results.genes, record, report, plan.analyses)
 
@@ -100,7 +101,8 @@ def _hotspots(run: Run, plan: TransPlan, store: ChunkStore, results: GeneResults
         leads = genes.filter(pl.col("pval_nominal") <= plan.options.pval, _analysis=k)
         joint, chunks = prepared.joint, chunk_tables(store, "joint", k)
         fullest = joint.fullest_bins(chunks) if joint else np.empty(0)
-        table = hotspot_table(leads, prepared.axis, plan.binning, fullest)
+        tested = [each["bin"].to_numpy() for each in chunk_tables(store, "bins", k)]
+        table = hotspot_table(leads, prepared.axis, plan.binning, fullest, tested)
         parts.append(table.select(*HOTSPOT_SCHEMA, **prepared.analysis.labels(plan.study)))
     return pl.concat(parts)
 

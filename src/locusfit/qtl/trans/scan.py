@@ -46,7 +46,8 @@ _GENES_AT_ONCE = 256  # with gaps, where each has a model of its own
 @dataclass(frozen=True, eq=False)
 class TransScan:
     """A `Job`. Its tables are `pairs`, and with `_analysis`: `leads`, `variants` (counts),
-    `rises` (of the null maxima) and `joint` (the leads of joint permutations)."""
+    `rises` (of the null maxima), `joint` (the leads of joint permutations) and `bins` (those that
+    have a tested variant)."""
 
     plan: TransPlan
 
@@ -264,6 +265,7 @@ class _ChunkScan:
         tables = {"rises": Rises.joined(found).table()}
         if joint:
             tables["joint"] = joint.leads(segments, prepared.cis, self.plan.options.pval, workers)
+            tables["bins"] = pl.DataFrame({"bin": np.unique(bins)})
         return tables
 
     def _table(self, design: VariantDesign, block: PhenotypeBlock, found: Found) -> pl.DataFrame:
