@@ -38,7 +38,8 @@ class Toy:
 
     @property
     def samples(self):
-        return [f"s{k:03}" for k in range(self.calls.shape[1])]
+        digits = 3 + (self.calls.shape[1] > 1000)  # so that they are in sorted order
+        return [f"s{k:0{digits}}" for k in range(self.calls.shape[1])]
 
     @property
     def tss(self):

@@ -70,9 +70,14 @@ def maxima(
             dot = run_whole_part(steps, rows, weights, i, work)
             middle, end = np.uint32(steps[i, DIFFERENCE_END]), np.uint32(steps[i, REMAINDER_END])
             if middle < end:
-                dot = add(dot, filled_like(work, (end - middle) // 2))  # each term rounds down
+                # Missing calls share a weight. Rounded one by one, tied values would all err alike.
+                alike, weight = filled_like(work, 0), weights[middle]
                 for term in range(middle, end):
-                    dot = add(dot, fraction_of(load(work, rows[term]), weights[term]))
+                    if weights[term] != weight:
+                        dot = add(dot, fraction_of(alike, weight))
+                        alike, weight = filled_like(work, 0), weights[term]
+                    alike = add(alike, load(work, rows[term]))
+                dot = add(dot, fraction_of(alike, weight))
             if segment[i] != current:
                 store(sizes, first + current, larger(top, load(sizes, first + current)))
                 current, top = segment[i], filled_like(work, 0)

@@ -142,8 +142,14 @@ def larger(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def fraction_of(_: Any, vector: Any, share: Any) -> Any:
-    """Int16 times `share` / 2¹⁶, rounded down."""
-    return _lowered(_shorts(_shorts, types.int16), lambda b, *both: _high_half(b, b.sext, *both))
+    """Int16 times `share` / 2¹⁶, rounded to the nearest."""
+
+    def emit(builder: Any, vector: Any, share: Any) -> Any:
+        low = builder.mul(vector, _splat(builder, share, vector.type))
+        carry = builder.lshr(low, low.type([15] * low.type.count))
+        return builder.add(_high_half(builder, builder.sext, vector, share), carry)
+
+    return _lowered(_shorts(_shorts, types.int16), emit)
 
 
 @intrinsic

@@ -22,6 +22,7 @@ from locusfit.qtl.engine.permutations import (
     Permutations,
     Tables,
     has_discrete_null,
+    is_lost_in_rounding,
     rounded,
     sorted_within_strata,
 )
@@ -99,7 +100,14 @@ def _may_be_coarse(region: CisRegion, design: VariantDesign, permutations: Permu
     """Large runs take coarse values, which halve the kernel's time, far within sampling error."""
     samples, counts = len(design.null_model.columns), region.analysis.variant_type == "snp"
     large = samples >= FEWEST_SAMPLES and permutations.count >= _MANY_PERMUTATIONS
+    if region.options.min_carriers < 2 and _may_have_singletons(design):
+        return False  # their very scores come up again, and rounding would hide those ties
     return large and counts and design.suits_coarse_tables
+
+
+def _may_have_singletons(design: VariantDesign) -> bool:
+    """One carrier gives a sum of squares below 2²."""
+    return bool((design.gram.before[design.tested] < 4).any())
 
 
 def _may_share(group: PhenotypeGroup, whole: VariantDesign) -> bool:
@@ -151,7 +159,7 @@ def _own_null(
         weights = _count_weights(locus, design)
         coarse = _may_be_coarse(region, design, permutations)
         if weights is not None:
-            coarse = coarse and design.weights_suit_coarse_tables(weights[weights > 0])
+            coarse = coarse and design.weights_suit_coarse_tables(weights, np.flatnonzero(weights))
         tables = _tables(locus, design, permutations, len(group.loci) > 1, coarse)
         return design, plan, tables, weights
 
@@ -200,6 +208,7 @@ def _tables(
     phenotype, plain = locus.phenotype, design.null_model
     if isinstance(model := phenotype.null_model, CountModel):
         errors = model.independent(phenotype.values).astype(np.float32)
+        coarse = coarse and not is_lost_in_rounding(errors, plain)
 
         def table(batch: int) -> Floats:
             exact = model.as_residuals(permutations.gathered(errors, model.columns, batch))
@@ -211,5 +220,5 @@ def _tables(
         main_effect = locus.columns(np.array([lead]))[0][0]
         return permutations.wild(phenotype.independent_errors, plain, main_effect)
     scores = phenotype.scores if jointly else sorted_within_strata(phenotype.scores, plain)
-    coarse = coarse and not has_discrete_null(scores, plain)
+    coarse = coarse and not (has_discrete_null(scores, plain) or is_lost_in_rounding(scores, plain))
     return permutations.permuted(scores, plain, coarse=coarse)

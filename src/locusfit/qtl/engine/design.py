@@ -29,6 +29,7 @@ from locusfit.qtl.options import ScanOptions
 
 _ROUNDING_ERROR = 0.04  # of a dosage's variance, for its calls to stand in for it in a null
 _LARGEST_COARSE_WEIGHT = 5
+_MOST_MAGNIFIED = 2.5e6  # samples over the share of variance left: rounding then moves z by 0.15
 _TWIN_GAP, _MOST_TWINS = 0.006, 2000
 _BLOCK_VALUES = 1 << 17  # float64 columns are made a cache-sized block at a time
 
@@ -163,13 +164,15 @@ class VariantDesign:
     @cached_property
     def suits_coarse_tables(self) -> bool:
         return self.form is Form.SINGLE and self.weights_suit_coarse_tables(
-            self.gram.weights[self.tested]
+            self.gram.weights, self.tested
         )
 
-    def weights_suit_coarse_tables(self, weights: Floats) -> bool:
+    def weights_suit_coarse_tables(self, weights: Floats, rows: Ints) -> bool:
         """Too little variance would magnify their rounding, and too much overflow their sums."""
-        least = (1 - 1e-9) / np.sqrt(len(self.null_model.columns))
-        return bool(((weights >= least) & (weights <= _LARGEST_COARSE_WEIGHT)).all())
+        samples, own = len(self.null_model.columns), weights[:, 0][rows]
+        fits = (own >= (1 - 1e-9) / np.sqrt(samples)) & (own <= _LARGEST_COARSE_WEIGHT)
+        magnified = samples * self.gram.before[:, 0][rows] * own**2
+        return bool(fits.all() and (magnified <= _MOST_MAGNIFIED).all())
 
     @cached_property
     def verdict(self) -> Ints:

@@ -22,6 +22,7 @@ Tables = Callable[[int], Floats]
 _STREAM = 128  # permutations from one random stream, and a multiple of the kernels' lanes
 _BATCH_VALUES = 1 << 17
 _LARGEST_Z = 7.5  # of a permutation: one in 10¹³ is larger
+_FEWEST_STEPS = 20  # of int16, between the median and all but the farthest tenth of the values
 _CACHE_BYTES = 400 << 20
 
 
@@ -137,8 +138,19 @@ def coarse_unit(null_model: NullModel) -> float:
 
 
 def rounded(table: Floats, null_model: NullModel) -> Floats:
-    """In int16 steps of `coarse_unit`, which move a z-score by about 0.002."""
+    """In int16 steps of `coarse_unit`, which move a z-score by about √samples / 10,000."""
     return in_steps(table, coarse_unit(null_model))
+
+
+def is_lost_in_rounding(values: Floats, null_model: NullModel) -> bool:
+    """Beside a few extreme values, the others may fall within a few steps of `coarse_unit`.
+
+    It is they that tell a lead from the permutations which put the extremes on its carriers too.
+    """
+    ordered = np.sort(values).astype(float)
+    distances = np.sort(np.abs(ordered - ordered[len(values) // 2]))
+    step = coarse_unit(null_model) * np.linalg.norm(ordered - ordered.mean())
+    return bool(distances[len(values) * 9 // 10] < _FEWEST_STEPS * step)
 
 
 def has_discrete_null(values: Floats, null_model: NullModel) -> bool:
