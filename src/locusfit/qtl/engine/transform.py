@@ -1,16 +1,20 @@
 """The transforms of a phenotype, from the values that were read to those that are tested."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from locusfit.arrays import Floats
+from locusfit.arrays import Floats, Ints
 from locusfit.qtl.engine.coding import halves
 from locusfit.qtl.engine.gaps import GappedRows
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.engine.spread import evenly_spread
 from locusfit.qtl.options import Transform
+from locusfit.stats.basis import row_dots
 from locusfit.stats.ranks import rank_normal, relative_ranks
 
 _RESIDUAL_ROUNDING = 1e-10
+_MOST_EXPLAINED = 0.02  # of the scores' variance, for their residuals to have their shape
 _OUTLIER_SD, _CLIPPING_ROUNDS = 4, 5
 
 
@@ -42,10 +46,29 @@ def transformed(
                 part = evenly_spread(part, ancestry)
             part = rank_normal(part, _RESIDUAL_ROUNDING)
         scores[:, members] = relative_ranks(part) if ranked else part
-    if transform == "residual-normal" and not ranked:
-        before, after = (np.linalg.norm(null_model.residuals(y), axis=1) for y in (once, scores))
+    if transform != "residual-normal":
+        return scores, scale
+    rest = null_model.residuals(scores)
+    after = np.linalg.norm(rest, axis=1)
+    if not ranked:
+        before = np.linalg.norm(null_model.residuals(once), axis=1)
         np.divide(before, after, out=scale, where=(before > 0) & (after > 0))
+    # Ties that only the covariates break look normal, but are tied again once adjusted. Residuals
+    # give the same tests, and permuting those gives the null its true tails.
+    total = _squares(scores, null_model.stratum_members)
+    explained = (after**2 < (1 - _MOST_EXPLAINED) * total) & (after**2 > _RESIDUAL_ROUNDING * total)
+    scores[explained] = rest[explained] + 0 * scores[explained]
     return scores, scale
+
+
+def _squares(scores: Floats, strata: Sequence[Ints]) -> Floats:
+    """Each row's sum of squares about its strata's means, leaving out NaN."""
+    total = np.zeros(len(scores))
+    for members in strata:
+        seen = np.isfinite(part := scores[:, members])
+        part = np.where(seen, part, 0)
+        total += row_dots(part, part) - part.sum(1) ** 2 / np.maximum(seen.sum(1), 1)
+    return total
 
 
 def _for_interaction(raw: Floats, null_model: NullModel, transform: Transform) -> Floats:
