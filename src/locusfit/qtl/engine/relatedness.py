@@ -19,7 +19,9 @@ _IDENTICAL, _SCREENED, _SCREENING_MARKERS = 0.95, 0.85, 400
 _SAMPLES_AT_ONCE = 1024
 _AXES, _AXIS_ROUNDS = 8, 3
 _LEAST_AXIS_SHARE, _LEAST_AXIS_SAMPLES = 0.015, 4  # of the markers' variance
-_LONG_LD, _LD_PAIRS = 0.1, 300
+_LONG_LD, _LD_PAIRS, _WEAK_LD_PAIRS = 0.1, 300, 1200
+DISTANT_BP, _FEWEST_LD_REGIONS = 5_000_000, 12
+_LEAST_LINKED_CHI2 = 2.0  # what a marker that explains a gene wholly adds at a typical other
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +31,16 @@ class Relatedness:
     `confounding` is by how much χ² would be inflated for a wholly heritable gene, and `z` how
     sure that is. Both are None if the genotypes have no two unlinked parts. `donors` gives each
     sample the first that is the same person. With `has_long_ld`, as in a cross, variants a whole
-    cis window apart are still linked. `ancestry` has orthonormal rows, with a value for each
-    sample, if allele frequencies differ much along any.
+    cis window apart are still linked, and with `has_distant_linkage` a local eQTL would show
+    `DISTANT_BP` away. `ancestry` has orthonormal rows, with a value for each sample, if allele
+    frequencies differ much along any.
     """
 
     confounding: float | None
     z: float | None
     donors: Ints
     has_long_ld: bool
+    has_distant_linkage: bool
     ancestry: Floats | None = None
 
     @classmethod
@@ -48,14 +52,14 @@ class Relatedness:
         So neither linkage nor a real eQTL can raise their agreement.
         """
         donors, long_ld = _first_of_each(known_donors), _linkage_across(markers, window) > _LONG_LD
-        halves = _unlinked_halves(markers)
+        linkage, halves = (long_ld, _has_distant_linkage(markers)), _unlinked_halves(markers)
         if not halves or null_model.dof < 2 or min(_span(markers[h]) for h in halves) < _LEAST_SPAN:
-            return cls(None, None, donors, long_ld)
+            return cls(None, None, donors, *linkage)
         first, second = (markers[half].standardised() for half in halves)
         if min(len(first), len(second)) >= _SCREENING_MARKERS / 2:
             donors = _first_of_each(_identical(first, second)[donors])
         basis = null_model.basis.astype(np.float32)
-        return cls(*_agreement(first, second, basis), donors, long_ld, _ancestry(first, second))
+        return cls(*_agreement(first, second, basis), donors, *linkage, _ancestry(first, second))
 
     @property
     def repeats(self) -> int:
@@ -74,16 +78,41 @@ def _first_of_each(labels: Ints) -> Ints:
 
 def _linkage_across(markers: Markers, distance: int) -> float:
     """The mean r², beyond chance, of a marker and the first that lies so much further on."""
+    first, further = _pairs_across(markers, distance, _LD_PAIRS)
+    if not len(first):
+        return 0.0
+    return float(np.mean(_r2(markers, first, further))) - 1 / (markers.codes.shape[1] - 1)
+
+
+def _has_distant_linkage(markers: Markers) -> bool:
+    """Ancestry correlates all chromosomes alike, so weak linkage is set against other ones."""
+    if _linkage_across(markers, DISTANT_BP) > _LONG_LD:
+        return True
+    first, further = _pairs_across(markers, DISTANT_BP, _WEAK_LD_PAIRS)
+    other = (first + len(markers) // 2) % max(len(markers), 1)
+    apart = markers.chromosome[other] != markers.chromosome[first]
+    # The markers of a sampled region share their partner, and so count once.
+    _, region, sizes = np.unique(further[apart], return_inverse=True, return_counts=True)
+    if len(sizes) < _FEWEST_LD_REGIONS:
+        return False
+    excess = (_r2(markers, first, further) - _r2(markers, first, other))[apart]
+    excess = np.bincount(region, excess) / sizes
+    chance = _LEAST_Z * excess.std() / np.sqrt(len(excess))
+    return bool(excess.mean() > max(chance, _LEAST_LINKED_CHI2 / markers.codes.shape[1]))
+
+
+def _pairs_across(markers: Markers, distance: int, most: int) -> tuple[Ints, Ints]:
     place = (markers.chromosome.astype(np.int64) << 42) + markers.pos
     further = place.searchsorted(place + distance, side="right").clip(max=len(place) - 1)
     first = np.flatnonzero(
         (markers.chromosome[further] == markers.chromosome) & (place[further] > place + distance)
     )
-    if not len(first):
-        return 0.0
-    first = first[:: -(-len(first) // _LD_PAIRS)]
-    r = np.mean(markers[first].standardised() * markers[further[first]].standardised(), axis=1)
-    return float(np.mean(r**2)) - 1 / (markers.codes.shape[1] - 1)
+    first = first[:: max(1, -(-len(first) // most))]
+    return first, further[first]
+
+
+def _r2(markers: Markers, first: Ints, second: Ints) -> Floats:
+    return np.mean(markers[first].standardised() * markers[second].standardised(), axis=1) ** 2
 
 
 def _unlinked_halves(markers: Markers) -> tuple[Bools, Bools] | None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from locusfit.errors import InputError, counted
@@ -13,6 +13,7 @@ from locusfit.qtl.engine.analysis import Analysis, VariantType
 from locusfit.qtl.engine.kinship import Kinship
 from locusfit.qtl.engine.permutations import Permutations
 from locusfit.qtl.engine.planning import plan_scan
+from locusfit.qtl.engine.relatedness import DISTANT_BP
 from locusfit.qtl.engine.shapes import FEWEST_SAMPLES
 from locusfit.qtl.options import WHOLE_CHROMOSOME, TransOptions
 from locusfit.qtl.study.regions import variant_regions, variants_per_region
@@ -23,7 +24,6 @@ from locusfit.qtl.trans.null_groups import FEWEST_VARIANTS, plan_null_groups
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
 
 MOST_ROWS = 10**9
-_CIS_REACH, _LONG_LINKAGE = 5_000_000, 1_000_000
 _CALLS_PER_ROW = 64  # a row of results weighs on a chunk's size as this many genotypes do
 
 # Where more regions than this are small, those are packed. Both sizes are shares of a full chunk.
@@ -76,8 +76,8 @@ class TransPlan:
 
     def __init__(self, study: Study, options: TransOptions, analyses: Sequence[Analysis]) -> None:
         self.study, self.options, self.analyses = study, options, analyses
-        linked = any(each.relatedness and each.relatedness.has_long_ld for each in analyses)
-        suitable = WHOLE_CHROMOSOME if linked else _CIS_REACH
+        linked = any(each.relatedness and each.relatedness.has_distant_linkage for each in analyses)
+        suitable = WHOLE_CHROMOSOME if linked else DISTANT_BP
         self.cis_reach = suitable if options.exclude_cis is None else options.exclude_cis
         self.chunks = _chunks(study, options, analyses)
         self.binning = Binning.choose(study, options, len(self.chunks))
@@ -86,8 +86,7 @@ class TransPlan:
 
     @classmethod
     def of(cls, study: Study, options: TransOptions, workers: Workers) -> Self:
-        # Linkage is measured across the window, and `--window` must change no test here.
-        analyses = plan_scan(study, replace(options, window=_LONG_LINKAGE), workers)
+        analyses = plan_scan(study, options, workers)
         genes = int(study.phenotypes["selected"].sum())
         pairs = genes * sum(each.variants.total for each in analyses if each.null_model is not None)
         if pairs * options.pval > MOST_ROWS:
