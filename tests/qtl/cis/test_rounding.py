@@ -2,7 +2,10 @@
 
 import numpy as np
 import pytest
+from polars.testing import assert_frame_equal
 
+import locusfit as lf
+from locusfit.qtl.trans import null
 from tests.qtl import plain
 from tests.qtl.plain import Toy
 
@@ -48,3 +51,17 @@ def test_variants_that_a_covariate_nearly_explains():
     known = 2.0 * rng.integers(2, size=samples)
     calls = np.where(rare_calls(rng, samples, 1), 1, known)
     assert_plain_null(calls, rng.exponential(size=samples), known[:, None])
+
+
+@pytest.mark.parametrize(("carriers", "outlier"), [(1, 30), (5, 1e6)])
+def test_trans_keeps_those_ties_too(monkeypatch, carriers, outlier):
+    rng = np.random.default_rng(0)
+    calls = np.array([rng.permutation(300) < carriers for _ in range(1100)], float)
+    calls[100:] = rng.binomial(2, 0.3, (1000, 300))
+    values = rng.normal(size=(2, 300))
+    values[:, calls[50].argmax()] = outlier
+    study = Toy(calls, values, np.empty((300, 0))).study()
+    options = {"transform": "none", "kinship": "none", "maf": 0, "min_carriers": carriers}
+    found = lf.map_trans(study, exclude_cis=1000, **options).genes
+    monkeypatch.setattr(null, "rounded", lambda table, _: table)
+    assert_frame_equal(found, lf.map_trans(study, exclude_cis=1000, **options).genes, rel_tol=0.01)

@@ -21,7 +21,6 @@ from locusfit.qtl.engine.maxima import WindowPlan
 from locusfit.qtl.engine.permutations import (
     Permutations,
     Tables,
-    has_discrete_null,
     is_lost_in_rounding,
     rounded,
     sorted_within_strata,
@@ -100,14 +99,8 @@ def _may_be_coarse(region: CisRegion, design: VariantDesign, permutations: Permu
     """Large runs take coarse values, which halve the kernel's time, far within sampling error."""
     samples, counts = len(design.null_model.columns), region.analysis.variant_type == "snp"
     large = samples >= FEWEST_SAMPLES and permutations.count >= _MANY_PERMUTATIONS
-    if region.options.min_carriers < 2 and _may_have_singletons(design):
-        return False  # their very scores come up again, and rounding would hide those ties
-    return large and counts and design.suits_coarse_tables
-
-
-def _may_have_singletons(design: VariantDesign) -> bool:
-    """One carrier gives a sum of squares below 2²."""
-    return bool((design.gram.before[design.tested] < 4).any())
+    suits = large and counts and design.suits_coarse_tables
+    return suits and not design.may_have_singletons(region.options)
 
 
 def _may_share(group: PhenotypeGroup, whole: VariantDesign) -> bool:
@@ -220,5 +213,5 @@ def _tables(
         main_effect = locus.columns(np.array([lead]))[0][0]
         return permutations.wild(phenotype.independent_errors, plain, main_effect)
     scores = phenotype.scores if jointly else sorted_within_strata(phenotype.scores, plain)
-    coarse = coarse and not (has_discrete_null(scores, plain) or is_lost_in_rounding(scores, plain))
+    coarse = coarse and not is_lost_in_rounding(scores, plain)
     return permutations.permuted(scores, plain, coarse=coarse)

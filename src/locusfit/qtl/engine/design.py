@@ -174,6 +174,10 @@ class VariantDesign:
         magnified = samples * self.gram.before[:, 0][rows] * own**2
         return bool(fits.all() and (magnified <= _MOST_MAGNIFIED).all())
 
+    def may_have_singletons(self, options: ScanOptions) -> bool:
+        """Permutations often give their very scores again, and rounding would hide those ties."""
+        return options.min_carriers < 2 and bool((self.gram.before[self.tested] < 2**2).any())
+
     @cached_property
     def verdict(self) -> Ints:
         estimable = self.gram.estimable[:, -1 if self.form is Form.PRODUCT else 0]

@@ -143,20 +143,17 @@ def rounded(table: Floats, null_model: NullModel) -> Floats:
 
 
 def is_lost_in_rounding(values: Floats, null_model: NullModel) -> bool:
-    """Beside a few extreme values, the others may fall within a few steps of `coarse_unit`.
+    """Do permutations often give a lead's score again, so nearly that rounding hides the tie?
 
-    It is they that tell a lead from the permutations which put the extremes on its carriers too.
+    Mostly tied values do, if no covariate parts them. So do a few extremes that dwarf the rest.
     """
+    samples, columns = null_model.basis.shape
+    if columns == len(null_model.stratum_members) and 2 * len(np.unique(values)) <= samples:
+        return True
     ordered = np.sort(values).astype(float)
     distances = np.sort(np.abs(ordered - ordered[len(values) // 2]))
     step = coarse_unit(null_model) * np.linalg.norm(ordered - ordered.mean())
     return bool(distances[len(values) * 9 // 10] < _FEWEST_STEPS * step)
-
-
-def has_discrete_null(values: Floats, null_model: NullModel) -> bool:
-    """Mostly tied values, which no covariate parts, often give a lead's very score again."""
-    samples, columns = null_model.basis.shape
-    return columns == len(null_model.stratum_members) and 2 * len(np.unique(values)) <= samples
 
 
 def sorted_within_strata(values: Floats, null_model: NullModel) -> Floats:

@@ -139,7 +139,7 @@ def group_rises(
 
     def scan(batch: int) -> Rises:
         table = group.table(permutations, (skipped + batch) % len(permutations.batches))
-        best, parts = segments.maxima(table, precise=group.has_discrete_null), []
+        best, parts = segments.maxima(table, precise=group.is_lost_in_rounding), []
         for side, walk in enumerate(walks):
             column, key, value = rises(best, *walk)
             permutation = batch * permutations.width + column

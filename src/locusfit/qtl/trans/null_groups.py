@@ -11,7 +11,7 @@ from locusfit.arrays import Floats, Ints
 from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
-from locusfit.qtl.engine.permutations import Permutations, has_discrete_null, sorted_within_strata
+from locusfit.qtl.engine.permutations import Permutations, is_lost_in_rounding, sorted_within_strata
 from locusfit.qtl.engine.shapes import FEWEST_SAMPLES, OWN, Standards, is_lopsided, shape
 from locusfit.qtl.options import ScanOptions
 from locusfit.qtl.trans.phenotypes import PreparedPhenotypes
@@ -48,8 +48,8 @@ class NullGroup:
         return bool(is_lopsided(*shape(self.shapes, self.null_model.stratum_members)).any())
 
     @cached_property
-    def has_discrete_null(self) -> bool:
-        return has_discrete_null(self.shapes[0], self.null_model)
+    def is_lost_in_rounding(self) -> bool:
+        return any(is_lost_in_rounding(values, self.null_model) for values in self.shapes)
 
     def table(self, permutations: Permutations, batch: int) -> Floats:
         """Samples by permutations, adjusted for the covariates."""

@@ -253,9 +253,8 @@ class _ChunkScan:
         if prepared.coarse_null:
             design = design.as_called(workers)
         mixed = structured_model(prepared.analysis.spectrum(self.chrom)) if everyone else None
-        segments = Segments(
-            design, variants, prepared.cis[rows], bins, prepared.coarse_null, mixed, workers
-        )
+        coarse = prepared.coarse_null and not design.may_have_singletons(self.plan.options)
+        segments = Segments(design, variants, prepared.cis[rows], bins, coarse, mixed, workers)
         found = workers.map(
             lambda group: group_rises(
                 segments, group, prepared.cis, prepared.permutations, workers
