@@ -70,6 +70,23 @@ def repeated_measures(donors, formula, **options):
     return trial
 
 
+def treated_donors(treated, donors, family):
+    def trial(rng):
+        donor = np.repeat(np.arange(donors), rng.integers(2, 9, donors))
+        own = rng.normal(size=donors)[donor]
+        y = rng.poisson(np.exp(2 + own / 2)) if family == "poisson" else rng.normal(own)
+        table = {"y": y, "x": 1.0 * (donor < treated), "donor": donor}
+        return covers(lf.fit("y ~ x", table, family=family, cluster="donor"), 1, 0)
+
+    return trial
+
+
+def grouped_donors(rng):
+    donor = np.repeat(np.arange(12), rng.integers(2, 9, 12))
+    table = {"y": rng.normal(rng.normal(size=12)[donor]), "group": donor % 3, "donor": donor}
+    return lf.fit("y ~ factor(group)", table, cluster="donor").f_test.pval > 0.05
+
+
 # Each has its number of runs, and the range that its rate must reach; None is shown for contrast.
 SCENARIOS = [
     (
@@ -100,9 +117,12 @@ SCENARIOS = [
     ("Poisson mean 0.3 passes the dispersion test", poisson_passes(0.3), 400, (0.95, 0.95)),
     ("Poisson mean 20 passes the dispersion test", poisson_passes(20), 400, (0.95, 0.95)),
     ("8 donors, random intercepts", repeated_measures(8, "y ~ x + (1|donor)"), 1000, (0.95, 0.95)),
-    ("8 donors, `cluster`", repeated_measures(8, "y ~ x", cluster="donor"), 1000, None),
+    ("8 donors, `cluster`", repeated_measures(8, "y ~ x", cluster="donor"), 2000, (0.95, 1)),
     ("100 donors, `cluster`", repeated_measures(100, "y ~ x", cluster="donor"), 1000, (0.95, 0.95)),
     ("100 donors, ignored", repeated_measures(100, "y ~ x"), 1000, None),
+    ("3 of 12 donors treated, `cluster`", treated_donors(3, 12, "gaussian"), 2000, (0.95, 1)),
+    ("4 of 8 donors treated, counts, `cluster`", treated_donors(4, 8, "poisson"), 2000, (0.95, 1)),
+    ("12 donors, the F test of 3 groups, `cluster`", grouped_donors, 2000, (0.95, 1)),
 ]
 
 

@@ -65,9 +65,8 @@ def in_r(tmp_path_factory):
         compared <- function(m) as.matrix(summary(pairs(emmeans(m, "a"), reverse = TRUE))[, -1])
         line <- lm(y ~ {RIGHT}, d, weights = w)
         counts <- glm(count ~ {RIGHT}, poisson, d, control = list(epsilon = 1e-14))
-        list({tests}, pairs = list(compared(line), compared(counts)),
-             clustered = lapply(list(line, counts), vcovCL, cluster = d$family))"""
-    return run_r(tmp_path_factory.mktemp("r"), TABLE, ["car", "emmeans", "sandwich"], script)
+        list({tests}, pairs = list(compared(line), compared(counts)))"""
+    return run_r(tmp_path_factory.mktemp("r"), TABLE, ["car", "emmeans"], script)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -81,16 +80,11 @@ def test_terms_are_tested_as_by_car(in_r, name):
     ("place", "response", "options"),
     [(0, "y", {"weights": "w"}), (1, "count", {"family": "poisson"})],
 )
-def test_pairs_are_emmeans_and_clusters_are_sandwichs(in_r, place, response, options):
+def test_pairs_are_emmeans(in_r, place, response, options):
     pairs = lf.fit(f"{response} ~ {RIGHT}", TABLE, **options).pairwise("a")
     assert pairs["contrast"].to_list() == ["a2 - a1", "a3 - a1", "a3 - a2"]
     want = np.array(in_r["pairs"][place], float)[:, [0, 1, 3, 4]]
     assert_allclose(pairs["estimate", "se", "statistic", "pval"], want, 1e-5, 1e-9)
-    model = lf.fit(f"{response} ~ {RIGHT}", TABLE, cluster="family", **options)
-    assert_allclose(model.covariance, in_r["clustered"][place], 1e-6)
-    count = TABLE["family"].n_unique()
-    assert_allclose(model.pval, 2 * stats.t.sf(np.abs(model.statistic), count - 1))
-    assert_allclose(model.term_tests()["pval"][-1], model.pval[-1])
 
 
 def test_the_command_agrees_with_scipy(tmp_path, cli):

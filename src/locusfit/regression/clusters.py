@@ -7,6 +7,7 @@ import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
 from locusfit.errors import InputError, listing
+from locusfit.regression.cluster_leverage import WHOLE, RotatedClusters
 from locusfit.regression.formula.columns import as_factor
 from locusfit.regression.formula.evaluate import Evaluator
 from locusfit.regression.influence import Influence, matrix_root
@@ -14,9 +15,7 @@ from locusfit.regression.least_squares import factorise
 from locusfit.regression.matrix import DesignMatrix, with_gaps
 from locusfit.regression.problem import Problem
 
-_FEW_CLUSTERS = 40
 _WIDE_TERM = 50  # columns of a sparse design, past which a term is judged by its levels alone
-_WHOLE = 1 - 1e-8
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,14 @@ class ClusterErrors:
     count: int
     root: Floats  # of the covariance of the coefficients that are not aliased
     lone: Bools  # those among them that rest on a single cluster, which shows none of their error
+    dof: Floats  # of each of them, and NaN for the lone ones
+    rotated: RotatedClusters
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, problem: Problem, influence: Influence, linear: bool) -> Self:
-        """With the small-sample factors of R's `sandwich::vcovCL`."""
-        from scipy import sparse
-
-        column, n, kept = str(problem.cluster), problem.n, influence.factorisation.kept
+    def of(cls, problem: Problem, influence: Influence) -> Self:
+        """The covariance is CR2, which R's `sandwich::vcovCL` calls HC2."""
+        column, kept = str(problem.cluster), influence.factorisation.kept
         labels = problem.columns.labels(column).codes[problem.rows]
         clusters = np.unique(labels, return_inverse=True)[1]
         if (count := int(clusters.max()) + 1) < 2:
@@ -43,19 +42,18 @@ class ClusterErrors:
                 f"Every coefficient rests on a single cluster of {column}, so clustered errors "
                 "cannot be estimated. Each group that is compared needs several clusters."
             )
-        sums = sparse.csr_array((influence.scores, (clusters, np.arange(n))))
-        scores = influence.X.combined(sums) @ influence.factorisation.root
-        factor = count / (count - 1) * ((n - 1) / (n - len(lone)) if linear else 1)
-        root = influence.factorisation.root @ matrix_root(factor * scores.T @ scores)
+        rotated = RotatedClusters.of(influence, clusters)
+        scores = rotated.scores
+        root = rotated.root @ matrix_root(scores.T @ scores)
+        dof = with_gaps(~lone, rotated.dof(np.eye(len(lone))[~lone]))
         notes = [
-            f"Standard errors allow for correlation within the {count:,} clusters of {column}."
+            f"Standard errors allow for correlation within the {count:,} clusters of {column} "
+            "(CR2). Degrees of freedom are Satterthwaite's."
         ]
-        if count < _FEW_CLUSTERS:
-            notes[0] += f" With under {_FEW_CLUSTERS} clusters they tend to be too small."
         if lone.any():
             names = listing(np.array(problem.design.names)[kept][lone])
             notes.append(f"No error is given for {names}: each rests on a single cluster.")
-        return cls(column, count, root, lone, tuple(notes))
+        return cls(column, count, root, lone, dof, rotated, tuple(notes))
 
     @property
     def usable_root(self) -> Floats:
@@ -85,9 +83,9 @@ def _fitted_by_one_cluster(X: DesignMatrix, clusters: Ints) -> Bools:
     columns = factorise(X, np.zeros(len(X)))
     X, root = X.keep(columns.kept), columns.root
     variances = np.zeros(X.width)
-    for cluster in np.flatnonzero(np.bincount(clusters, X.row_norms(root) ** 2) > _WHOLE):
+    for cluster in np.flatnonzero(np.bincount(clusters, X.row_norms(root) ** 2) > WHOLE):
         _, sizes, directions = np.linalg.svd(X[clusters == cluster] @ root, full_matrices=False)
-        variances += np.sum((root @ directions[sizes > _WHOLE].T) ** 2, axis=1)
+        variances += np.sum((root @ directions[sizes > WHOLE].T) ** 2, axis=1)
     return with_gaps(columns.kept, variances / np.sum(root**2, axis=1), 0.0) > 1e-10
 
 

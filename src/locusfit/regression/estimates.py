@@ -132,7 +132,10 @@ class Estimates(Predicting):
 
     def conf_int(self, level: float = 0.95) -> Floats:
         """Lower and upper limits, in a last axis. NaN after selection, where they are not valid."""
-        reach = critical_value(level, self.predictor.dof) * self.se
+        if (dof := self._coefficient_dof) is None:
+            reach = critical_value(level, self.predictor.dof) * self.se
+        else:
+            reach = np.array([critical_value(level, each) for each in dof]) * self.se
         reach = reach if self.selection is None else reach * np.nan
         return np.stack([self.coef - reach, self.coef + reach], axis=-1)
 
@@ -197,6 +200,11 @@ class Estimates(Predicting):
         raise NotImplementedError
 
     @property
+    def _coefficient_dof(self) -> Floats | None:
+        """Each coefficient's degrees of freedom, where they differ."""
+        return None
+
+    @property
     def _was_selected(self) -> bool:
         return self.selection is not None
 
@@ -216,7 +224,10 @@ class Estimates(Predicting):
         statistic = hypotheses.wald_statistic(contrasts, self.coef[self._kept], self._root)
         if self.predictor.dof is None:
             return Comparison(statistic, df)
-        return Comparison(statistic / df, df, self._joint_dof(contrasts))
+        return self._f_test(statistic, contrasts)
+
+    def _f_test(self, chi2: float, contrasts: Floats) -> Comparison:
+        return Comparison(chi2 / len(contrasts), len(contrasts), self._joint_dof(contrasts))
 
     def _untestable(self, contrasts: Floats) -> Bools:
         """The contrasts that involve a coefficient without a test."""

@@ -288,7 +288,7 @@ def fit_generalised(
     dispersion = float(pearson @ pearson) / (problem.n - len(coef)) if estimated else 1.0
     influence = Influence(likelihood.X, found.information, point.weights, pearson)
     root, dof, clusters = coefficient_errors(
-        problem, influence, dispersion if estimated else None, robust, linear=False
+        problem, influence, dispersion if estimated else None, robust
     )
     statistic = None if profile is None else profile.statistics() / dispersion**0.5
     deviance = likelihood.deviance(point)
@@ -296,7 +296,7 @@ def fit_generalised(
         problem=problem,
         predictor=Predictor.of(problem, coef, found.information, link=link, root=root, dof=dof),
         family=family.name,
-        **coefficient_tests(kept, coef, root, dof, statistic),
+        **coefficient_tests(kept, coef, root, clusters.dof if clusters else dof, statistic),
         fitted=point.mu,
         loglik=log_likelihood(problem, likelihood, point, deviance),
         parameters=len(coef) + family.extra_parameters,

@@ -172,7 +172,7 @@ def fit_linear(
 
     influence = Influence(solution.matrix, factorisation, weights, scaled)
     root, dof, clusters = coefficient_errors(
-        problem, influence, None if known_scale else dispersion, robust, linear=True
+        problem, influence, None if known_scale else dispersion, robust
     )
     with np.errstate(divide="ignore"):
         misfit = n * np.log(2 * np.pi) + (rss if known_scale else n * (np.log(rss / n) + 1))
@@ -191,7 +191,9 @@ def fit_linear(
         problem=problem,
         predictor=predictor,
         family="gaussian",
-        **coefficient_tests(kept, coef, root, dof, coef * np.nan if exact else None),
+        **coefficient_tests(
+            kept, coef, root, clusters.dof if clusters else dof, coef * np.nan if exact else None
+        ),
         fitted=fitted,
         loglik=-float(misfit + log_determinant) / 2,
         parameters=rank + (len(variance_model.coef) if variance_model else not known_scale),

@@ -25,7 +25,6 @@ from locusfit.regression.mixed.reml import MixedLikelihood, MixedOptimum, minimi
 from locusfit.regression.model import Model
 from locusfit.regression.predictor import Noise, Predictor
 from locusfit.regression.problem import Problem
-from locusfit.stats.tails import critical_value
 
 _SINGULAR = 1e-4  # an SD relative to the residual's, as in lme4
 _FEW_GROUPS = 5
@@ -108,11 +107,6 @@ class LinearMixedModel(Model):
                 parts.append(pl.DataFrame(columns | {"mode": modes[:, :, 0] @ row, "sd": sd}))
         return pl.concat(parts)
 
-    def conf_int(self, level: float = 0.95) -> Floats:
-        """Lower and upper limits, in a last axis, from t on each coefficient's `df`."""
-        reach = np.array([critical_value(level, df) for df in self.df]) * self.se
-        return np.stack([self.coef - reach, self.coef + reach], axis=-1)
-
     def compare(self, reduced: Model) -> Comparison:
         """The likelihood-ratio test against a smaller mixed or linear model, both refitted by ML.
 
@@ -141,6 +135,10 @@ class LinearMixedModel(Model):
     @property
     def _columns(self) -> Factorisation:
         return self._likelihood.fixed.factorisation
+
+    @property
+    def _coefficient_dof(self) -> Floats:
+        return self.df
 
     def _contrast_dof(self, contrasts: Floats) -> Floats:
         return _satterthwaite(contrasts, self._likelihood, self._optimum)
@@ -177,9 +175,6 @@ class LinearMixedModel(Model):
         tables = {"variances": self.variances, "covariances": self.covariances}
         tables["random_effects"] = self.random_effects
         return {"groups": self._groups()} | {name: t.to_dicts() for name, t in tables.items()}
-
-    def _coefficient_columns(self) -> dict[str, Any]:
-        return super()._coefficient_columns() | {"df": self.df}
 
     def _more_tables(self) -> list[Table]:
         rows = [(g, term or "", number(v), number(v**0.5)) for g, term, v in self.variances.rows()]

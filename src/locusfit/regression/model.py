@@ -149,6 +149,8 @@ class Model(Summarised, Estimates):
         values = {"estimate": self.coef, "se": self.se, "statistic": self.statistic}
         values |= {"pval": self.pval, "mlog10p": self.mlog10p}
         values |= {"lower": limits[..., 0], "upper": limits[..., 1]}
+        if (dof := self._coefficient_dof) is not None:
+            values["df"] = dof
         return columns | {name: value.ravel() for name, value in values.items()}
 
     def _coefficient_table(self) -> Table:

@@ -11,6 +11,7 @@ from locusfit.arrays import Floats
 from locusfit.errors import listing
 from locusfit.regression.clusters import ClusterErrors
 from locusfit.regression.display import number
+from locusfit.regression.estimates import Comparison
 from locusfit.regression.influence import Influence
 from locusfit.regression.least_squares import Factorisation
 from locusfit.regression.matrix import with_gaps
@@ -68,6 +69,24 @@ class SingleModel(Model):
     def _columns(self) -> Factorisation:
         return self.influence.factorisation
 
+    @property
+    def _coefficient_dof(self) -> Floats | None:
+        return with_gaps(self._kept, self.clusters.dof) if self.clusters else None
+
+    def _contrast_dof(self, contrasts: Floats) -> Floats:
+        if not self.clusters:
+            return super()._contrast_dof(contrasts)
+        known = np.isfinite(contrasts).all(axis=1) & ~self._untestable(contrasts)
+        return with_gaps(known, self.clusters.rotated.dof(contrasts[known]))
+
+    def _f_test(self, chi2: float, contrasts: Floats) -> Comparison:
+        """With clusters, Hotelling's T² as Pustejovsky and Tipton approximate it (HTZ)."""
+        if not self.clusters or np.isnan(chi2):
+            return super()._f_test(chi2, contrasts)
+        df, wishart = len(contrasts), self.clusters.rotated.joint_dof(contrasts)
+        left = wishart - df + 1 if wishart > df - 1 else np.nan
+        return Comparison(chi2 / df * left / wishart, df, left)
+
     def _extras(self) -> dict[str, Any]:
         clusters = self.clusters
         return {"cluster": clusters.column, "clusters": clusters.count} if clusters else {}
@@ -100,12 +119,15 @@ class SingleModel(Model):
 
 
 def coefficient_errors(
-    problem: Problem, influence: Influence, dispersion: float | None, robust: bool, linear: bool
+    problem: Problem, influence: Influence, dispersion: float | None, robust: bool
 ) -> tuple[Floats, float | None, ClusterErrors | None]:
-    """The root of the covariance and its degrees of freedom. A `dispersion` of None is known."""
+    """The root of the covariance and its degrees of freedom. A `dispersion` of None is known.
+
+    With clusters, those are the fewest that any coefficient has.
+    """
     if problem.cluster is not None:
-        clusters = ClusterErrors.of(problem, influence, linear)
-        return clusters.usable_root, clusters.count - 1, clusters
+        clusters = ClusterErrors.of(problem, influence)
+        return clusters.usable_root, float(np.nanmin(clusters.dof)), clusters
     dof = None if dispersion is None else problem.n - influence.X.width
     if robust:
         return influence.robust_root(problem.rows), dof, None
