@@ -2,7 +2,9 @@
 
 The cohorts are built from real haplotypes by tools/make_cohort.py, beside the public data.
 
-    python -m validation.relatives [designs | power | harder | spread | small | trans] [--seed N]
+    python -m validation.relatives [PART ...] [--seed N]
+
+The parts are designs, power, harder, spread, small, households and trans.
 """
 
 import argparse
@@ -159,6 +161,27 @@ def small(rates, seed):
             rates.at_most(name, p, (0.07, 0.018, 0.004))
 
 
+def households(rates, seed):
+    """Relatives share an environment too. The first genomes are simulated, and small."""
+    rng, fast = np.random.default_rng(seed), {"permutations": 2000}
+    for kind in ("siblings", "trios", "twins", "large sibships"):
+        for heritability, shared in ((0.5, 0.1), (0.3, 0.3), (0.4, 0.5), (0, 0.5)):
+            made = (
+                Cohort.households(kind, 1000, heritability, shared, seed=k)
+                for k in rng.integers(10**6, size=4)
+            )
+            p = np.concatenate([pvalues(each.study(), **fast) for each in made])
+            name = f"{kind}, 1,000 markers, heritability {heritability}, shared {shared}"
+            rates.show(name, p) if kind == "large sibships" else rates.uniform(name, p)
+    study = read(cohort("families", seed))
+    home = table(cohort("families", seed), "samples.tsv")["group"].to_numpy()
+    for shared in (0.1, 0.3, 0.5):
+        draws = rng.normal(size=(3, *study.values.shape))[..., home]
+        values = (1 - shared) ** 0.5 * study.values + shared**0.5 * draws
+        p = np.concatenate([pvalues(replace(study, values=each), **fast) for each in values])
+        rates.uniform(f"Siblings with real haplotypes, shared {shared}", p)
+
+
 def trans(rates, seed):
     """The background comes from chromosomes that are not in the file, so no variant is causal."""
     for design in ("families", "ancestries", "lines"):
@@ -171,7 +194,9 @@ def trans(rates, seed):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (designs, power, harder, spread, small, trans)}
+    parts = {
+        part.__name__: part for part in (designs, power, harder, spread, small, households, trans)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seed", type=int, default=7)

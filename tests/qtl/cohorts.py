@@ -49,6 +49,28 @@ class Cohort:
         return cls.around(calls.sum(0).astype(np.int8), rng, genes)
 
     @classmethod
+    def households(cls, kind, genes, heritability, shared, chromosomes=10, variants=100, seed=0):
+        """240 people in sibships of 4 or 30, trios, or pairs of twins of which half are identical.
+
+        Each household's environment has the `shared` share of the variance.
+        """
+        rng, n = np.random.default_rng(seed), 240
+        home = np.arange(n) // {"siblings": 4, "large sibships": 30, "trios": 3, "twins": 2}[kind]
+        frequency = rng.uniform(0.15, 0.5, (chromosomes, variants, 1))
+        parents = (rng.random((2, 2, chromosomes, variants, home[-1] + 1)) < frequency)[..., home]
+        switches = rng.random(parents[:, 0].shape, np.float32) < 1.5 / variants
+        switches[:, :, 0] = rng.random((2, chromosomes, n)) < 0.5
+        passed_on = np.where(np.logical_xor.accumulate(switches, 2), parents[:, 0], parents[:, 1])
+        calls = passed_on.sum(0, np.int8)
+        if kind == "trios":
+            calls[..., 0::3], calls[..., 1::3] = parents[..., ::3].sum(1)
+        if kind == "twins":
+            calls[..., 1 : n // 2 : 2] = calls[..., : n // 2 : 2]
+        cohort = cls.around(calls, rng, genes, heritability / (1 - shared))
+        environment = rng.normal(size=(genes, n))[:, home]
+        return cohort.but(values=(1 - shared) ** 0.5 * cohort.values + shared**0.5 * environment)
+
+    @classmethod
     def cross(cls, samples=300, genes=40, chromosomes=8, variants=400, seed=0):
         """An F2 with 0.5 cM in a megabase."""
         rng = np.random.default_rng(seed)
@@ -104,6 +126,11 @@ class Cohort:
         calls = calls[np.abs(calls.mean(1) - 1) <= 0.9]
         z = (calls - calls.mean(1, keepdims=True)) / calls.std(1, keepdims=True)
         return z.T @ z / len(z)
+
+
+def with_households(kinship, home):
+    within = kinship + 0.25 * kinship.diagonal().mean()
+    return np.where(home == home[:, None], within, 0.6 * kinship)
 
 
 def kinds(result):

@@ -12,8 +12,9 @@ from scipy import linalg, optimize
 
 import locusfit as lf
 from locusfit.parallel import Workers
+from locusfit.qtl.engine.households import find_households
 from tests.qtl import plain
-from tests.qtl.cohorts import Cohort, kinds
+from tests.qtl.cohorts import Cohort, kinds, with_households
 
 PLAIN = {"transform": "none", "permutations": 0}
 
@@ -23,9 +24,23 @@ def scaled(kinship, fixed):
     return kinship * free.shape[1] / np.trace(free.T @ kinship @ free)
 
 
-def covariance(cohort, chromosome, h2, *more):
+def forms(cohort, chromosome):
+    """The kinship, and its form with a household for each sibship of four."""
+    K, home = cohort.kinship(chromosome), np.arange(len(cohort.samples)) // 4
+    return K, with_households(K, home)
+
+
+def likeliest(cohort, gene, chromosome):
+    """Which of the forms REML prefers, and its heritability there."""
+    y, fixed = cohort.values[gene], plain.with_intercept(cohort.covariates)
+    fits = [reml(y, fixed, K) for K in forms(cohort, chromosome)]
+    form = int(fits[1].fun < fits[0].fun)
+    return form, fits[form].x
+
+
+def covariance(cohort, chromosome, form, h2, *more):
     fixed = plain.with_intercept(cohort.covariates, *more)
-    return h2 * scaled(cohort.kinship(chromosome), fixed) + (1 - h2) * np.eye(len(fixed))
+    return h2 * scaled(forms(cohort, chromosome)[form], fixed) + (1 - h2) * np.eye(len(fixed))
 
 
 def gls(y, V, *columns):
@@ -42,12 +57,13 @@ def reml(y, fixed, kinship):
         V = h2 * K + (1 - h2) * np.eye(len(K))
         return len(K) * np.log(rest @ np.linalg.solve(V, rest)) + np.linalg.slogdet(V)[1]
 
-    return optimize.minimize_scalar(deviance, bounds=(0, 0.98)).x
+    return optimize.minimize_scalar(deviance, bounds=(0, 0.98))
 
 
 @pytest.fixture(scope="module")
 def cohort():
     families = Cohort.families().with_effects(0.6)
+    families.values[::3] += np.random.default_rng(1).normal(size=(6, 40)).repeat(4, axis=1)
     families.values[1::4, ::9] = np.nan
     families.values[2, :50] = np.nan
     return families
@@ -56,11 +72,14 @@ def cohort():
 def test_cis_pairs_are_gls_at_the_reml_heritability(cohort):
     result = lf.map_cis(cohort.study(), all_pairs=True, **PLAIN)
     assert kinds(result) == ["relatedness"]
+    taken = set()
     for row in result.genes.iter_rows(named=True):
-        gene, fixed = int(row["phenotype_id"][1:]), plain.with_intercept(cohort.covariates)
+        gene = int(row["phenotype_id"][1:])
         y, home = cohort.values[gene], cohort.homes[gene]
-        assert row["h2"] == pytest.approx(reml(y, fixed, cohort.kinship(home)), abs=0.011)
-        V = covariance(cohort, home, row["h2"])
+        form, h2 = likeliest(cohort, gene, home)
+        taken.add(form)
+        assert row["h2"] == pytest.approx(h2, abs=0.011)
+        V = covariance(cohort, home, form, row["h2"])
         for pair in result.pairs.filter(phenotype_id=row["phenotype_id"])[::3].iter_rows(
             named=True
         ):
@@ -70,6 +89,7 @@ def test_cis_pairs_are_gls_at_the_reml_heritability(cohort):
         assert (row["slope_raw"], row["slope_raw_se"]) == pytest.approx(
             (row["slope"], row["slope_se"])
         )
+    assert taken == {0, 1}
 
 
 @pytest.mark.parametrize("model", ["additive", "genotypic"])
@@ -83,8 +103,9 @@ def test_trans_finds_what_cis_fits(cohort, model):
         same, near.filter(pl.col("pval_nominal") <= 0.05).select(names).sort(names[:2])
     )
     for row in far.genes.iter_rows(named=True) if model == "additive" else ():
-        V = covariance(cohort, int(row["chrom"]) - 1, row["h2"])
-        y, g = cohort.values[int(row["phenotype_id"][1:])], cohort.variant(row["variant_id"])
+        gene, chromosome = int(row["phenotype_id"][1:]), int(row["chrom"]) - 1
+        V = covariance(cohort, chromosome, likeliest(cohort, gene, chromosome)[0], row["h2"])
+        y, g = cohort.values[gene], cohort.variant(row["variant_id"])
         assert row["slope"] == pytest.approx(gls(y, V, g, cohort.covariates).params[1], rel=1e-4)
 
 
@@ -93,8 +114,9 @@ def test_an_interaction_is_gls(cohort):
     genes = lf.map_cis(cohort.study(interaction=cohort.by_sample(age=age)), **PLAIN).genes
     for row in genes.iter_rows(named=True):
         gene, g = int(row["phenotype_id"][1:]), cohort.variant(row["variant_id"])
-        V = covariance(cohort, cohort.homes[gene], row["h2"], age)
-        fit = gls(cohort.values[gene], V, g, age, g * age, cohort.covariates)
+        both = (covariance(cohort, cohort.homes[gene], form, row["h2"], age) for form in (0, 1))
+        fits = (gls(cohort.values[gene], V, g, age, g * age, cohort.covariates) for V in both)
+        fit = min(fits, key=lambda fit: abs(fit.params[3] - row["slope"]))
         got = [row[name] for name in ("b_g", "b_i", "slope", "b_g_se", "b_i_se", "slope_se")]
         np.testing.assert_allclose(got, np.r_[fit.params[1:4], fit.bse[1:4]], rtol=1e-3)
 
@@ -110,6 +132,23 @@ def test_relatives_make_no_egenes_by_default():
     assert "--kinship none ignores" in str(ignored)
     assert 0.03 < false_share(default) < 0.075
     assert default.genes["significant"].sum() <= 3
+
+
+@pytest.mark.parametrize("kind", ["siblings", "trios"])
+def test_a_shared_environment_makes_no_egenes(kind):
+    """The markers' kinship alone gives about 0.13."""
+    study = Cohort.households(kind, 1000, heritability=0.3, shared=0.5).study()
+    assert 0.025 < false_share(lf.map_cis(study, permutations=500)) < 0.075
+
+
+def test_households_are_found_inside_an_ancestry_and_not_among_strangers():
+    home, everyone = np.arange(160) // 4, np.arange(160)
+    second = (everyone < 48) - 0.3
+    found = find_households(Cohort.families().kinship() + np.outer(second, second), everyone)
+    assert np.array_equal(found == found[:, None], home == home[:, None])
+    strangers = Cohort.families(size=1).kinship()
+    assert find_households(strangers, everyone) is None
+    assert find_households(strangers[np.ix_(home, home)], home) is None
 
 
 def test_unrelated_people_keep_least_squares():
@@ -201,14 +240,14 @@ def test_ancestries_that_differ_in_spread_make_no_egenes(gaps):
 def test_a_thread_that_would_wait_for_a_spectrum_makes_the_next(cohort, monkeypatch):
     both, made = threading.Barrier(2, timeout=30), []
 
-    def spectrum(*_):
+    def spectra(*_):
         made.append(both.wait())
         return len(made)
 
     found = lf.map_cis(cohort.study(), permutations=0, kinship="always").analyses[0].kinship
     fresh = pickle.loads(pickle.dumps(found))
-    monkeypatch.setattr("locusfit.qtl.engine.kinship.Spectrum", spectrum)
-    first, second = Workers(2).map(fresh.spectrum, [fresh.part_of("1")] * 2)
+    monkeypatch.setattr("locusfit.qtl.engine.kinship.Spectra", spectra)
+    first, second = Workers(2).map(fresh.spectra, [fresh.part_of("1")] * 2)
     assert first == second and len(made) == 2
 
 
@@ -273,7 +312,7 @@ def test_a_given_kinship_serves_every_chromosome(cohort):
     )
     row = lf.map_cis(cohort.study(), kinship=table, **PLAIN).genes.row(0, named=True)
     y, g = cohort.values[int(row["phenotype_id"][1:])], cohort.variant(row["variant_id"])
-    fit = gls(y, covariance(cohort, None, row["h2"]), g, cohort.covariates)
+    fit = gls(y, covariance(cohort, None, 0, row["h2"]), g, cohort.covariates)
     assert row["pval_nominal"] == pytest.approx(fit.pvalues[1])
     with pytest.raises(lf.InputError, match=f"lacks 1 sample \\({ids[0]}\\)"):
         lf.map_cis(cohort.study(), kinship=table[1:].drop(ids[0]))
@@ -290,7 +329,11 @@ def test_train_does_not_credit_variants_with_what_relatives_share():
 
 
 def test_mice_against_gemma(shared):
-    """Chromosome 17, with the kinship of the other chromosomes."""
+    """Chromosome 17, with the kinship of the other chromosomes.
+
+    GEMMA has no households, so its model is that of our kinship given as a matrix. By default this
+    trait takes the household form, which fits it far better.
+    """
     folder = shared / "data/mouse_hs"
     table = pl.read_csv(folder / "phenotypes.tsv", separator="\t", null_values="NA").drop_nulls(
         "cd8"
@@ -298,9 +341,18 @@ def test_mice_against_gemma(shared):
     place = pl.DataFrame({"id": ["cd8"], "chrom": ["17"], "pos": [1]})
     inputs = folder / "genotypes.bed", table["sample", "cd8"], table["sample", "sex"]
     study = lf.read_study(*inputs, phenotype_positions=place)
-    result = lf.map_cis(study, window=10**9, all_pairs=True, permutations=0)
+    options = {"window": 10**9, "all_pairs": True, "permutations": 0}
+    default = lf.map_cis(study, **options)
+    found = default.analyses[0].kinship
+    matrix = pl.DataFrame(found.matrix(found.part_of("17")), list(study.samples))
+    given = lf.map_cis(study, kinship=pl.DataFrame({"id": study.samples}).hstack(matrix), **options)
     gemma = pl.read_csv(shared / "reference/gemma/mouse_cd8_loco17.tsv.gz", separator="\t")
-    both = gemma.join(result.pairs, left_on="rs", right_on="variant_id")
-    sign = 2 * (both["allele1"] == both["effect_allele"]).cast(int) - 1
-    assert len(both) == len(gemma)
-    assert (sign * both["beta"] / both["se"] - both["slope"] / both["slope_se"]).abs().max() < 0.4
+
+    def z_scores(result):
+        both = gemma.join(result.pairs, left_on="rs", right_on="variant_id")
+        sign = 2 * (both["allele1"] == both["effect_allele"]).cast(int) - 1
+        assert len(both) == len(gemma)
+        return np.array([sign * both["beta"] / both["se"], both["slope"] / both["slope_se"]])
+
+    assert np.abs(np.subtract(*z_scores(given))).max() < 0.4
+    assert np.corrcoef(z_scores(default))[0, 1] > 0.98

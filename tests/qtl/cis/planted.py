@@ -8,8 +8,9 @@ import polars as pl
 from scipy import linalg, optimize, stats
 
 from locusfit.io.genotypes.write import write_vcf
+from locusfit.qtl.engine.households import find_households
 from tests.qtl import plain
-from tests.qtl.cohorts import SPACING, Cohort
+from tests.qtl.cohorts import SPACING, Cohort, with_households
 
 N, EFFECT = 200, 0.6
 # Each gene's chromosome and place among its variants, from 0.
@@ -146,8 +147,10 @@ class Twin:
             tested, roots = _working_response(y, X, SIZES[self.seen])
         whiten = roots * np.eye(len(y))
         if self.kinship:
-            K = self._kinship()
-            h2 = _reml(whiten @ tested, whiten @ fixed, K) if h2 is None else h2
+            judged = self._less_main_effect(tested, fixed) if self.interaction else tested
+            fits = [(*_reml(whiten @ judged, whiten @ fixed, K), K) for K in self._kinships()]
+            _, likeliest, K = min(fits, key=lambda fit: round(fit[0], 6))
+            h2 = likeliest if h2 is None else h2
             root = np.linalg.cholesky(h2 * K + (1 - h2) * np.eye(len(y)))
             whiten = linalg.solve_triangular(root, whiten, lower=True)
         return whiten @ (y if raw and not self.counts else tested), whiten
@@ -167,23 +170,34 @@ class Twin:
             twice[own] = plain.transformed(y[own], fixed[own])
         return twice * plain.residual(once, fixed).std() / plain.residual(twice, fixed).std()
 
-    def _kinship(self):
-        """From the other chromosomes, with a mean variance of 1 beyond the fixed effects."""
+    def _less_main_effect(self, y, fixed):
+        variants = (VARIANTS[name][self.seen] for name in window(self.gene, self.variant_type))
+        return min((plain.residual(y, np.c_[fixed, g]) for g in variants), key=np.linalg.norm)
+
+    def _kinships(self):
+        """From the other chromosomes, without and with households, and each with a mean variance
+        of 1 beyond the fixed effects."""
         own = self.analysed
-        K = COHORT.but(calls=COHORT.calls[..., own]).kinship(without=PLACES[self.gene][0])
+        cohort = COHORT.but(calls=COHORT.calls[..., own])
+        home = find_households(cohort.kinship(), np.flatnonzero(own))
+        K = cohort.kinship(without=PLACES[self.gene][0])
         free = np.eye(len(K)) if self.counts else linalg.null_space(self.fixed(own).T)
-        K *= free.shape[1] / np.trace(free.T @ K @ free)
-        return K[np.ix_(self.seen[own], self.seen[own])]
+        for form in (K, with_households(K, home)):
+            if self.counts:
+                form = form - form.mean(0) - form.mean(1, keepdims=True) + form.mean()
+            size = np.trace(free.T @ form @ free) / free.shape[1]
+            yield form[np.ix_(self.seen[own], self.seen[own])] / size
 
 
 def _reml(y, fixed, kinship):
-    """The heritability, among those that the methods list."""
+    """The least deviance and its heritability, among those that the methods list."""
     free = linalg.null_space(fixed.T)
     values, axes = np.linalg.eigh(free.T @ kinship @ free)
     shares = np.r_[0, 0.001, 0.002, 0.005, 0.01, np.arange(1, 50) / 50]
     variances = shares[:, None] * (values - 1) + 1
     squares = ((y @ free @ axes) ** 2 / variances).sum(1)
-    return shares[np.argmin(len(values) * np.log(squares) + np.log(variances).sum(1))]
+    deviances = len(values) * np.log(squares) + np.log(variances).sum(1)
+    return deviances.min(), shares[deviances.argmin()]
 
 
 def _working_response(y, X, sizes):

@@ -12,7 +12,7 @@ from locusfit.arrays import Bools, Floats, Ints
 from locusfit.qtl.engine.count_model import fit_null_models, has_enough_counts
 from locusfit.qtl.engine.gaps import GappedModel, GappedRows, without_gaps
 from locusfit.qtl.engine.kinship import Kinship
-from locusfit.qtl.engine.mixed_model import Spectrum
+from locusfit.qtl.engine.mixed_model import Spectra
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.engine.relatedness import Relatedness
 from locusfit.qtl.engine.transform import transformed
@@ -137,14 +137,14 @@ class Analysis:
         """Adjusted phenotypes, each in the null model that tests it against this chromosome."""
         if not phenotypes:
             return phenotypes
-        spectrum = self.spectrum(chrom)
+        spectra = self.spectra(chrom)
         if self.negbin:
             assert self.count_scale is not None and self.library_sizes is not None
-            return fit_null_models(phenotypes, self.count_scale, self.library_sizes, spectrum)
-        return phenotypes if spectrum is None else spectrum.fit(phenotypes, judged_by)
+            return fit_null_models(phenotypes, self.count_scale, self.library_sizes, spectra)
+        return phenotypes if spectra is None else spectra.fit(phenotypes, judged_by)
 
-    def spectrum(self, chrom: str | None) -> Spectrum | None:
-        return self.kinship.spectrum(self.kinship.part_of(chrom)) if self.kinship else None
+    def spectra(self, chrom: str | None) -> Spectra | None:
+        return self.kinship.spectra(self.kinship.part_of(chrom)) if self.kinship else None
 
     def _null_model_of(self, observed: Bools) -> NullModel | str:
         """That of the observed samples, or why there is none."""

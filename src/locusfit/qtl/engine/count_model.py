@@ -15,7 +15,7 @@ from locusfit.arrays import Bools, Floats
 from locusfit.kernels import permuted
 from locusfit.qtl.engine.association import Gram
 from locusfit.qtl.engine.coding import Form
-from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
+from locusfit.qtl.engine.mixed_model import MixedModel, Spectra
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.study.counts import CountScale, as_counts
 from locusfit.stats.basis import row_dots
@@ -28,11 +28,11 @@ _VALUES_AT_ONCE = 1 << 16
 
 
 class Reads(NamedTuple):
-    """A gene's counts and their library sizes, and among relatives the spectrum of the kinship."""
+    """A gene's counts and their library sizes, and among relatives the spectra of the kinship."""
 
     counts: Floats
     sizes: Floats
-    spectrum: Spectrum | None
+    spectra: Spectra | None
 
 
 class Unadjusted(NullModel):
@@ -57,14 +57,14 @@ class CountModel(NullModel):
     ) -> None:
         weights = means / (1 + dispersion * means)  # the precision of each sample's log count
         self._plain, self._roots = plain.least_squares, np.sqrt(weights / weights.mean())
-        self.reads, spectrum = reads, reads.spectrum
+        self.reads, spectra = reads, reads.spectra
         self.columns, self.strata = plain.columns, plain.strata
         self.variable, self.redundant = None, plain.redundant
         self._basis = np.linalg.qr(plain.basis * self._roots[:, None])[0]
         self._fitted = means, dispersion, self._basis
         self._mixed: MixedModel | None = None
-        if spectrum is not None:
-            self._mixed = spectrum.model_given(self._plain, self._basis.T, working * self._roots)
+        if spectra is not None:
+            self._mixed = spectra.model_given(self._plain, self._basis.T, working * self._roots)
             self._basis, self.heritability = self._mixed.basis, self._mixed.heritability
             self.informative_share = self._mixed.informative_share
 
@@ -206,7 +206,7 @@ def fit_null_models(
     phenotypes: Sequence[AdjustedPhenotype],
     scale: CountScale,
     sizes: Floats,
-    spectrum: Spectrum | None,
+    spectra: Spectra | None,
 ) -> list[AdjustedPhenotype]:
     """Phenotypes that least squares has adjusted, each in its own count model."""
     by_samples, fitted = defaultdict(list), {}
@@ -218,6 +218,6 @@ def fit_null_models(
         counts = as_counts(np.array([y.raw for y in own]), scale, depths)
         fits = fit_counts(counts, plain.basis, depths)
         for y, row, means, spread in zip(own, counts, fits.means, fits.dispersions, strict=True):
-            reads = Reads(row, depths, spectrum)
+            reads = Reads(row, depths, spectra)
             fitted[y] = under_count_model(y, means, spread, row / means - 1, reads)
     return [fitted[phenotype] for phenotype in phenotypes]

@@ -1,14 +1,15 @@
 """The kinship of an analysis's samples, without the chromosome that is being tested."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
 from locusfit.caching import cached_property
-from locusfit.qtl.engine.mixed_model import Spectrum
+from locusfit.qtl.engine.households import CLOSE_KIN, correlations, find_households
+from locusfit.qtl.engine.mixed_model import Spectra, Spectrum
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.study.markers import Markers
 
@@ -19,7 +20,8 @@ _WORKING_BYTES, _BYTES_PER_PAIR = 4_000_000_000, 56  # of the eigendecomposition
 # A larger chromosome stays in: the few others would say too little about the rest of the genome.
 _LARGEST_LEFT_OUT = 0.15  # of the markers
 _MARKERS_AT_ONCE = 4096
-_CLOSE_KIN, _LARGEST_FAMILY = 0.2, 0.1
+_LARGEST_FAMILY = 0.1
+_BETWEEN_HOUSEHOLDS, _SHARED_ENVIRONMENT = 0.6, 0.25  # of K there, and of its mean diagonal
 
 
 class Kinship:
@@ -43,7 +45,7 @@ class Kinship:
         self.source, self.null_model, self.donors = source, null_model, donors
         self._aliases, self._expected = aliases, expected
         self.parts = _parts(source) if isinstance(source, Markers) else {}
-        self._spectra: dict[int, Spectrum] = {}
+        self._spectra: dict[int, Spectra] = {}
         self._locks = {part: threading.Lock() for part in (WHOLE_GENOME, *self.parts.values())}
         self._room = threading.Semaphore(
             max(1, _WORKING_BYTES // (_BYTES_PER_PAIR * len(donors) ** 2))
@@ -56,7 +58,7 @@ class Kinship:
         """The part that is left out when this chromosome, given by its key, is tested."""
         return self.parts.get(self._aliases.get(chrom or "", chrom or ""), WHOLE_GENOME)
 
-    def spectrum(self, part: int) -> Spectrum:
+    def spectra(self, part: int) -> Spectra:
         """A thread that would wait for another to make it makes one of the next ones meanwhile."""
         for other in () if part in self._spectra else (part, *map(self.part_of, self._expected)):
             if other not in self._spectra and self._make(other, wait=False):
@@ -72,7 +74,9 @@ class Kinship:
         try:
             if part not in self._spectra:
                 with self._room:
-                    self._spectra[part] = Spectrum(self.matrix(part), self.null_model, self.donors)
+                    self._spectra[part] = Spectra(
+                        Spectrum(form, self.null_model, self.donors) for form in self._forms(part)
+                    )
             return True
         finally:
             self._locks[part].release()
@@ -84,6 +88,23 @@ class Kinship:
         left_out = [self.parts.get(name) == part for name in self.source.names]
         return self._total - _products(self.source[np.array(left_out)[self.source.chromosome]])
 
+    def _forms(self, part: int) -> Iterator[Floats]:
+        """K, and among close kin also a form in which households share more than their genes.
+
+        Between households, K is largely chance. That predicts a genetic background but not a
+        shared environment, for which REML would then settle on too low a resemblance of kin.
+        """
+        yield (kinship := self.matrix(part))
+        if (labels := self.households) is not None:
+            within = kinship + _SHARED_ENVIRONMENT * np.diag(kinship).mean()
+            yield np.where(labels == labels[:, None], within, _BETWEEN_HOUSEHOLDS * kinship)
+
+    @cached_property
+    def households(self) -> Ints | None:
+        """None without close kin, and for a given matrix, which is used as it is."""
+        from_markers = isinstance(self.source, Markers)
+        return find_households(self._total, self.donors) if from_markers else None
+
     @cached_property
     def _total(self) -> Floats:
         assert isinstance(self.source, Markers)
@@ -94,11 +115,9 @@ class Kinship:
         """A label for each sample. Close kin share one, as far as no family grows too large."""
         from scipy.sparse.csgraph import connected_components
 
-        kinship = self.matrix()
-        size = np.sqrt(np.maximum(np.diag(kinship), 1e-12))
-        alike = kinship / size / size[:, None]
+        alike = correlations(self.matrix())
         same_donor = self.donors == self.donors[:, None]
-        for least in np.arange(_CLOSE_KIN, 1.05, 0.05):
+        for least in np.arange(CLOSE_KIN, 1.05, 0.05):
             labels = connected_components((alike > least) | same_donor, directed=False)[1]
             if np.bincount(labels).max() <= _LARGEST_FAMILY * len(labels):
                 break

@@ -6,8 +6,9 @@ diagonalised once. Each phenotype's REML fit is then a search over weighted sums
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,15 @@ _CAPPED_LOADS, _LEAST_SHARE, _FEWEST_DIRECTIONS = 0.9, 0.1, 5
 _SPARE_DIRECTIONS = 2
 _LEAST_REPEATS = 0.03
 _COARSE_STEP = 6
-_NOTHING_LEFT = 1e-7
+_NOTHING_LEFT, _TIED = 1e-7, 1e-6
+
+
+class _LevelFits(NamedTuple):
+    """Each phenotype's likeliest level of a spectrum, and the directions that they all lack."""
+
+    levels: Ints
+    deviances: Floats
+    gaps: Floats
 
 
 class Spectrum:
@@ -68,35 +77,21 @@ class Spectrum:
         self._kinship = None if null_model.variable is None else kinship / size
         self._complete: dict[int, MixedModel] = {}
 
-    def fit(
-        self, phenotypes: Sequence[AdjustedPhenotype], judged_by: Mapping[int, Floats] | None = None
-    ) -> list[AdjustedPhenotype]:
-        """Phenotypes that least squares has adjusted, each in its own mixed model.
+    def likeliest(
+        self, plain: NullModel, values: Floats, covariates: Floats | None = None
+    ) -> "_LevelFits":
+        """For rows of `values`, which may have rows of further `covariates`."""
+        axes, gaps = self.axes_of(plain), self._gaps(plain)
+        if covariates is not None:
+            gaps = extend_basis(gaps, (covariates @ axes).T)[0]
+        rotated = values @ axes
+        tried = self._promising(rotated, gaps)
+        deviances = self._deviances(rotated, gaps, tried)
+        return _LevelFits(tried[deviances.argmin(1)], deviances.min(1), gaps)
 
-        `judged_by` gives, by row, other residuals from which to estimate the variances.
-        """
-        by_samples = defaultdict(list)
-        fitted: dict[int, AdjustedPhenotype] = {}
-        for phenotype in phenotypes:
-            by_samples[phenotype.null_model.samples_key].append(phenotype)
-        for own in by_samples.values():
-            plain = own[0].null_model.least_squares
-            axes, gaps = self.axes_of(plain), self._gaps(plain)
-            rotated = np.array([judged_by[y.row] if judged_by else y.residual for y in own]) @ axes
-            levels = self._likeliest(rotated, gaps)
-            for level in np.unique(levels).tolist():
-                known = {} if gaps.size else self._complete
-                model = known.get(level) or MixedModel(self, level, plain, gaps)
-                model = known.setdefault(level, model)
-                chosen = [own[k] for k in np.flatnonzero(levels == level)]
-                fitted |= {each.row: each for each in AdjustedPhenotype.all_under(chosen, model)}
-        return [fitted[phenotype.row] for phenotype in phenotypes]
-
-    def model_given(self, plain: NullModel, covariates: Floats, values: Floats) -> "MixedModel":
-        """The likeliest model of one phenotype that has rows of further covariates of its own."""
-        axes = self.axes_of(plain)
-        gaps = extend_basis(self._gaps(plain), (covariates @ axes).T)[0]
-        return MixedModel(self, self._likeliest((values @ axes)[None], gaps)[0], plain, gaps)
+    def model(self, level: int, plain: NullModel, gaps: Floats) -> "MixedModel":
+        known = {} if gaps.size else self._complete
+        return known.get(level) or known.setdefault(level, MixedModel(self, level, plain, gaps))
 
     def axes_of(self, plain: NullModel) -> Floats:
         return self.axes if len(plain.columns) == len(self.axes) else self.axes[plain.columns]
@@ -116,16 +111,16 @@ class Spectrum:
             return np.linalg.qr(missing)[0]
         return np.linalg.svd(missing, full_matrices=False)[0][:, :lost]
 
-    def _likeliest(self, rotated: Floats, gaps: Floats) -> Ints:
+    def _promising(self, rotated: Floats, gaps: Floats) -> Ints:
+        """The levels among which the likeliest of these phenotypes lie."""
         every = np.arange(len(self.h))
         if not gaps.size:
-            return self._deviances(rotated, gaps, every).argmin(1)
+            return every
         coarse = every[2::_COARSE_STEP]  # with gaps, each level costs a factorisation
         best = coarse[self._deviances(rotated, gaps, coarse).argmin(1)]
         first = best - best % len(_HERITABILITIES)
         steps = best[:, None] + np.arange(1 - _COARSE_STEP, _COARSE_STEP)
-        near = np.unique(steps.clip(first[:, None], first[:, None] + len(_HERITABILITIES) - 1))
-        return near[self._deviances(rotated, gaps, near).argmin(1)]
+        return np.unique(steps.clip(first[:, None], first[:, None] + len(_HERITABILITIES) - 1))
 
     def _deviances(self, rotated: Floats, gaps: Floats, levels: Ints) -> Floats:
         """Phenotypes by levels: -2 times the restricted log likelihood, less a constant."""
@@ -140,6 +135,44 @@ class Spectrum:
         return (len(gaps) - gaps.shape[1]) * np.log(np.maximum(squares, 1e-300)) + determinants
 
 
+class Spectra(tuple[Spectrum, ...]):
+    """The spectrum of K, then of any other forms of it. Each phenotype takes its likeliest."""
+
+    def fit(
+        self, phenotypes: Sequence[AdjustedPhenotype], judged_by: Mapping[int, Floats] | None = None
+    ) -> list[AdjustedPhenotype]:
+        """Phenotypes that least squares has adjusted, each in its own mixed model.
+
+        `judged_by` gives, by row, other residuals from which to estimate the variances.
+        """
+        by_samples = defaultdict(list)
+        fitted: dict[int, AdjustedPhenotype] = {}
+        for phenotype in phenotypes:
+            by_samples[phenotype.null_model.samples_key].append(phenotype)
+        for own in by_samples.values():
+            values = np.array([judged_by[y.row] if judged_by else y.residual for y in own])
+            for model, rows in self._models(own[0].null_model.least_squares, values):
+                chosen = [own[k] for k in rows]
+                fitted |= {each.row: each for each in AdjustedPhenotype.all_under(chosen, model)}
+        return [fitted[phenotype.row] for phenotype in phenotypes]
+
+    def model_given(self, plain: NullModel, covariates: Floats, values: Floats) -> "MixedModel":
+        """The likeliest model of one phenotype that has rows of further covariates of its own."""
+        return next(self._models(plain, values[None], covariates))[0]
+
+    def _models(
+        self, plain: NullModel, values: Floats, covariates: Floats | None = None
+    ) -> Iterator[tuple["MixedModel", Ints]]:
+        """Each model that is the likeliest for some rows of `values`, with those rows."""
+        fits = [spectrum.likeliest(plain, values, covariates) for spectrum in self]
+        # At h = 0 the forms are one model, and rounding must not choose between them.
+        best = np.argmin([fit.deviances + k * _TIED for k, fit in enumerate(fits)], axis=0)
+        for k, (spectrum, (levels, _, gaps)) in enumerate(zip(self, fits, strict=True)):
+            for level in np.unique(levels[best == k]).tolist():
+                rows = np.flatnonzero((best == k) & (levels == level))
+                yield spectrum.model(level, plain, gaps), rows
+
+
 class MixedModel(NullModel):
     """Generalised least squares at one level of a spectrum.
 
@@ -150,7 +183,7 @@ class MixedModel(NullModel):
     scans_all_samples = True
 
     def __init__(self, spectrum: Spectrum, level: int, plain: NullModel, gaps: Floats) -> None:
-        self._plain, self._spectrum, self.level = plain, spectrum, level
+        self._plain, self.spectrum, self.level = plain, spectrum, level
         self.columns, self.strata = plain.columns, plain.strata
         self.variable, self.redundant = plain.variable, plain.redundant
         self.heritability = float(spectrum.h[level])
@@ -169,26 +202,26 @@ class MixedModel(NullModel):
 
     @property
     def rank(self) -> int:
-        return len(self._spectrum.axes) - self.dof - 1
+        return len(self.spectrum.axes) - self.dof - 1
 
     @property
     def basis(self) -> Floats:
-        return np.c_[self._spectrum.null_model.basis, self._spectrum.axes @ self._extra]
+        return np.c_[self.spectrum.null_model.basis, self.spectrum.axes @ self._extra]
 
     def _extend(self, columns: Floats) -> None:
         self._extra = extend_basis(self._extra, self._scaled(columns).T)[0]
 
     def whiten(self, rows: Floats) -> Floats:
-        return self._scaled(rows) @ self._spectrum.axes.T
+        return self._scaled(rows) @ self.spectrum.axes.T
 
     def whiten_transposed(self, rows: Floats) -> Floats:
-        return (rows @ self._spectrum.axes * self._roots) @ self._axes.T
+        return (rows @ self.spectrum.axes * self._roots) @ self._axes.T
 
     def by_sample(self, whitened: Floats) -> Floats:
         return whitened[..., self.columns]
 
     def residuals(self, rows: Floats) -> Floats:
-        return residuals(self._scaled(rows), self._extra) @ self._spectrum.axes.T
+        return residuals(self._scaled(rows), self._extra) @ self.spectrum.axes.T
 
     def unit_residuals(self, rows: Floats) -> tuple[Floats, Floats]:
         """As for any model, but without leaving the spectrum's directions in between."""
@@ -204,9 +237,21 @@ class MixedModel(NullModel):
 
     @classmethod
     def grams(cls, models: Sequence[NullModel], columns: Sequence[Floats]) -> list[Gram]:
-        """The models share one spectrum, so the variants are rotated once for them all."""
-        mixed = [model for model in models if isinstance(model, MixedModel)]
-        spectrum = mixed[0]._spectrum
+        """The variants are rotated once for all the models of a spectrum."""
+        by_spectrum = defaultdict(list)
+        for model in models:
+            assert isinstance(model, MixedModel)
+            by_spectrum[model.spectrum].append(model)
+        grams: dict[NullModel, Gram] = {}
+        for own in by_spectrum.values():
+            grams.update(zip(own, cls._grams_of_one_spectrum(own, columns), strict=True))
+        return [grams[model] for model in models]
+
+    @staticmethod
+    def _grams_of_one_spectrum(
+        mixed: Sequence["MixedModel"], columns: Sequence[Floats]
+    ) -> list[Gram]:
+        spectrum = mixed[0].spectrum
         axes = spectrum.axes if columns[0].shape[1] == len(spectrum.axes) else mixed[0]._axes
         rotated = [column @ axes for column in columns]
         weights = spectrum.weights[[model.level for model in mixed]]
@@ -224,15 +269,15 @@ class MixedModel(NullModel):
     @cached_property
     def variable_weights(self) -> tuple[Floats, float]:
         """Those of least squares, less what the residuals say about their error."""
-        plain, whole = self.least_squares.variable_weights[0], np.zeros(len(self._spectrum.axes))
+        plain, whole = self.least_squares.variable_weights[0], np.zeros(len(self.spectrum.axes))
         whole[self.columns] = plain
-        spread = self._spectrum.covariance_times(self.level, whole)[self.columns]
+        spread = self.spectrum.covariance_times(self.level, whole)[self.columns]
         weights = plain - self.whiten_transposed(self.residuals(spread))
         return weights, float(weights @ spread)
 
     @property
     def _axes(self) -> Floats:
-        return self._spectrum.axes_of(self.least_squares)
+        return self.spectrum.axes_of(self.least_squares)
 
     def _scaled(self, rows: Floats) -> Floats:
         return rows @ self._axes * self._roots

@@ -130,7 +130,7 @@ def _on_counts(
     column = effect(fits.effects, genotypes)[1]
     working = fits.effects[:, None] * column + counts / fits.means - 1
     reads = (
-        Reads(row, sizes, analysis.spectrum(chromosome_key(chrom)))
+        Reads(row, sizes, analysis.spectra(chromosome_key(chrom)))
         for row, chrom in zip(counts, chroms, strict=True)
     )
     fitted = list(map(under_count_model, own, fits.means, fits.dispersions, working, reads))

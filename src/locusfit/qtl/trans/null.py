@@ -20,7 +20,7 @@ from locusfit.qtl.engine.association import Scale
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.gene_level import gene_pvalues
 from locusfit.qtl.engine.maxima import SegmentPlan
-from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
+from locusfit.qtl.engine.mixed_model import MixedModel, Spectra
 from locusfit.qtl.engine.permutations import Permutations, rounded
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.null_groups import NullGroup
@@ -30,12 +30,13 @@ _SHARED_R2 = 0.01  # between unlinked variants, through the samples' structure
 _TYPICAL_HERITABILITY = 0.3  # the null changes little above 0.1
 
 
-def structured_model(spectrum: Spectrum | None) -> MixedModel | None:
+def structured_model(spectra: Spectra | None) -> MixedModel | None:
     """The mixed model to permute under, where that of least squares would be too low.
 
     Among a few families or crosses, even unlinked variants are correlated. A mixed model takes
     much of that away, and so leaves more independent tests.
     """
+    spectrum = spectra[0] if spectra else None
     if spectrum is None or spectrum.eigenvalues.var() < _SHARED_R2 * len(spectrum.eigenvalues):
         return None
     level = int(np.abs(spectrum.h - _TYPICAL_HERITABILITY).argmin())

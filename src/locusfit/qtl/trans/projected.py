@@ -23,7 +23,7 @@ from locusfit.qtl.engine.coding import (
 )
 from locusfit.qtl.engine.design import VariantDesign
 from locusfit.qtl.engine.maxima import SegmentPlan
-from locusfit.qtl.engine.mixed_model import MixedModel, Spectrum
+from locusfit.qtl.engine.mixed_model import MixedModel, Spectra
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.qtl.trans.genome import Spans
 from locusfit.qtl.trans.own_samples import (
@@ -50,7 +50,7 @@ def can_project(analysis: Analysis, design: VariantDesign) -> bool:
 class ProjectedSearch:
     """For a design `with_candidates`, and genes that lack at most `most_gaps` of its samples.
 
-    With a `spectrum`, the genes have mixed models of it.
+    With `spectra`, the genes have mixed models of them.
     """
 
     def __init__(
@@ -58,12 +58,12 @@ class ProjectedSearch:
         design: VariantDesign,
         own_samples: OwnSamples,
         variants: Spans,
-        spectrum: Spectrum | None,
+        spectra: Spectra | None,
         most_gaps: int,
         workers: Workers,
     ) -> None:
         self.design, self.own_samples, self.variants = design, own_samples, variants
-        self.spectrum, samples = spectrum, len(design.null_model.columns)
+        self.spectra, samples = spectra or (), len(design.null_model.columns)
         classes = tally(design.coded.main.values)[0][design.tested]
         called = classes.sum(1)
         # How far a variant moves for each unit by which its centred values sum in the gaps.
@@ -80,9 +80,10 @@ class ProjectedSearch:
         """The last is variants by levels: each variance over that of least squares, or 0."""
         design, rows = self.design, self.design.tested[tile]
         plan, variances = SegmentPlan(design, rows, np.arange(len(rows)), Workers(1)), np.ones(1)
-        if self.spectrum is not None:
-            rotated = design.columns(rows)[0] @ self.spectrum.axes
-            variances = rotated**2 @ self.spectrum.weights.T / design.gram.after[rows]
+        if self.spectra:
+            column = design.columns(rows)[0]
+            variances = np.hstack([(column @ s.axes) ** 2 @ s.weights.T for s in self.spectra])
+            variances /= design.gram.after[rows]
         reliable = ~is_unreliable(design, design.gram.weights[None], rows)
         variances = variances * reliable[:, None] * (1 - _SHARE_MARGIN)
         return plan, plan.weights(design), variances.astype(np.float32)
@@ -105,7 +106,7 @@ class ProjectedSearch:
     def _bounds(self, block: GappedBlock, own: Ints, width: int) -> Floats:
         """Genes by variants: the largest |r| that a pair can have."""
         models = [block.phenotypes[k].null_model for k in own]
-        levels = np.array([model.level if isinstance(model, MixedModel) else 0 for model in models])
+        levels, gain = map(np.array, zip(*map(self._level_and_gain, models), strict=True))
         gaps = ~block.observed[own]
         table = _as_table(
             [
@@ -115,7 +116,6 @@ class ProjectedSearch:
             ],
             width,
         )
-        gain = np.sqrt(1 if self.spectrum is None else self.spectrum.weights[levels].max(1))
         # A missing call takes the mean of the gene's own samples, which moves the variant.
         moves = np.resize(np.sqrt(gaps.sum(1)) * gain, width).astype(np.float32)
         bounds = np.empty((len(own), len(self.design.tested)), np.float32)
@@ -130,11 +130,19 @@ class ProjectedSearch:
             trans_gaps.bound_correlations(r, drift, variances, levels, best[2:], bounds, tile.start)
         return bounds
 
+    def _level_and_gain(self, model: NullModel) -> tuple[int, float]:
+        """Its place among the levels of all the spectra, and the most that whitening stretches."""
+        if not isinstance(model, MixedModel):
+            return 0, 1.0
+        weights = model.spectrum.weights
+        first = self.spectra.index(model.spectrum) * len(weights)
+        return first + model.level, weights[model.level].max() ** 0.5
+
     def _directions(self, model: NullModel, gaps: Bools) -> Floats:
         whole = self.design.null_model
-        if self.spectrum is not None and isinstance(model, MixedModel):
-            axes = self.spectrum.axes
-            precision = axes[gaps] * self.spectrum.weights[model.level] @ axes.T
+        if isinstance(model, MixedModel):
+            axes = model.spectrum.axes
+            precision = axes[gaps] * model.spectrum.weights[model.level] @ axes.T
         else:
             precision = whole.residuals(1.0 * (np.flatnonzero(gaps)[:, None] == whole.columns))
         values, vectors = np.linalg.eigh(precision[:, gaps])

@@ -185,9 +185,9 @@ class _ChunkScan:
         if not len(design.tested):
             return []
         variants, analysis = Spans.of_tested(design, self.offsets), self.prepared.analysis
-        spectrum = analysis.spectrum(self.chrom)
+        spectra = analysis.spectra(self.chrom)
         search = ProjectedSearch(
-            design, self.own_samples, variants, spectrum, block.most_gaps, self.workers
+            design, self.own_samples, variants, spectra, block.most_gaps, self.workers
         )
 
         def test(first: int) -> dict[str, pl.DataFrame]:
@@ -252,7 +252,7 @@ class _ChunkScan:
         variants = Spans.of_tested(design, self.offsets).pooled(design.tested // prepared.null_run)
         if prepared.coarse_null:
             design = design.as_called(workers)
-        mixed = structured_model(prepared.analysis.spectrum(self.chrom)) if everyone else None
+        mixed = structured_model(prepared.analysis.spectra(self.chrom)) if everyone else None
         coarse = prepared.coarse_null and not design.may_have_singletons(self.plan.options)
         segments = Segments(design, variants, prepared.cis[rows], bins, coarse, mixed, workers)
         found = workers.map(
