@@ -155,6 +155,7 @@ class Workers:
         results: list[Any] = [None] * len(pending)
         room = min(most or self.threads, self.threads) - 1
         helpers: list[Future[None]] = []
+        working = [False]  # for each thread at work, whether leaving will free its core
 
         def work_on_one() -> None:
             if self._stopped.is_set():
@@ -169,22 +170,26 @@ class Workers:
                 pending.clear()
                 raise
 
+        def leave() -> None:
+            """Free a core for the loops nested in the last items. The last to leave keeps its own
+            for the caller, who may hold a lock that every other core is waiting for."""
+            if working.pop():
+                self._free_cores.release()
+
         def assist() -> None:
             try:
                 while pending:
                     work_on_one()
             finally:
-                self._free_cores.release()
+                leave()
 
         while pending:
             while len(helpers) < min(room, len(pending) - 1) and self._free_cores.acquire(False):
+                working.append(True)
                 helpers.append(self._pool.submit(assist))
             work_on_one()
-        if helpers:
-            # While it waits, this thread lends its core to the loops nested in the last items.
-            self._free_cores.release()
-            wait(helpers)
-            self._free_cores.acquire()
+        leave()
+        wait(helpers)
         for helper in helpers:
             helper.result()
         return results
