@@ -6,12 +6,12 @@ McCaffrey's correction then divides each rotated residual by √(1 − leverage)
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.errors import InputError
 from locusfit.regression.influence import Influence
 from locusfit.regression.matrix import DesignMatrix

@@ -1,13 +1,13 @@
 """A fitted generalised linear model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.display import number, pvalue
 from locusfit.regression.estimates import Comparison, check_nested, coefficient_tests

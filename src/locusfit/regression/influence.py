@@ -1,12 +1,12 @@
 """Leverage, sandwich errors and variance inflation, for any weighted least-squares fit."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import InputError
 from locusfit.regression.least_squares import Factorisation
 from locusfit.regression.matrix import DesignMatrix

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import InputError
 from locusfit.regression import double_double
 from locusfit.regression.matrix import DesignMatrix

@@ -4,7 +4,6 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ import polars as pl
 
 from locusfit import report
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, listing
 from locusfit.regression.display import Table, number
 from locusfit.regression.estimates import Comparison, check_nested, coefficient_tests

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, counted, listing
 from locusfit.regression.formula.columns import Columns, Factor, as_factor, with_column
 from locusfit.regression.formula.design import Design

@@ -3,11 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from locusfit.caching import cached_property
 from locusfit.parallel import Workers
 from locusfit.progress import Advance
 from locusfit.qtl.cis.fine_map import credible_sets

@@ -7,12 +7,12 @@ diagonalised once. Each phenotype's REML fit is then a search over weighted sums
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.qtl.engine.association import Gram
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel
 from locusfit.stats.basis import extend_basis, residuals, row_dots

@@ -1,11 +1,11 @@
 """Splits a study into the analyses that one scan serves, and chooses each one's null model."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, counted
 from locusfit.io.chromosomes import chromosome_key
 from locusfit.parallel import Workers

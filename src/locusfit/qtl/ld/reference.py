@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.io.genotypes.reading import is_called
 from locusfit.io.genotypes.source import GenotypeSource, VariantBlock
 from locusfit.qtl.engine.coding import Verdict, code_genotypes

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.errors import ConvergenceError
 from locusfit.parallel import Workers
 from locusfit.progress import Advance

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from locusfit import report
+from locusfit.caching import cached_property
 from locusfit.io.output.result import OptionalTable, Record
 from locusfit.parallel import Workers
 from locusfit.parameters import FilePath, checked

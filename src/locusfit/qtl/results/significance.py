@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import polars as pl
 
+from locusfit.caching import cached_property
 from locusfit.io.formats.phenotypes import NO_POSITION
 from locusfit.qtl.engine.analysis import OK, Analysis
 from locusfit.qtl.engine.gene_level import with_significance

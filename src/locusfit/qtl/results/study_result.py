@@ -4,13 +4,14 @@ import dataclasses
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from inspect import signature
 from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
 
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, listing
 from locusfit.io.output.folder import ResultFolder, fingerprint, read_run
 from locusfit.io.output.ownership import is_fitted_covariates

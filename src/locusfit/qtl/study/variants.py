@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, listing
 from locusfit.io.chromosomes import (
     chromosome_key,

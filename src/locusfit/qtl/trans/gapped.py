@@ -6,11 +6,11 @@ The pairs that this bound cannot rule out are fitted exactly.
 """
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.io.genotypes.reading import as_floats
 from locusfit.kernels import trans_gaps, variant_rows
 from locusfit.kernels.trans_scan import pair_dots

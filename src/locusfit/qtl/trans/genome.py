@@ -1,13 +1,13 @@
 """All chromosomes laid along one axis, so that a cis region is one interval of it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from locusfit.arrays import Ints
+from locusfit.caching import cached_property
 from locusfit.io.chromosomes import chromosome_order
 from locusfit.io.genotypes.source import BIN_BP
 from locusfit.qtl.engine.design import VariantDesign

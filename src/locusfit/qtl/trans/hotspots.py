@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 from scipy import special
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.io.chromosomes import NO_POSITIONS
 from locusfit.io.genotypes.source import BIN_BP
 from locusfit.kernels import permuted

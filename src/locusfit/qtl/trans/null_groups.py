@@ -3,11 +3,11 @@
 import heapq
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.kernels import permuted
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.null_model import AdjustedPhenotype, NullModel

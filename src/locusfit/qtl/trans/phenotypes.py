@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.parallel import Workers
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.gaps import GappedModel

@@ -5,12 +5,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from locusfit.arrays import Array, Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, listing
 from locusfit.regression.formula.columns import Columns, Factor, as_factor
 from locusfit.regression.formula.evaluate import Evaluator, Learnt, Value, needed_columns

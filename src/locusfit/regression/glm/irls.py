@@ -1,12 +1,12 @@
 """The iteratively reweighted solver that every family and link shares."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.errors import ConvergenceError
 from locusfit.regression.glm.families import EPSILON, Counts, Family
 from locusfit.regression.glm.links import Link

@@ -5,12 +5,12 @@ factor Λ: large variances are then on a log scale, and a variance of zero is an
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg, sparse
 
 from locusfit.arrays import Floats
+from locusfit.caching import cached_property
 from locusfit.errors import ConvergenceError, InputError
 from locusfit.regression.glm.irls import bfgs_update
 from locusfit.regression.least_squares import Solution

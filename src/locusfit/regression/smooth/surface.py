@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from locusfit.arrays import Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.kernels.local_polynomial import local_fits
 from locusfit.regression.smooth.line import Line
 from locusfit.regression.smooth.radii import (

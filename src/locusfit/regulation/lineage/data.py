@@ -1,12 +1,12 @@
 """Expression and a tree, matched by cell type and standardised."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, listing
 from locusfit.io.formats.trees import read_tree
 from locusfit.io.table.cells import level_key

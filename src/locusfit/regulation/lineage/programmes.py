@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from locusfit.arrays import Bools, Floats, Ints
+from locusfit.caching import cached_property
 from locusfit.parallel import Workers
 from locusfit.regression.penalised.tree import Tree
 from locusfit.regression.penalised.tree_fused import TreeFit, tree_fused_lasso, tree_lambda_max

@@ -1,7 +1,7 @@
 """The result of the lineage analysis."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -9,6 +9,7 @@ from urllib.parse import quote
 import polars as pl
 
 from locusfit import report
+from locusfit.caching import cached_property
 from locusfit.errors import InputError, counted, listing
 from locusfit.io.output.result import (
     FLAG,
