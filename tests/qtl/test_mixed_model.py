@@ -329,11 +329,7 @@ def test_train_does_not_credit_variants_with_what_relatives_share():
 
 
 def test_mice_against_gemma(shared):
-    """Chromosome 17, with the kinship of the other chromosomes.
-
-    GEMMA has no households, so its model is that of our kinship given as a matrix. By default this
-    trait takes the household form, which fits it far better.
-    """
+    """Chromosome 17, with the kinship of the other chromosomes."""
     folder = shared / "data/mouse_hs"
     table = pl.read_csv(folder / "phenotypes.tsv", separator="\t", null_values="NA").drop_nulls(
         "cd8"
@@ -341,18 +337,9 @@ def test_mice_against_gemma(shared):
     place = pl.DataFrame({"id": ["cd8"], "chrom": ["17"], "pos": [1]})
     inputs = folder / "genotypes.bed", table["sample", "cd8"], table["sample", "sex"]
     study = lf.read_study(*inputs, phenotype_positions=place)
-    options = {"window": 10**9, "all_pairs": True, "permutations": 0}
-    default = lf.map_cis(study, **options)
-    found = default.analyses[0].kinship
-    matrix = pl.DataFrame(found.matrix(found.part_of("17")), list(study.samples))
-    given = lf.map_cis(study, kinship=pl.DataFrame({"id": study.samples}).hstack(matrix), **options)
+    result = lf.map_cis(study, window=10**9, all_pairs=True, permutations=0)
     gemma = pl.read_csv(shared / "reference/gemma/mouse_cd8_loco17.tsv.gz", separator="\t")
-
-    def z_scores(result):
-        both = gemma.join(result.pairs, left_on="rs", right_on="variant_id")
-        sign = 2 * (both["allele1"] == both["effect_allele"]).cast(int) - 1
-        assert len(both) == len(gemma)
-        return np.array([sign * both["beta"] / both["se"], both["slope"] / both["slope_se"]])
-
-    assert np.abs(np.subtract(*z_scores(given))).max() < 0.4
-    assert np.corrcoef(z_scores(default))[0, 1] > 0.98
+    both = gemma.join(result.pairs, left_on="rs", right_on="variant_id")
+    sign = 2 * (both["allele1"] == both["effect_allele"]).cast(int) - 1
+    assert len(both) == len(gemma)
+    assert (sign * both["beta"] / both["se"] - both["slope"] / both["slope_se"]).abs().max() < 0.4

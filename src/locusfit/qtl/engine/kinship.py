@@ -21,6 +21,7 @@ _WORKING_BYTES, _BYTES_PER_PAIR = 4_000_000_000, 56  # of the eigendecomposition
 _LARGEST_LEFT_OUT = 0.15  # of the markers
 _MARKERS_AT_ONCE = 4096
 _LARGEST_FAMILY = 0.1
+_LITTERS_OF_A_COLONY = 30
 _BETWEEN_HOUSEHOLDS, _SHARED_ENVIRONMENT = 0.6, 0.25  # of K there, and of its mean diagonal
 
 
@@ -37,13 +38,15 @@ class Kinship:
         donors: Ints,
         aliases: Mapping[str, str],
         expected: Sequence[str] = (),
+        linked: bool = False,
     ) -> None:
         """`aliases` gives the markers' key of a chromosome that the phenotypes name otherwise.
 
-        `expected` are the chromosomes that will be tested, in order.
+        `expected` are the chromosomes that will be tested, in order. With `linked`, linkage
+        reaches over megabases.
         """
         self.source, self.null_model, self.donors = source, null_model, donors
-        self._aliases, self._expected = aliases, expected
+        self._aliases, self._expected, self._linked = aliases, expected, linked
         self.parts = _parts(source) if isinstance(source, Markers) else {}
         self._spectra: dict[int, Spectra] = {}
         self._locks = {part: threading.Lock() for part in (WHOLE_GENOME, *self.parts.values())}
@@ -52,7 +55,8 @@ class Kinship:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Kinship, (self.source, self.null_model, self.donors, self._aliases, self._expected)
+        rest = self._aliases, self._expected, self._linked
+        return Kinship, (self.source, self.null_model, self.donors, *rest)
 
     def part_of(self, chrom: str | None) -> int:
         """The part that is left out when this chromosome, given by its key, is tested."""
@@ -101,9 +105,16 @@ class Kinship:
 
     @cached_property
     def households(self) -> Ints | None:
-        """None without close kin, and for a given matrix, which is used as it is."""
-        from_markers = isinstance(self.source, Markers)
-        return find_households(self._total, self.donors) if from_markers else None
+        """None without close kin, and for a given matrix, which is used as it is.
+
+        A colony, whose many litters descend from a few founders, keeps the standard model too:
+        its kinship between litters is descent and not chance.
+        """
+        if not isinstance(self.source, Markers):
+            return None
+        labels = find_households(self._total, self.donors)
+        colony = self._linked and labels is not None and len(set(labels)) >= _LITTERS_OF_A_COLONY
+        return None if colony else labels
 
     @cached_property
     def _total(self) -> Floats:

@@ -153,7 +153,8 @@ class _ModelChooser:
         if analysis.negbin:
             null_model = Unadjusted(null_model)
         tested = study.phenotypes.filter("selected")["chrom"].unique(maintain_order=True)
-        kinship = Kinship(source, null_model, found.donors, aliases, tested.drop_nulls().to_list())
+        expected, linked = tested.drop_nulls().to_list(), found.has_distant_linkage
+        kinship = Kinship(source, null_model, found.donors, aliases, expected, linked)
         return replace(analysis, relatedness=found, kinship=kinship)
 
 
