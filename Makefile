@@ -2,13 +2,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The tests start many processes, each of which would otherwise compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint validate
 
 demo: .venv/has-locusfit
 	$(BIN)/locusfit demo
 
 test: .venv/has-test
-	$(BIN)/pytest -n auto --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -40,6 +40,7 @@ TABLE = pl.DataFrame(
         ("count ~ g + batch + x", {"family": "negbin", "anova": True}),
     ],
 )
+@pytest.mark.filterwarnings("ignore:se, lower and upper are withheld")
 def test_the_sparse_design_gives_the_dense_ones_fit(monkeypatch, formula, options):
     sparse = lf.fit(formula, TABLE, **options)
     monkeypatch.setattr(design, "_SPARSE_WIDTH", np.inf)
