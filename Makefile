@@ -10,8 +10,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/has-locusfit
 	$(BIN)/locusfit demo
 
+test: export OPENBLAS_NUM_THREADS = 1
 test: .venv/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
