@@ -128,7 +128,7 @@ def code_genotypes(
     verdict = np.select(
         [
             flat,
-            _is_too_rare(af, options),
+            is_too_rare(af, options),
             (fewest < options.min_carriers)
             | (flat if main is counts else _is_flat(main.values, tested_classes)),
         ],
@@ -168,7 +168,7 @@ class Recoder:
         """From counts of 0s, 1s and 2s along the first axis, and the values' sum."""
         af = total / np.maximum(self.ploidy * classes.sum(0), 1)
         enough = _carriers(classes, af, self.ploidy) >= self.options.min_carriers
-        return enough & ~_is_too_rare(af, self.options)
+        return enough & ~is_too_rare(af, self.options)
 
     def could_pass(self, coded: CodedVariants, share_kept: float) -> Bools:
         """Leaving samples out can raise a variant's frequency, but gives it no carriers."""
@@ -185,7 +185,7 @@ def _carriers(classes: Ints, af: Floats, ploidy: int) -> Ints:
     return classes.sum(0) - np.where(af > 0.5, classes[ploidy], classes[0])
 
 
-def _is_too_rare(af: Floats, options: ScanOptions) -> Bools:
+def is_too_rare(af: Floats, options: ScanOptions) -> Bools:
     return np.minimum(af, 1 - af) < options.maf - 1e-12
 
 
@@ -235,6 +235,11 @@ def recode(values: Array, model: Model, swapped: Bools) -> Array:
     at_zero, at_two = (np.where(swapped, codes[2 - k], codes[k]).astype(np.int8) for k in (0, 2))
     coded = (values == 0) * at_zero[:, None] + (values == 2) * at_two[:, None]
     return coded + (values == 1) * np.int8(codes[1]) - (values == MISSING_CALL)
+
+
+def only(values: Array, kept: Bools) -> Array:
+    """The other values become missing."""
+    return np.where(kept, values, np.int8(MISSING_CALL) if values.dtype == np.int8 else np.nan)
 
 
 def halves(variable: Floats | None) -> list[Bools]:

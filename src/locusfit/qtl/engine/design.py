@@ -22,6 +22,7 @@ from locusfit.qtl.engine.coding import (
     Verdict,
     code_copy_numbers,
     code_genotypes,
+    only,
 )
 from locusfit.qtl.engine.null_model import NullModel
 from locusfit.qtl.engine.programs import CallPrograms
@@ -134,8 +135,7 @@ class VariantDesign:
     def masked(self, rows: Ints, observed: Bools) -> "VariantDesign":
         """These rows, each coded in its `observed` samples alone, without variances."""
         assert self.recoder is not None
-        main = self.coded.main
-        values = np.where(observed, main.values[rows], main.values.dtype.type(main.missing))
+        values = only(self.coded.main.values[rows], observed)
         places = self.sites[rows], self.pos[rows], self.end[rows]
         return VariantDesign(self.null_model, self.recoder.code(values), *places, Gram.zeros(0, 1))
 

@@ -1,13 +1,13 @@
 """The result rows of chosen pairs of a phenotype and a variant."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from locusfit.arrays import Array, Floats, Ints
+from locusfit.arrays import Array, Bools, Floats, Ints
 from locusfit.qtl.engine.association import Fits
 from locusfit.qtl.engine.coding import CODES, Form, recoded_channel
 from locusfit.qtl.engine.count_model import CountModel
@@ -41,8 +41,13 @@ class Pairs:
         samples = len(self.design.null_model.columns)
         if all(len(y.raw) == samples for y in self.phenotypes):
             return self
+        return self.recoded(VariantDesign.masked)
+
+    def recoded(self, code: Callable[[VariantDesign, Ints, Bools], VariantDesign]) -> "Pairs":
+        """In the design that `code` makes of these rows, from the samples that each pair has."""
+        samples = len(self.design.null_model.columns)
         observed = np.array([y.null_model.observed(samples) for y in self.phenotypes])
-        design = self.design.masked(self.rows, observed[self.which])
+        design = code(self.design, self.rows, observed[self.which])
         return replace(self, design=design, rows=np.arange(len(self.rows)))
 
     @property

@@ -15,7 +15,7 @@ from locusfit.qtl.gwas.sumstats import Gwas
 from locusfit.qtl.inspect.moved import moved_study
 from locusfit.qtl.results.study_result import StudyResult
 from locusfit.qtl.study.arguments import IN_MEMORY
-from locusfit.qtl.study.regions import variant_regions
+from locusfit.qtl.study.regions import sites_by_region
 from locusfit.qtl.study.study import Study
 from locusfit.qtl.study.variants import AlignedVariants
 
@@ -68,9 +68,6 @@ def meet(gwas: Gwas, variants: AlignedVariants) -> list[tuple[str, VariantBlock]
 
 
 def _all_sites(variants: AlignedVariants) -> Iterator[pl.DataFrame]:
-    source = variants.source
     ours = {name: chrom for chrom, names in variants.names.items() for name in names}
-    for name, start, end in variant_regions(source, 1):
-        if name in ours:
-            sites = source.read(name, start, end, np.zeros(1, np.intp)).sites
-            yield sites.select("variant_id", "pos", chrom=pl.lit(ours[name]))
+    for name, sites in sites_by_region(variants.source, 1, ours):
+        yield sites.select("variant_id", "pos", chrom=pl.lit(ours[name]))

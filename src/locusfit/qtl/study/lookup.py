@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from locusfit.errors import InputError, listing
@@ -14,7 +13,7 @@ from locusfit.io.chromosomes import match_chromosomes
 from locusfit.io.formats.positions import ENSEMBL_VERSION, read_genes_or_table
 from locusfit.io.genotypes.source import GenotypeSource
 from locusfit.io.table.matrices import iter_matrix
-from locusfit.qtl.study.regions import variant_regions
+from locusfit.qtl.study.regions import sites_by_region
 
 VARIANT_HEADINGS = ("variantid", "snpid", "rsid", "snp", "marker", "variant", "variants", "id")
 GENE_HEADINGS = ("phenotypeid", "geneid", "gene", "genes", "probe", "genename", "symbol", "id")
@@ -46,9 +45,8 @@ def find_variants(
 
 def _all_sites(sources: Sequence[GenotypeSource]) -> Iterator[tuple[int, pl.DataFrame]]:
     for index, source in enumerate(sources):
-        for chrom, start, end in variant_regions(source, len(source.samples)):
-            sites = source.read(chrom, start, end, np.zeros(1, np.intp)).sites
-            yield index, sites.filter(pl.col("pos") >= start).with_columns(source=index)
+        for _, sites in sites_by_region(source, len(source.samples)):
+            yield index, sites.with_columns(source=index)
 
 
 def _places(source: GenotypeSource, names: Sequence[str]) -> pl.DataFrame:

@@ -1,10 +1,11 @@
 """Regions of the genome: the one that `--region` names, and those whose genotypes fit in memory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 
 from locusfit.errors import InputError
 from locusfit.io.chromosomes import chromosome_order
@@ -27,6 +28,16 @@ def variant_regions(source: GenotypeSource, samples: int) -> Iterator[tuple[str,
         for first, after in pairwise(edges):
             if counts[first:after].any():
                 yield chrom, first * BIN_BP, after * BIN_BP - 1
+
+
+def sites_by_region(
+    source: GenotypeSource, samples: int, chromosomes: Container[str] | None = None
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Every site once, with its chromosome, in the `variant_regions` for so many samples."""
+    for chrom, start, end in variant_regions(source, samples):
+        if chromosomes is None or chrom in chromosomes:
+            sites = source.read(chrom, start, end, np.zeros(1, np.intp)).sites
+            yield chrom, sites.filter(pl.col("pos") >= start)
 
 
 def parse_region(region: str | int | None) -> tuple[str, int, int] | None:

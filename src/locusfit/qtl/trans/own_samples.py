@@ -1,11 +1,11 @@
 """What becomes of variants in the samples of a gene with gaps: their codes, filters and ranks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from locusfit.arrays import Array, Bools, Floats, Ints
-from locusfit.io.genotypes.source import MISSING_CALL, VariantBlock
+from locusfit.arrays import Bools, Floats, Ints
+from locusfit.io.genotypes.source import VariantBlock
 from locusfit.kernels import variant_rows
 from locusfit.qtl.engine.analysis import Analysis
 from locusfit.qtl.engine.association import Gram
@@ -13,6 +13,8 @@ from locusfit.qtl.engine.coding import (
     CODES,
     code_copy_numbers,
     code_genotypes,
+    is_too_rare,
+    only,
     recode,
     tally,
 )
@@ -34,7 +36,7 @@ class OwnSamples:
     def design(self, whole: VariantDesign, rows: Ints, observed: Bools) -> VariantDesign:
         """As `VariantDesign.masked`, for any genetic model and for copy numbers."""
         sites, haploid = whole.sites[rows], self.genotypes.haploid
-        values = _only(self.genotypes.values[sites], observed)
+        values = only(self.genotypes.values[sites], observed)
         if self.analysis.variant_type == "cnv":
             coded = code_copy_numbers(values, self.options)
         else:
@@ -48,10 +50,7 @@ class OwnSamples:
 
     def pairs(self, pairs: Pairs) -> Pairs:
         """With each variant coded in its phenotype's samples."""
-        samples = len(self.analysis.samples)
-        observed = np.array([y.null_model.observed(samples) for y in pairs.phenotypes])
-        design = self.design(pairs.design, pairs.rows, observed[pairs.which])
-        return replace(pairs, design=design, rows=np.arange(len(pairs.rows)))
+        return pairs.recoded(self.design)
 
 
 class RankDrift:
@@ -107,7 +106,7 @@ class GenotypeFilters:
         self.swapped, self.missing = coded.swapped[rows[self.doubtful]], coded.unranked.missing
         tables = {"all": own.values}
         if own.haploid is not None:
-            tables["haploid"] = _only(own.values, own.haploid)
+            tables["haploid"] = only(own.values, own.haploid)
         for name in ("alt", "ref") if options.model in CODES else ():
             tables[name] = recode(own.values, options.model, np.full(len(own), name == "ref"))
         self.by_sample = {name: np.ascontiguousarray(table.T) for name, table in tables.items()}
@@ -131,12 +130,5 @@ class GenotypeFilters:
         if options.model in CODES:
             common = np.where(af > 0.5, tallies["ref"][0].max(0), tallies["alt"][0].max(0))
             own[(af > 0.5) != self.swapped] = 1  # the screen saw the other allele's code
-        fails = (called - common < options.min_carriers) | (
-            np.minimum(af, 1 - af) < options.maf - 1e-12
-        )
+        fails = (called - common < options.min_carriers) | is_too_rare(af, options)
         bounds[:, self.doubtful] = np.where(fails, NOT_TESTED, own)
-
-
-def _only(values: Array, kept: Bools) -> Array:
-    """The other values become missing."""
-    return np.where(kept, values, np.int8(MISSING_CALL) if values.dtype == np.int8 else np.nan)
